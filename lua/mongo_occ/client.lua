@@ -2,16 +2,16 @@
 
 local check = require("mongo_occ.check")
 local collection = require("mongo_occ.collection")
-local command = require("mongo_occ.command")
+local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
+local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
-local save = require("mongo_occ.save")
-local transact = require("mongo_occ.transact")
-local transport = require("mongo_occ.transport")
+local save = require("mongo_occ.call.save")
+local transact = require("mongo_occ.call.transact")
+local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Stats
 ---@field commits integer Guarded writes that landed.

@@ -1,9 +1,9 @@
 -- Optimistic concurrency control on MongoDB.
 
 local client = require("mongo_occ.client")
-local keys = require("mongo_occ.keys")
+local keys = require("mongo_occ.store.keys")
 local markers = require("mongo_occ.markers")
-local retry_loop = require("mongo_occ.retry_loop")
+local retry_loop = require("mongo_occ.call.retry_loop")
 local values = require("mongo_occ.values")
 
 ---@class mongo_occ

@@ -1,7 +1,7 @@
 -- Turns the library's inner failures, which give only a cause, into those that callers see.
 
 local failure = require("mongo_occ.failure")
-local keys = require("mongo_occ.keys")
+local keys = require("mongo_occ.store.keys")
 
 local report = {}
 

@@ -2,7 +2,7 @@
 
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
-local keys = require("mongo_occ.keys")
+local keys = require("mongo_occ.store.keys")
 local member = require("mongo_occ.combine.member")
 
 local gather = {}

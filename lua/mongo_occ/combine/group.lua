@@ -2,12 +2,12 @@
 
 local core = require("mongo_occ.core")
 local gather = require("mongo_occ.combine.gather")
-local held = require("mongo_occ.held")
+local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
-local read = require("mongo_occ.read")
-local step = require("mongo_occ.step")
-local transport = require("mongo_occ.transport")
+local read = require("mongo_occ.store.read")
+local step = require("mongo_occ.store.step")
+local transport = require("mongo_occ.io.transport")
 
 ---One leader's time on a lane.
 ---@class mongo_occ.Shift

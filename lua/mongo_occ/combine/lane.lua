@@ -5,7 +5,7 @@ local core = require("mongo_occ.core")
 local group = require("mongo_occ.combine.group")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
-local transport = require("mongo_occ.transport")
+local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Lane
 ---@field name string

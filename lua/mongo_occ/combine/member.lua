@@ -3,8 +3,8 @@
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
-local step = require("mongo_occ.step")
-local transport = require("mongo_occ.transport")
+local step = require("mongo_occ.store.step")
+local transport = require("mongo_occ.io.transport")
 
 ---@alias mongo_occ.Phase
 ---| "queued" # In the lane's queue.

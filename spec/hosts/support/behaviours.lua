@@ -1,6 +1,6 @@
 -- What every host must do. Each behaviour runs in a coroutine of the host, on a collection that
 -- holds { _id = 1, n = 0, version = 1 } and its like with the id 2.
-local inbox = require "mongo_occ.inbox"
+local inbox = require "mongo_occ.io.inbox"
 local occ = require "mongo_occ"
 local tools = require "spec.hosts.support.tools"
 

@@ -1,12 +1,12 @@
 -- One run of a caller's function on one state, and the write that comes of it.
 
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
+local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
-local read = require("mongo_occ.read")
+local read = require("mongo_occ.store.read")
 
 ---What a caller wants done to one document.
 ---@class mongo_occ.Task

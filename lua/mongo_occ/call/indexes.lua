@@ -1,6 +1,6 @@
 -- Creates indexes, and checks for the one that `create` with a `where` key rests on.
 
-local command = require("mongo_occ.command")
+local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 

@@ -1,10 +1,10 @@
 -- Reads what a document's receipts prove about a write whose reply was lost.
 
 local core = require("mongo_occ.core")
-local held = require("mongo_occ.held")
-local keys = require("mongo_occ.keys")
-local read = require("mongo_occ.read")
-local transport = require("mongo_occ.transport")
+local held = require("mongo_occ.store.held")
+local keys = require("mongo_occ.store.keys")
+local read = require("mongo_occ.store.read")
+local transport = require("mongo_occ.io.transport")
 
 local proof = {}
 

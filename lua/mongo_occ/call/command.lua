@@ -2,7 +2,7 @@
 
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local transport = require("mongo_occ.transport")
+local transport = require("mongo_occ.io.transport")
 
 local command = {}
 

@@ -2,10 +2,10 @@
 
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
-local read = require("mongo_occ.read")
+local held = require("mongo_occ.store.held")
+local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.retry")
+local retry = require("mongo_occ.call.retry")
 
 ---@class mongo_occ.Attempting
 ---@field policy mongo_occ.Policy

@@ -1,15 +1,15 @@
 -- The retry helper: read, call the function, write, and start again on a conflict.
 
-local attempts = require("mongo_occ.attempts")
+local attempts = require("mongo_occ.call.attempts")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
-local keys = require("mongo_occ.keys")
+local held = require("mongo_occ.store.held")
+local keys = require("mongo_occ.store.keys")
 local lane = require("mongo_occ.combine.lane")
-local read = require("mongo_occ.read")
+local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.retry")
-local step = require("mongo_occ.step")
-local task = require("mongo_occ.task")
+local retry = require("mongo_occ.call.retry")
+local step = require("mongo_occ.store.step")
+local task = require("mongo_occ.call.task")
 
 ---@class mongo_occ.Info
 ---@field attempts integer

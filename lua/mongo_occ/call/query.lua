@@ -1,11 +1,11 @@
 -- Reads documents by filter.
 
-local command = require("mongo_occ.command")
+local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
+local held = require("mongo_occ.store.held")
 local report = require("mongo_occ.report")
-local transport = require("mongo_occ.transport")
+local transport = require("mongo_occ.io.transport")
 
 local query = {}
 

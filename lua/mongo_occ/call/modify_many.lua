@@ -1,16 +1,16 @@
 -- The retry helper for a batch: each document is guarded, and tried again, on its own.
 
-local attempts = require("mongo_occ.attempts")
+local attempts = require("mongo_occ.call.attempts")
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
-local read = require("mongo_occ.read")
+local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.retry")
-local step = require("mongo_occ.step")
-local task = require("mongo_occ.task")
+local retry = require("mongo_occ.call.retry")
+local step = require("mongo_occ.store.step")
+local task = require("mongo_occ.call.task")
 
 ---@class mongo_occ.Item: mongo_occ.Task
 ---@field place integer Its key's place in the caller's list.

@@ -1,14 +1,14 @@
 -- Writes that make one attempt: an insert, and those that are guarded by a version alone.
 
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.held")
-local keys = require("mongo_occ.keys")
+local held = require("mongo_occ.store.held")
+local keys = require("mongo_occ.store.keys")
 local markers = require("mongo_occ.markers")
-local read = require("mongo_occ.read")
-local step = require("mongo_occ.step")
+local read = require("mongo_occ.store.read")
+local step = require("mongo_occ.store.step")
 
 local primitive = {}
 

@@ -1,10 +1,10 @@
 -- Sends guarded writes until each has a fate: landed, certainly not written, or unknown.
 
-local batch = require("mongo_occ.batch")
+local batch = require("mongo_occ.store.batch")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local proof = require("mongo_occ.proof")
-local transport = require("mongo_occ.transport")
+local proof = require("mongo_occ.store.proof")
+local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Write
 ---@field statement string

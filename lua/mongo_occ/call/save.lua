@@ -1,14 +1,14 @@
 -- Saves held documents: each on its own, or all in one transaction.
 
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
-local held = require("mongo_occ.held")
-local keys = require("mongo_occ.keys")
-local read = require("mongo_occ.read")
-local step = require("mongo_occ.step")
-local transaction = require("mongo_occ.transaction")
-local turns = require("mongo_occ.turns")
+local held = require("mongo_occ.store.held")
+local keys = require("mongo_occ.store.keys")
+local read = require("mongo_occ.store.read")
+local step = require("mongo_occ.store.step")
+local transaction = require("mongo_occ.store.transaction")
+local turns = require("mongo_occ.store.turns")
 
 ---One call's tables, and the failure of each that has one.
 ---@class mongo_occ.Saving

@@ -4,7 +4,7 @@ local check = require("mongo_occ.check")
 local host = require("mongo_occ.host")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.retry")
+local retry = require("mongo_occ.call.retry")
 
 local retry_loop = {}
 

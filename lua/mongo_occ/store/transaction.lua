@@ -1,10 +1,10 @@
 -- Joins guarded writes into one that lands whole or not at all.
 
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local proof = require("mongo_occ.proof")
+local proof = require("mongo_occ.store.proof")
 
 local transaction = {}
 

@@ -3,8 +3,8 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local indexes = require("mongo_occ.indexes")
-local keys = require("mongo_occ.keys")
+local indexes = require("mongo_occ.call.indexes")
+local keys = require("mongo_occ.store.keys")
 
 local task = {}
 

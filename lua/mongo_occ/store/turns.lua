@@ -1,6 +1,6 @@
 -- Saves of one table take turns. A turn lapses by itself, since its caller can be killed.
 
-local commit = require("mongo_occ.commit")
+local commit = require("mongo_occ.store.commit")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")

@@ -1,15 +1,15 @@
 -- The retry helper for several documents that change together.
 
-local attempts = require("mongo_occ.attempts")
+local attempts = require("mongo_occ.call.attempts")
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local read = require("mongo_occ.read")
+local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.retry")
-local step = require("mongo_occ.step")
-local task = require("mongo_occ.task")
-local transaction = require("mongo_occ.transaction")
+local retry = require("mongo_occ.call.retry")
+local step = require("mongo_occ.store.step")
+local task = require("mongo_occ.call.task")
+local transaction = require("mongo_occ.store.transaction")
 
 local transact = {}
 

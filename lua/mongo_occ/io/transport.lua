@@ -3,7 +3,7 @@
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
-local inbox = require("mongo_occ.inbox")
+local inbox = require("mongo_occ.io.inbox")
 
 ---What C made of one attempt. Besides "done" and "missed", a verdict is a kind of failure.
 ---@class mongo_occ.Outcome
