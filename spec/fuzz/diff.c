@@ -1,6 +1,6 @@
 /* Builds a document and a changed copy from the input, and applies their update as the server
  * would, with libbson alone. The result must be the copy. */
-#include "codec/diff.h"
+#include "bson/diff.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "codec/decode.h"
 
-#include "codec/keys.h"
+#include "bson/keys.h"
 #include "codec/number.h"
 #include "codec/origin.h"
 #include "codec/value.h"

@@ -1,7 +1,7 @@
 /* The elements of an array, each with the hint of the stored element that it came from. */
-#include "codec/align.h"
+#include "bson/align.h"
+#include "bson/keys.h"
 #include "codec/encoder.h"
-#include "codec/keys.h"
 #include "codec/number.h"
 #include "codec/value.h"
 

@@ -1,7 +1,7 @@
 /* The fields of a document: the keys that its shape has, in that order, then the others, sorted. */
+#include "bson/keys.h"
 #include "codec/decode.h"
 #include "codec/encoder.h"
-#include "codec/keys.h"
 #include "codec/number.h"
 
 #include <stdlib.h>

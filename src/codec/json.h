@@ -2,8 +2,8 @@
 #ifndef OCC_CODEC_JSON_H
 #define OCC_CODEC_JSON_H
 
+#include "bson/reader.h"
 #include "codec/codec.h"
-#include "codec/reader.h"
 
 /* Copies JSON text to the output buffer in the form that libbson reads correctly, and refuses what
  * it would misread. With `plain`, a key that could start with $ gains a mark in front. */

@@ -1,6 +1,6 @@
 /* Before and after libbson's JSON reader. Its grammar is left to it. */
+#include "bson/keys.h"
 #include "codec/json.h"
-#include "codec/keys.h"
 #include "codec/shape.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Plain JSON. libbson writes only Extended JSON, and writes 0.1 with twenty digits. */
+#include "bson/text.h"
 #include "codec/json.h"
-#include "codec/text.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "codec/origin.h"
 
-#include "codec/keys.h"
+#include "bson/keys.h"
 
 /* A log maps tables to their earlier origins, or to false. This key holds its baseline's hash. */
 enum { BASELINE = 1 };

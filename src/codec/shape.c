@@ -1,6 +1,6 @@
 #include "codec/shape.h"
 
-#include "codec/keys.h"
+#include "bson/keys.h"
 
 #include <math.h>
 

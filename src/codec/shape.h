@@ -4,8 +4,8 @@
 #ifndef OCC_CODEC_SHAPE_H
 #define OCC_CODEC_SHAPE_H
 
+#include "bson/reader.h"
 #include "codec/codec.h"
-#include "codec/reader.h"
 
 typedef enum {
   OCC_SHAPE_NONE,

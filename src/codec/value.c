@@ -1,7 +1,7 @@
 #include "codec/value.h"
 
+#include "bson/reader.h"
 #include "codec/number.h"
-#include "codec/reader.h"
 
 uint8_t *occ_value_push(lua_State *L, uint8_t type, size_t size) {
   occ_value *value = lua_newuserdata(L, sizeof *value + size);

@@ -1,7 +1,7 @@
 /* Keys, filters and top-level fields, for the Lua layer. */
+#include "bson/fields.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
-#include "occ/fields.h"
 #include "occ/key.h"
 
 static int key_filter(lua_State *L) {

@@ -1,7 +1,7 @@
 /* The constructors of values. Bad data gives nil and a message; misuse raises. */
-#include "codec/keys.h"
+#include "bson/keys.h"
+#include "bson/reader.h"
 #include "codec/number.h"
-#include "codec/reader.h"
 #include "lua/values.h"
 
 #include <ctype.h>

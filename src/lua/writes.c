@@ -1,10 +1,10 @@
 /* The functions that build guarded writes. Each takes the rules first, and returns a write's table,
  * or nil and a message. */
-#include "codec/diff.h"
+#include "bson/diff.h"
+#include "bson/fields.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "lua/rules.h"
-#include "occ/fields.h"
 #include "occ/write.h"
 
 /* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */

@@ -1,5 +1,5 @@
+#include "bson/fields.h"
 #include "occ/codes.h"
-#include "occ/fields.h"
 #include "occ/outcome.h"
 
 typedef struct {

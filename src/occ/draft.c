@@ -1,6 +1,6 @@
 #include "occ/draft.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 #include "occ/receipts.h"
 
 #define PARTS(draft)                                                                               \

@@ -1,6 +1,6 @@
 #include "occ/find.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 #define MAX_DOCUMENTS 100000
 #define MAX_BYTES ((size_t)64 * 1024 * 1024)

@@ -1,6 +1,6 @@
 #include "occ/key.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 bool occ_key_check(const bson_t *key, bson_error_t *error) {
   bson_iter_t iter;

@@ -1,6 +1,6 @@
 #include "occ/receipts.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 void occ_receipt_new(const occ_version *base, bson_t *receipt) {
   uint8_t token[OCC_UUID_SIZE];

@@ -1,6 +1,6 @@
 #include "occ/request.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 #include "occ/find.h"
 #include "occ/send.h"
 #include "occ/transaction.h"

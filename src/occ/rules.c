@@ -1,6 +1,6 @@
 #include "occ/rules.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 static const char *const type_names[] = {"counter", "timestamp", "date", "uuid"};
 

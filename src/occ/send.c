@@ -1,6 +1,6 @@
 #include "occ/send.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 static bool find_and_modify(mongoc_collection_t *collection, const occ_statement *statement,
                             const bson_t *options, bson_error_t *error) {

@@ -1,6 +1,6 @@
 #include "occ/state.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 #include "occ/key.h"
 #include "occ/receipts.h"
 

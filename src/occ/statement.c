@@ -1,6 +1,6 @@
 #include "occ/statement.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 /* Fields are found by their place, not their name: a statement is read on every write's hot path.
  */

@@ -1,6 +1,6 @@
 #include "occ/version.h"
 
-#include "occ/fields.h"
+#include "bson/fields.h"
 #include "pool/platform.h"
 
 /* Past this, adding one to a double no longer changes it. */

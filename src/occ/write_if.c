@@ -1,6 +1,6 @@
 /* Guarded writes that start from a key and a version alone. */
+#include "bson/fields.h"
 #include "occ/draft.h"
-#include "occ/fields.h"
 #include "occ/key.h"
 #include "occ/receipts.h"
 #include "occ/state.h"

@@ -1,6 +1,6 @@
 /* Guarded writes that start from a whole state. */
+#include "bson/fields.h"
 #include "occ/draft.h"
-#include "occ/fields.h"
 #include "occ/key.h"
 #include "occ/receipts.h"
 

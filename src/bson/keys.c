@@ -1,4 +1,4 @@
-#include "codec/keys.h"
+#include "bson/keys.h"
 
 #include <string.h>
 

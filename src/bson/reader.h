@@ -1,6 +1,6 @@
 /* Reads raw BSON, checking every length. It needs no alignment and inlines, unlike bson_iter_t. */
-#ifndef OCC_CODEC_READER_H
-#define OCC_CODEC_READER_H
+#ifndef OCC_BSON_READER_H
+#define OCC_BSON_READER_H
 
 #include <bson/bson.h>
 #include <stdbool.h>

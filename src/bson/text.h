@@ -1,8 +1,8 @@
-/* Values as text, for tostring and for plain JSON. No Lua here. */
-#ifndef OCC_CODEC_TEXT_H
-#define OCC_CODEC_TEXT_H
+/* Values as text, for tostring and for plain JSON. */
+#ifndef OCC_BSON_TEXT_H
+#define OCC_BSON_TEXT_H
 
-#include "codec/reader.h"
+#include "bson/reader.h"
 
 enum { OCC_TEXT_SIZE = 64 };
 

@@ -1,6 +1,6 @@
-/* Compares two documents and gives the update between them. No Lua here. */
-#ifndef OCC_CODEC_DIFF_H
-#define OCC_CODEC_DIFF_H
+/* Compares two documents and gives the update between them. */
+#ifndef OCC_BSON_DIFF_H
+#define OCC_BSON_DIFF_H
 
 #include <bson/bson.h>
 #include <stdbool.h>

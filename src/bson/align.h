@@ -1,7 +1,7 @@
 /* Finds the stored element that each element of a changed array came from. Numbers and strings have
- * no identity, so they are recognised by value. No Lua here. */
-#ifndef OCC_CODEC_ALIGN_H
-#define OCC_CODEC_ALIGN_H
+ * no identity, so they are recognised by value. */
+#ifndef OCC_BSON_ALIGN_H
+#define OCC_BSON_ALIGN_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Small tools for the top-level fields of a BSON document. */
-#ifndef OCC_OCC_FIELDS_H
-#define OCC_OCC_FIELDS_H
+#ifndef OCC_BSON_FIELDS_H
+#define OCC_BSON_FIELDS_H
 
 #include <bson/bson.h>
 

@@ -1,6 +1,6 @@
-#include "codec/text.h"
+#include "bson/text.h"
 
-#include "codec/keys.h"
+#include "bson/keys.h"
 
 #include <stdlib.h>
 #include <time.h>

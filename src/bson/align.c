@@ -1,4 +1,4 @@
-#include "codec/align.h"
+#include "bson/align.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

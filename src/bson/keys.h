@@ -1,6 +1,6 @@
 /* Field names: their order, their integer forms, and sets of them. */
-#ifndef OCC_CODEC_KEYS_H
-#define OCC_CODEC_KEYS_H
+#ifndef OCC_BSON_KEYS_H
+#define OCC_BSON_KEYS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "occ/fields.h"
+#include "bson/fields.h"
 
 bool occ_view(const bson_iter_t *iter, bson_t *view) {
   const uint8_t *data = NULL;

@@ -1,4 +1,4 @@
-#include "codec/reader.h"
+#include "bson/reader.h"
 
 #define MALFORMED SIZE_MAX
 

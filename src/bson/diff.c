@@ -1,7 +1,7 @@
-#include "codec/diff.h"
+#include "bson/diff.h"
 
-#include "codec/keys.h"
-#include "codec/reader.h"
+#include "bson/keys.h"
+#include "bson/reader.h"
 
 /* The server's time grows with paths times fields, so past this a container is sent whole. */
 enum { MAX_PATHS = 1000 };
