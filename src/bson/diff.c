@@ -1,5 +1,6 @@
 #include "bson/diff.h"
 
+#include "bson/buffer.h"
 #include "bson/keys.h"
 #include "bson/reader.h"
 
@@ -7,13 +8,8 @@
 enum { MAX_PATHS = 1000 };
 
 typedef struct {
-  uint8_t *data;
-  size_t length, capacity;
-} bytes;
-
-typedef struct {
-  bytes set, unset; /* Raw BSON, so that a container can take back its fields' paths. */
-  bytes prefix;     /* The path of the current container, each part with its dot. */
+  occ_bytes set, unset; /* Raw BSON, so that a container can take back its fields' paths. */
+  occ_bytes prefix;     /* The path of the current container, each part with its dot. */
   size_t paths;
   int depth;
   const char *const *ignored;
@@ -24,22 +20,11 @@ typedef struct {
   size_t set, unset, paths, whole;
 } checkpoint;
 
-static void append(bytes *to, const void *data, size_t size) {
-  if (to->length + size >= to->capacity) {
-    to->capacity = ((to->length + size) * 2) + 64;
-    to->data = bson_realloc(to->data, to->capacity);
-  }
-  if (size > 0) {
-    memcpy(to->data + to->length, data, size);
-    to->length += size;
-  }
-}
-
-static void add_path(differ *d, bytes *to, const occ_field *field) {
-  append(to, &field->type, 1);
-  append(to, d->prefix.data, d->prefix.length);
-  append(to, field->key, field->key_length + 1);
-  append(to, field->value, field->size);
+static void add_path(differ *d, occ_bytes *to, const occ_field *field) {
+  occ_bytes_add(to, &field->type, 1);
+  occ_bytes_add(to, d->prefix.data, d->prefix.length);
+  occ_bytes_add(to, field->key, field->key_length + 1);
+  occ_bytes_add(to, field->value, field->size);
   d->paths++;
 }
 
@@ -191,8 +176,8 @@ static bool diff_inside(differ *d, const occ_field *before, const occ_field *aft
   size_t prefix = d->prefix.length;
   checkpoint start = {d->set.length, d->unset.length, d->paths,
                       prefix + after->key_length + 2 + after->size};
-  append(&d->prefix, after->key, after->key_length);
-  append(&d->prefix, ".", 1);
+  occ_bytes_add(&d->prefix, after->key, after->key_length);
+  occ_bytes_add(&d->prefix, ".", 1);
   d->depth++;
   bool done = after->type == BSON_TYPE_ARRAY ? diff_arrays(d, before, after, &start)
                                              : diff_documents(d, before, after, &start);
@@ -215,8 +200,8 @@ static void diff_value(differ *d, const occ_field *before, const occ_field *afte
   }
 }
 
-static bool finish(bytes *fields, bson_t *into) {
-  append(fields, "", 1);
+static bool finish(occ_bytes *fields, bson_t *into) {
+  occ_bytes_add(fields, "", 1);
   occ_store32(fields->data, (uint32_t)fields->length);
   bson_t view;
   return fields->length == OCC_EMPTY_SIZE ||
@@ -232,8 +217,8 @@ bool occ_diff(const bson_t *before, const bson_t *after, const char *const *igno
   }
   differ d = {.depth = 1, .ignored = ignored};
   const uint8_t length[4] = {0};
-  append(&d.set, length, sizeof length);
-  append(&d.unset, length, sizeof length);
+  occ_bytes_add(&d.set, length, sizeof length);
+  occ_bytes_add(&d.unset, length, sizeof length);
   bool done =
       diff_documents(&d, &old, &new, NULL) && finish(&d.set, set) && finish(&d.unset, unset);
   bson_free(d.set.data);

@@ -2,9 +2,7 @@
 #ifndef OCC_BSON_FIELDS_H
 #define OCC_BSON_FIELDS_H
 
-#include <bson/bson.h>
-
-#define OCC_MAX_DOCUMENT_SIZE (16 * 1024 * 1024)
+#include "bson/reader.h"
 
 /* Fills in the message of an error about the caller's data, and is false. */
 #define OCC_INVALID(error, ...) (bson_set_error((error), 0, 0, __VA_ARGS__), false)

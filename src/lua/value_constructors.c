@@ -1,14 +1,13 @@
 /* The constructors of values. Bad data gives nil and a message; misuse raises. */
 #include "bson/keys.h"
 #include "bson/reader.h"
+#include "bson/uuid.h"
 #include "codec/number.h"
 #include "lua/values.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <sys/random.h>
 #include <time.h>
-#include <unistd.h>
 
 static const char *check_text(lua_State *L, int index, size_t *length) {
   luaL_checktype(L, index, LUA_TSTRING);
@@ -86,11 +85,7 @@ static int binary(lua_State *L) {
 static int uuid(lua_State *L) {
   uint8_t bytes[OCC_UUID_SIZE] = {0};
   if (wants_new(L)) {
-    if (getentropy(bytes, sizeof bytes) != 0) {
-      return luaL_error(L, "the system gave no random bytes for a UUID");
-    }
-    bytes[6] = (bytes[6] & 0x0F) | 0x40; /* Version 4. */
-    bytes[8] = (bytes[8] & 0x3F) | 0x80; /* The variant of RFC 9562. */
+    occ_random_uuid(bytes);
   } else {
     size_t length;
     const char *text = check_text(L, 1, &length);

@@ -6,8 +6,6 @@
 
 #include <stdbool.h>
 
-enum { OCC_UUID_SIZE = 16 };
-
 /* Add functions to the table on top of the stack. */
 void occ_open_constructors(lua_State *L);
 void occ_open_json(lua_State *L);

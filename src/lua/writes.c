@@ -8,7 +8,7 @@
 #include "occ/write.h"
 
 /* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */
-#define MAX_STATEMENT_SIZE (OCC_MAX_DOCUMENT_SIZE + 12 * 1024)
+#define MAX_STATEMENT_SIZE (OCC_MAX_SIZE + 12 * 1024)
 
 static occ_write write_into(const occ_scratch *scratch) {
   return (occ_write){.statement = scratch->first, .result = scratch->second};
@@ -74,8 +74,8 @@ static int write_change(lua_State *L) {
   const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
   bson_t set = BSON_INITIALIZER;
   bson_t unset = BSON_INITIALIZER;
-  bool by_paths = occ_diff(&before, &after, ignored, &set, &unset) &&
-                  set.len + unset.len < OCC_MAX_DOCUMENT_SIZE;
+  bool by_paths =
+      occ_diff(&before, &after, ignored, &set, &unset) && set.len + unset.len < OCC_MAX_SIZE;
   occ_write_change(rules, &before, &after, by_paths ? &set : NULL, &unset, write_into(scratch));
   bson_destroy(&unset);
   bson_destroy(&set);

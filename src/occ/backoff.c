@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "pool/platform.h"
+#include "bson/uuid.h"
 
 /* Chosen with bench/contention.lua. Longer bursts shorten the slowest call among 32 writers, but
  * with 100 they crowd out the work. */

@@ -36,7 +36,7 @@ bool occ_state_check_not_update(const bson_t *content, bson_error_t *error) {
 }
 
 static bool check_size(const bson_t *state, bson_error_t *error) {
-  return state->len <= OCC_MAX_DOCUMENT_SIZE ||
+  return state->len <= OCC_MAX_SIZE ||
          OCC_INVALID(error, "the document is %u bytes, past the limit of 16 MiB; split it",
                      state->len);
 }

@@ -73,12 +73,6 @@ bool occ_version_of(const occ_rules *rules, const bson_t *doc, occ_version *vers
                      cause.message);
 }
 
-void occ_random_uuid(uint8_t uuid[OCC_UUID_SIZE]) {
-  occ_random(uuid, OCC_UUID_SIZE);
-  uuid[6] = (uuid[6] & 0x0f) | 0x40;
-  uuid[8] = (uuid[8] & 0x3f) | 0x80;
-}
-
 static occ_version counter(bson_type_t stored_as, int64_t number) {
   bool overflows = stored_as == BSON_TYPE_INT32 && (number > INT32_MAX || number < INT32_MIN);
   return (occ_version){.stored_as = overflows ? BSON_TYPE_INT64 : stored_as, .number = number};

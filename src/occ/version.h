@@ -2,9 +2,8 @@
 #ifndef OCC_OCC_VERSION_H
 #define OCC_OCC_VERSION_H
 
+#include "bson/uuid.h"
 #include "occ/rules.h"
-
-#define OCC_UUID_SIZE 16
 
 typedef struct {
   bson_type_t stored_as; /* BSON_TYPE_NULL for a document with no version. */
@@ -27,7 +26,5 @@ bool occ_version_next(const occ_rules *rules, const occ_version *version, occ_ve
 
 bool occ_version_equal(const occ_version *left, const occ_version *right);
 void occ_version_append(bson_t *out, const char *name, const occ_version *version);
-
-void occ_random_uuid(uint8_t uuid[OCC_UUID_SIZE]);
 
 #endif

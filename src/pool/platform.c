@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -34,12 +33,6 @@ void occ_sleep(double seconds) {
     struct timespec left = to_timespec(seconds < LONGEST_WAIT ? seconds : LONGEST_WAIT);
     while (nanosleep(&left, &left) != 0 && errno == EINTR) {
     }
-  }
-}
-
-void occ_random(void *bytes, size_t size) {
-  if (getentropy(bytes, size) != 0) {
-    abort(); /* A token that could repeat would prove a write that never landed. */
   }
 }
 

@@ -1,4 +1,4 @@
-/* Clocks, entropy, threads and descriptors: every call that differs between POSIX systems. */
+/* Clocks, threads and descriptors: every call that differs between POSIX systems. */
 #ifndef OCC_POOL_PLATFORM_H
 #define OCC_POOL_PLATFORM_H
 
@@ -11,9 +11,6 @@
 double occ_now(void);
 int64_t occ_unix_microseconds(void);
 void occ_sleep(double seconds);
-
-/* Up to 256 bytes. It keeps no state, so forked workers never share a sequence. */
-void occ_random(void *bytes, size_t size);
 
 void occ_cond_init(pthread_cond_t *cond);
 /* False once the deadline has passed. */
