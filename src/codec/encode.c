@@ -3,6 +3,7 @@
 
 #include "codec/encoder.h"
 #include "codec/number.h"
+#include "codec/state.h"
 #include "codec/value.h"
 
 #include <math.h>
@@ -142,11 +143,7 @@ static bool write_root(occ_encoder *e, int table, const occ_field *baseline) {
     return occ_refuse(e, &root, "must be a table, not a %s", luaL_typename(L, table));
   }
   uint8_t type;
-  if (!occ_write_table(e, &root, table, &type)) {
-    return false;
-  }
-  occ_buffer_push(&e->codec->output);
-  return true;
+  return occ_write_table(e, &root, table, &type);
 }
 
 static occ_encoder new_encoder(occ_codec *codec, bool is_query) {
@@ -164,7 +161,7 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
     return write_root(&e, table, NULL);
   }
   size_t size;
-  const uint8_t *bytes = (const uint8_t *)lua_tolstring(codec->L, baseline, &size);
+  const uint8_t *bytes = occ_check_bytes(codec->L, baseline, &size);
   if (!occ_is_framed(bytes, size)) {
     lua_pushliteral(codec->L, "the stored document is malformed");
     return false;

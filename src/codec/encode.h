@@ -4,8 +4,8 @@
 
 #include "codec/codec.h"
 
-/* Each pushes the BSON of the table at the absolute index `table` and returns true, or pushes a
- * message and returns false. */
+/* Each leaves the BSON of the table at the absolute index `table` in the output buffer and returns
+ * true, or pushes a message and returns false. */
 
 /* `baseline` is the index of the stored BSON that the table is a change of, or 0. */
 bool occ_encode(occ_codec *codec, int table, int baseline);

@@ -1,6 +1,7 @@
 #include "codec/origin.h"
 
 #include "bson/keys.h"
+#include "codec/state.h"
 
 /* A log maps tables to their earlier origins, or to false. This key holds its baseline's hash. */
 enum { BASELINE = 1 };
@@ -11,9 +12,9 @@ void occ_origin_set(const occ_codec *codec, int table) {
   lua_rawset(codec->L, codec->origins);
 }
 
-static void push_hash(lua_State *L, int string) {
+static void push_hash(lua_State *L, int baseline) {
   size_t size;
-  const char *bytes = lua_tolstring(L, string, &size);
+  const uint8_t *bytes = occ_check_bytes(L, baseline, &size);
   uint64_t hash = occ_hash(bytes, size);
   lua_pushlstring(L, (const char *)&hash, sizeof hash);
 }

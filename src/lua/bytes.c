@@ -1,13 +1,14 @@
 #include "lua/bytes.h"
 
+#include "codec/state.h"
 #include "lua/module.h"
 
 #define SCRATCH "mongo_occ.scratch"
 
 const bson_t *occ_check_bson(lua_State *L, int argument, bson_t *view) {
   size_t size = 0;
-  const char *data = luaL_checklstring(L, argument, &size);
-  luaL_argcheck(L, bson_init_static(view, (const uint8_t *)data, size), argument, "not BSON");
+  const uint8_t *data = occ_check_bytes(L, argument, &size);
+  luaL_argcheck(L, bson_init_static(view, data, size), argument, "not BSON");
   return view;
 }
 

@@ -6,7 +6,7 @@
 
 #include "codec/compat.h"
 
-/* A view of a string argument, valid while that stays on the stack. */
+/* A view of a string or a state, valid while that stays on the stack. */
 const bson_t *occ_check_bson(lua_State *L, int argument, bson_t *view);
 void occ_push_bson(lua_State *L, const bson_t *doc);
 

@@ -4,6 +4,7 @@
 #include "codec/decode.h"
 #include "codec/encode.h"
 #include "codec/origin.h"
+#include "codec/state.h"
 #include "lua/module.h"
 
 static const occ_layout *optional_layout(lua_State *L, int index) {
@@ -21,6 +22,13 @@ static int finish(occ_codec *codec, bool succeeded) {
   return 2;
 }
 
+static int finish_encoding(occ_codec *codec, bool succeeded) {
+  if (succeeded) {
+    occ_buffer_push(&codec->output);
+  }
+  return finish(codec, succeeded);
+}
+
 /* layout(int_keys?, hidden?) */
 static int layout(lua_State *L) {
   lua_settop(L, 2);
@@ -31,13 +39,12 @@ static int layout(lua_State *L) {
 /* decode(bytes, layout?, source?) */
 static int decode(lua_State *L) {
   static const char *const sources[] = {"server", "outside", "plain", NULL};
-  luaL_checktype(L, 1, LUA_TSTRING);
   size_t size;
-  const char *bytes = lua_tolstring(L, 1, &size);
+  const uint8_t *bytes = occ_check_bytes(L, 1, &size);
   occ_source source = (occ_source)luaL_checkoption(L, 3, "server", sources);
   occ_codec codec;
   occ_codec_begin(&codec, L, optional_layout(L, 2));
-  const char *problem = occ_decode(&codec, (const uint8_t *)bytes, size, source);
+  const char *problem = occ_decode(&codec, bytes, size, source);
   if (problem != NULL) {
     lua_pushstring(L, problem);
   }
@@ -47,10 +54,10 @@ static int decode(lua_State *L) {
 /* encode(table, layout?, baseline?) */
 static int encode(lua_State *L) {
   luaL_checkany(L, 1);
-  bool has_baseline = luaL_optstring(L, 3, NULL) != NULL;
+  bool has_baseline = !lua_isnoneornil(L, 3);
   occ_codec codec;
   occ_codec_begin(&codec, L, optional_layout(L, 2));
-  return finish(&codec, occ_encode(&codec, 1, has_baseline ? 3 : 0));
+  return finish_encoding(&codec, occ_encode(&codec, 1, has_baseline ? 3 : 0));
 }
 
 /* encode_query(table, layout?) */
@@ -58,7 +65,7 @@ static int encode_query(lua_State *L) {
   luaL_checkany(L, 1);
   occ_codec codec;
   occ_codec_begin(&codec, L, optional_layout(L, 2));
-  return finish(&codec, occ_encode_query(&codec, 1));
+  return finish_encoding(&codec, occ_encode_query(&codec, 1));
 }
 
 /* has_order(table) */
@@ -134,10 +141,11 @@ void occ_open_values(lua_State *L) {
   };
   occ_codec_install(L);
   luaL_newmetatable(L, OCC_LAYOUT_TYPE);
+  luaL_newmetatable(L, OCC_STATE_TYPE);
   luaL_newmetatable(L, OCC_VALUE_TYPE);
   occ_open_accessors(L);
   occ_open_arithmetic(L);
-  lua_pop(L, 2);
+  lua_pop(L, 3);
   luaL_setfuncs(L, functions, 0);
   occ_open_constructors(L);
   occ_open_json(L);
