@@ -1,7 +1,6 @@
 -- Optimistic concurrency control on MongoDB.
 
 local client = require("mongo_occ.client")
-local keys = require("mongo_occ.store.keys")
 local markers = require("mongo_occ.markers")
 local retry_loop = require("mongo_occ.call.retry_loop")
 local values = require("mongo_occ.values")
@@ -11,9 +10,10 @@ local occ = {
   _VERSION = "0.1.0",
 
   connect = client.connect,
-  where = keys.where,
+  where = markers.where,
   retry = retry_loop.run,
 
+  ALL = markers.ALL,
   DELETE = markers.DELETE,
   UNVERSIONED = markers.UNVERSIONED,
   replace = markers.replace,

@@ -12,24 +12,7 @@ local markers = require("mongo_occ.markers")
 
 local keys = {}
 
-local Where = markers.kind("occ.where(...)")
-
 local LONGEST_DESCRIPTION = 80
-
----A key on fields that are unique together.
----@param fields table<string, any>
----@return table
-function keys.where(fields)
-  check.argument(fields, "table", "the argument of occ.where")
-  local copy = {}
-  for path, value in check.pairs(fields) do
-    copy[path] = value
-  end
-  if next(copy) == nil then
-    check.misuse("occ.where needs at least one field")
-  end
-  return setmetatable({ fields = copy }, Where)
-end
 
 ---@param given any What the caller passed.
 ---@return mongo_occ.Key?, mongo_occ.Failure?
@@ -37,7 +20,7 @@ function keys.parse(given)
   if given == nil then
     check.misuse("the key is nil; a constructor such as occ.object_id gives nil for bad text")
   end
-  local where = getmetatable(given) == Where and given.fields or nil
+  local where = markers.fields_of(given)
   local fields, message = core.encode(where or { _id = given })
   local filter
   if fields then
@@ -80,7 +63,7 @@ local function render(value, depth)
       .. '"'
   elseif type(value) == "number" and value % 1 == 0 and not tostring(value):find("^%-?%d+$") then
     return ("%.17g"):format(value)
-  elseif type(value) ~= "table" then
+  elseif type(value) ~= "table" or markers.is(value) then
     return tostring(value):sub(1, LONGEST_DESCRIPTION)
   end
   local parts = {}
@@ -99,7 +82,8 @@ end
 ---@param given any
 ---@return string
 function keys.describe(given)
-  return getmetatable(given) == Where and "where " .. render(given.fields, 0) or render(given, 0)
+  local where = markers.fields_of(given)
+  return where and "where " .. render(where, 0) or render(given, 0)
 end
 
 return keys
