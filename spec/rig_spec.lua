@@ -89,6 +89,14 @@ describe("the rig's proxy", function()
     assert(t.coll:get(1))
   end)
 
+  it("goes silent, and delivers what was sent when it is healed", function()
+    t.proxy:silence()
+    assert.is_nil((insert(1, 0.3)))
+    assert.is_nil(t:stored(1))
+    t.proxy:heal()
+    wait_for_document(1)
+  end)
+
   it("breaks the same fraction of commands for the same seed", function()
     local function pattern()
       t = db.open { server = servers.shared_standalone(), proxy = true }
@@ -112,6 +120,37 @@ describe("the rig's proxy", function()
     assert.error_matches(function()
       t.proxy:inject("cut_reply", { command = "insert" })
     end, "no field named command")
+  end)
+end)
+
+describe("the rig's partitioned set", function()
+  it("leaves clients with an old primary, whose lone write is rolled back at the heal", function()
+    local set = servers.partitioned_set { election_timeout = 60 }
+    local function run(client, ...)
+      return assert(client:command(occ.ordered(...), { timeout = 30 }))
+    end
+    local function insert(client, id, w)
+      run(client, "insert", "c", "documents", { { _id = id } }, "writeConcern", { w = w })
+    end
+    local function ids(client)
+      return run(client, "distinct", "c", "key", "_id").values
+    end
+    local client, old = db.connect(set:uri()), set:primary()
+    insert(client, "all", 3)
+
+    for _, node in ipairs(set:others(old)) do
+      set:silence(node)
+    end
+    set:isolate(old)
+    local new = set:replace(old)
+    insert(db.connect(new:uri()), "new", "majority")
+    insert(client, "old", 1)
+    assert.same({ "all", "old" }, ids(client))
+
+    assert.equal(new, set:heal())
+    local later = db.connect(set:uri())
+    insert(later, "then", 3)
+    assert.same({ "all", "new", "then" }, ids(later))
   end)
 end)
 

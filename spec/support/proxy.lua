@@ -78,7 +78,13 @@ function Proxy:inject(fault, rule)
   self:call("inject", { fault = fault, rule = rule })
 end
 
--- Drops every rule, and takes connections again. What is held stays held.
+-- Until `heal`, nothing passes to or from clients, or else that member of the server's replica set.
+-- Connections stay open and new ones are taken, as when a network drops packets.
+function Proxy:silence(member)
+  self:call("silence", member and member.port)
+end
+
+-- Drops every rule, ends a silence and takes connections again. What a rule holds stays held.
 function Proxy:heal()
   self:call("heal")
 end

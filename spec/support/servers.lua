@@ -8,11 +8,13 @@
 -- The files in servers/ say what else each kind has.
 local Cluster = require "spec.support.servers.cluster"
 local Node = require "spec.support.servers.node"
+local PartitionedSet = require "spec.support.servers.partitioned_set"
 local ReplicaSet = require "spec.support.servers.replica_set"
 local scope = require "spec.support.scope"
 local secured = require "spec.support.servers.secured"
 
-local servers = { cluster = Cluster.start, secured = secured.start }
+local servers =
+  { cluster = Cluster.start, partitioned_set = PartitionedSet.start, secured = secured.start }
 
 -- `flags` is a list of further arguments for mongod.
 function servers.standalone(flags)

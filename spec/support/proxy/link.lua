@@ -10,6 +10,10 @@ Link.__index = Link
 local links = {}
 local refuse_until = 0
 
+-- A link's sender is a member's port, or this.
+local CLIENT = "client"
+local silent_senders = {}
+
 function Link.accept(connection, server_port)
   local upstream = socket.gettime() >= refuse_until and socket.connect("127.0.0.1", server_port)
   if not upstream then
@@ -53,10 +57,23 @@ function Link.refuse(seconds)
   end
 end
 
+function Link:follow_silence()
+  local silent = silent_senders[self.sender]
+  self.client.silent, self.server.silent = silent, silent
+end
+
+function Link.silence(member_port)
+  silent_senders[member_port or CLIENT] = true
+  for link in pairs(links) do
+    link:follow_silence()
+  end
+end
+
 -- A fault that still waits for its reply must not start refusing after this.
 function Link.heal()
-  refuse_until = 0
+  refuse_until, silent_senders = 0, {}
   for link in pairs(links) do
+    link:follow_silence()
     if link.reply_rule then
       link.reply_rule.refuse = nil
     end
@@ -68,7 +85,11 @@ function Link:hold(peer, message, rule)
 end
 
 function Link:request(message)
-  local rule = rules.judge(wire.command_name(message), #message)
+  if not self.sender then
+    self.sender = wire.member_port(message) or CLIENT
+    self:follow_silence()
+  end
+  local rule = self.sender == CLIENT and rules.judge(wire.command_name(message), #message)
   if not rule or rule.fault:find("_reply$") then
     self.reply_rule = rule
     return self.server:send(message)

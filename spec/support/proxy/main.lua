@@ -24,6 +24,11 @@ function actions.refuse(seconds)
   Link.refuse(seconds or math.huge)
 end
 
+function actions.silence(member_port)
+  rules.count("silence")
+  Link.silence(member_port)
+end
+
 function actions.release()
   Link.release(math.huge)
 end
@@ -44,8 +49,10 @@ local control = assert(socket.bind("127.0.0.1", settings.control_port))
 local function wait(timeout)
   local readers, writers = { listener, control }, {}
   for connection, peer in pairs(Peer.open) do
-    readers[#readers + 1] = connection
-    writers[#writers + 1] = peer.outbox[1] and connection
+    if not peer.silent then
+      readers[#readers + 1] = connection
+      writers[#writers + 1] = peer.outbox[1] and connection
+    end
   end
   return socket.select(readers, writers, timeout)
 end

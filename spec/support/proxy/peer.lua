@@ -1,4 +1,5 @@
--- One socket of the proxy, which reads and writes whole messages and never blocks.
+-- One socket of the proxy, which reads and writes whole messages and never blocks. While
+-- its field `silent` is set it does neither, and so does not notice a hang-up.
 local wire = require "spec.support.proxy.wire"
 
 local Peer = {}
@@ -51,7 +52,7 @@ function Peer:take(bytes)
 end
 
 function Peer:read()
-  while not self.closed do
+  while not self.closed and not self.silent do
     local bytes, problem, partial = self.socket:receive(self.missing)
     self:take(bytes or partial)
     if problem == "timeout" then
@@ -63,7 +64,7 @@ function Peer:read()
 end
 
 function Peer:flush()
-  while self.outbox[1] and not self.closed do
+  while self.outbox[1] and not self.closed and not self.silent do
     local done, problem, last = self.socket:send(self.outbox[1], self.sent + 1)
     if done then
       table.remove(self.outbox, 1)

@@ -28,4 +28,10 @@ function wire.command_name(message)
   return message:sub(key, message:find("\0", key, true) - 1)
 end
 
+-- The port of the server that sent this handshake, or nil if a client did. With test commands on, a
+-- server gives its own address in the text field `hostInfo`.
+function wire.member_port(handshake)
+  return tonumber(handshake:match("\2hostInfo.....[^:]*:(%d+)") or "")
+end
+
 return wire

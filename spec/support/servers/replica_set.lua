@@ -10,30 +10,30 @@ local uri = require "spec.support.uri"
 
 local ReplicaSet = group.class()
 
-local SETTINGS = {
-  electionTimeoutMillis = 2000,
-  heartbeatIntervalMillis = 200,
-  catchUpTimeoutMillis = 1000,
-}
-
--- Starts the nodes and does not wait for them; `initiate` and `ready` follow.
-function ReplicaSet.launch(name, size, role)
-  local self = setmetatable({ name = name, nodes = {} }, ReplicaSet)
-  local addresses = {}
+-- Starts the nodes and does not wait for them; `initiate` and `ready` follow. The further
+-- arguments are flags for mongod.
+function ReplicaSet.launch(name, size, ...)
+  local self = setmetatable({ name = name, nodes = {}, hosts = {} }, ReplicaSet)
   for i = 1, size do
-    self.nodes[i] = Node.launch("mongod", { "--replSet", name, "--oplogSize", 256, role })
-    addresses[i] = self.nodes[i].address
+    self.nodes[i] = Node.launch("mongod", { "--replSet", name, "--oplogSize", 256, ... })
+    self.hosts[i] = self.nodes[i].address
   end
-  self.address = table.concat(addresses, ",")
+  self.address = table.concat(self.hosts, ",")
   return self
 end
 
-function ReplicaSet:initiate()
+function ReplicaSet:initiate(election_timeout)
   local members = {}
   for i, node in ipairs(self.nodes) do
-    members[i] = { _id = i, host = node:ready().address }
+    node:ready()
+    members[i] = { _id = i, host = self.hosts[i] }
   end
-  local config = { _id = self.name, members = members, settings = SETTINGS }
+  local settings = {
+    electionTimeoutMillis = (election_timeout or 2) * 1000,
+    heartbeatIntervalMillis = 200,
+    catchUpTimeoutMillis = 1000,
+  }
+  local config = { _id = self.name, members = members, settings = settings }
   assert(self.nodes[1]:admin("replSetInitiate", config))
   return self
 end
@@ -54,9 +54,9 @@ function ReplicaSet:ready()
   return self
 end
 
-function ReplicaSet:primary()
+function ReplicaSet:primary(among)
   return clock.wait_until("a primary", function()
-    for _, node in ipairs(self.nodes) do
+    for _, node in ipairs(among or self.nodes) do
       if hello(node).isWritablePrimary then
         return node
       end
