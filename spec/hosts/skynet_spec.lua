@@ -129,6 +129,28 @@ describe("Skynet", function()
     assert.equal("true", run(suite.open(), { main = main }))
   end)
 
+  it("recovers when descriptors run out during a service's first call", function()
+    local main = [[
+      assert(os.execute("prlimit --pid $PPID --nofile=128"))
+      assert(coll:get(1))
+      local slowest = 0
+      -- With two to spare the inbox gets its pipe, and then no module can be loaded.
+      for spare = 0, 2 do
+        local worker, files = skynet.newservice("worker"), {}
+        for file in function() return io.open("/dev/null") end do files[#files + 1] = file end
+        for _ = 1, spare do table.remove(files):close() end
+        skynet.call(worker, "lua", "get")
+        for _, file in ipairs(files) do file:close() end
+        local began = skynet.now()
+        for _ = 1, 10 do skynet.call(worker, "lua", "add") end
+        slowest = math.max(slowest, skynet.now() - began)
+      end
+      -- A caller that nobody wakes sleeps for a second at each of its twenty round trips.
+      return coll:get(1).n .. " " .. tostring(slowest < 1000)
+    ]]
+    assert.equal("30 true", run(suite.open(), { main = main }))
+  end)
+
   it("works in a gate service", function()
     local gate = CONNECT
       .. [[

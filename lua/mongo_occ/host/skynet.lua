@@ -29,14 +29,10 @@ local function is_gate()
     and (package.loaded["snax.gateserver"] or skynet.dispatch("socket"))
 end
 
----Returns only if the service cannot have its descriptor read.
+---Ends only if the service cannot have its descriptor read. Out of descriptors, it raises.
 local function listen(inbox)
-  local has_descriptor, descriptor = pcall(inbox.descriptor, inbox)
-  if not has_descriptor then
-    return
-  end
   local socket = require("skynet.socket")
-  local id = socket.bind(descriptor)
+  local id = socket.bind(inbox:descriptor())
   if id then
     repeat
       inbox:dispatch(true)
@@ -47,15 +43,15 @@ end
 
 local watching = false
 
+---Polls for as long as it cannot listen.
 local function keep_watch(inbox)
-  if not is_gate() then
-    listen(inbox)
-  end
-  inbox:dispatch()
-  while inbox:is_awaited() do
+  repeat
+    if not is_gate() then
+      pcall(listen, inbox)
+    end
     skynet.sleep(1)
     inbox:dispatch()
-  end
+  until not inbox:is_awaited()
   watching = false
 end
 
