@@ -5,6 +5,7 @@ end
 
 local app = require "spec.hosts.support.nginx_app"
 local clock = require "spec.support.clock"
+local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
 local suite = require "spec.hosts.support.suite"
 
@@ -229,4 +230,50 @@ describe("with no timer to be had", function()
       end
     end)
   end
+end)
+
+describe("the socket that wakes a worker", function()
+  local function make_writable(directory)
+    process.run { "install", "-d", "-m", "777", directory }
+  end
+
+  local function await_socket(server, directory)
+    clock.wait_until("a socket in " .. directory, function()
+      assert.equal("0", server:get("/get").body)
+      return scratch.read("/proc/net/unix"):find(directory .. "/mongo-occ.", 1, true)
+    end, 10)
+  end
+
+  it("is made under TMPDIR", function()
+    local directory = scratch.directory("tmp")
+    make_writable(directory)
+    local server = app.start(suite.open(), { env = { TMPDIR = directory } })
+    await_socket(server, directory)
+    assert.equal("", process.run { "ls", "-A", directory })
+    assert.same({}, server:errors())
+  end)
+
+  it("is missed in one message, and made once that is possible", function()
+    local directory = scratch.directory("tmp") .. "/later"
+    local server = app.start(suite.open(), { env = { TMPDIR = directory } })
+    for _ = 1, 8 do
+      assert.equal("0", server:get("/get").body)
+      clock.sleep(0.1)
+    end
+    assert.equal(1, #server:errors())
+    assert.truthy(server:errors()[1]:find(directory .. ": No such file", 1, true))
+    assert.matches("env TMPDIR", server:errors()[1])
+    make_writable(directory)
+    await_socket(server, directory)
+    assert.equal(1, #server:errors())
+  end)
+
+  it("is not made under a TMPDIR that is too long for its address", function()
+    local directory = scratch.directory(("long"):rep(30))
+    make_writable(directory)
+    local server = app.start(suite.open(), { env = { TMPDIR = directory } })
+    assert.equal("1", server:get("/add").body)
+    assert.matches("File name too long", server:log())
+    assert.equal("", process.run { "ls", "-A", directory })
+  end)
 end)

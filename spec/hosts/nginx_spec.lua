@@ -178,6 +178,42 @@ describe("a call in nginx", function()
     end)
   end
 
+  -- Debian's module has none of these phases, so a content handler goes by their names.
+  it("suspends in the phases that newer modules add", function()
+    local source = [[
+      local real = ngx.get_phase
+      for _, phase in ipairs { "precontent", "proxy_ssl_cert", "proxy_ssl_verify" } do
+        local suspended = false
+        ngx.thread.spawn(function() ngx.sleep(0.001) suspended = true end)
+        rawset(ngx, "get_phase", function() return phase end)
+        local doc = assert(coll:modify(1, increment))
+        rawset(ngx, "get_phase", real)
+        ngx.print(doc.n, " ", suspended, " ")
+      end
+    ]]
+    local t = suite.open { proxy = true }
+    t.proxy:inject("hold_reply", { commands = { "find" }, times = 3, delay = 0.02 })
+    local server = app.start(t, { locations = { ["/phases"] = source } })
+    local body = server:get("/phases").body
+    assert.same({}, server:errors())
+    assert.equal("1 true 2 true 3 true ", body)
+  end)
+
+  it("raises in the balancer and exit_worker phases", function()
+    local call = "ngx.log(ngx.NOTICE, select(2, pcall(coll.get, coll, 1)))"
+    local server = app.start(suite.open(), {
+      http = ([[
+        exit_worker_by_lua_block { %s }
+        upstream chosen { server 127.0.0.1; balancer_by_lua_block { %s return ngx.exit(500) } }
+      ]]):format(call, call),
+      server = "location /balanced { proxy_pass http://chosen; }",
+    })
+    server:get("/balanced")
+    server:stop(10)
+    assert.matches("cannot wait in nginx's balancer phase", server:log())
+    assert.matches("cannot wait in nginx's exit_worker phase", server:log())
+  end)
+
   it("raises inside require, where connect works", function()
     local t = suite.open()
     local server = nginx.start {

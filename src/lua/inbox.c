@@ -52,7 +52,7 @@ static int drain(lua_State *L) {
 }
 
 static int open_socket(lua_State *L) {
-  const char *path = occ_inbox_listen(occ_check_inbox(L, 1));
+  const char *path = occ_inbox_listen(occ_check_inbox(L, 1), luaL_checkstring(L, 2));
   if (!path) {
     return return_errno(L);
   }

@@ -13,14 +13,14 @@
  * reused by then, it would drop a stranger's connection, so the reading end closes late. */
 #define LINGER 5.0
 
-#define SOCKET_DIRECTORY "/tmp/mongo-occ.XXXXXX"
+#define SOCKET_NAME "/wake"
 
 struct occ_inbox {
   atomic_int references;
   unsigned fork_count;
   int reader, listener;
-  char directory[sizeof SOCKET_DIRECTORY];
   struct sockaddr_un address;
+  char directory[sizeof(struct sockaddr_un){0}.sun_path - sizeof SOCKET_NAME + 1];
 
   pthread_mutex_t lock;
   int writer;
@@ -161,16 +161,26 @@ void occ_inbox_drain(occ_inbox *inbox) {
   }
 }
 
-const char *occ_inbox_listen(occ_inbox *inbox) {
+static bool make_directory(occ_inbox *inbox, const char *parent) {
+  int length =
+      bson_snprintf(inbox->directory, sizeof inbox->directory, "%s/mongo-occ.XXXXXX", parent);
+  if ((size_t)length >= sizeof inbox->directory) {
+    errno = ENAMETOOLONG;
+  } else if (mkdtemp(inbox->directory)) {
+    return true;
+  }
+  inbox->directory[0] = '\0';
+  return false;
+}
+
+const char *occ_inbox_listen(occ_inbox *inbox, const char *parent) {
   stop_listening(inbox);
-  bson_strncpy(inbox->directory, SOCKET_DIRECTORY, sizeof inbox->directory);
-  if (!mkdtemp(inbox->directory)) {
-    inbox->directory[0] = '\0';
+  if (!make_directory(inbox, parent)) {
     return NULL;
   }
   struct sockaddr_un *address = &inbox->address;
   address->sun_family = AF_UNIX;
-  bson_snprintf(address->sun_path, sizeof address->sun_path, "%s/wake", inbox->directory);
+  bson_snprintf(address->sun_path, sizeof address->sun_path, "%s" SOCKET_NAME, inbox->directory);
   inbox->listener = socket(AF_UNIX, SOCK_STREAM, 0);
   if (inbox->listener < 0 ||
       bind(inbox->listener, (struct sockaddr *)address, sizeof *address) != 0 ||

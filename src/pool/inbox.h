@@ -21,9 +21,9 @@ int occ_inbox_pipe(occ_inbox *inbox);
 /* Empties the pipe, for a loop that only watches it. */
 void occ_inbox_drain(occ_inbox *inbox);
 
-/* For a loop that cannot adopt a descriptor: listens on a unix socket in a new private directory.
- * Returns its path, or NULL and errno. */
-const char *occ_inbox_listen(occ_inbox *inbox);
+/* For a loop that cannot adopt a descriptor: listens on a unix socket in a new private directory
+ * under `parent`. Returns its path, or NULL and errno. */
+const char *occ_inbox_listen(occ_inbox *inbox, const char *parent);
 /* Signals through the connection that the loop has made, and removes the path. */
 bool occ_inbox_accept(occ_inbox *inbox);
 

@@ -7,16 +7,15 @@ local timer = require("mongo_occ.host.openresty_timer")
 
 local adapter = { watch = timer.watch, spawn = timer.spawn }
 
-local YIELDS = {
-  server_rewrite = true,
-  rewrite = true,
-  access = true,
-  content = true,
-  timer = true,
-  preread = true,
-  ssl_client_hello = true,
-  ssl_cert = true,
-  ssl_session_fetch = true,
+-- Any other phase suspends, so those that nginx's Lua module gains need no entry here.
+local CANNOT_YIELD = {
+  set = true,
+  header_filter = true,
+  body_filter = true,
+  log = true,
+  balancer = true,
+  ssl_session_store = true,
+  exit_worker = true,
 }
 -- These serve nobody yet, so blocking holds nobody up.
 local BLOCKS = { init = true, init_worker = true }
@@ -25,7 +24,7 @@ function adapter.suspends()
   local phase = ngx.get_phase()
   if BLOCKS[phase] then
     return false
-  elseif not YIELDS[phase] then
+  elseif CANNOT_YIELD[phase] then
     check.misuse("cannot wait in nginx's %s phase; make the call from ngx.timer.at", phase)
   elseif not core.can_yield() then
     check.misuse(

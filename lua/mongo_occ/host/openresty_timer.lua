@@ -17,11 +17,15 @@ local RECHECK = 1
 -- In milliseconds. nginx logs an error for each read that times out.
 local NEVER = 2 ^ 31 - 1
 
+local NO_SOCKET = "mongo_occ: calls poll for their replies and are not combined until this worker "
+  .. "can make a socket; `env TMPDIR=...;` in nginx.conf says where. The cause: "
+
 local inbox ---@type mongo_occ.Inbox
 local asked ---@type number? When a timer was asked for, until it reads the inbox.
 local shift ---@type table? The running timer's state.
 local used = 0 -- When a caller last needed it.
 local tasks = {}
+local complained = false -- Whether the log already says that there is no socket.
 
 local function connect()
   local socket = ngx.socket.tcp()
@@ -85,9 +89,11 @@ local function run()
   end
   local connected, socket = pcall(connect)
   if connected then
+    complained = false
     serve(socket)
-  else
-    ngx.log(ngx.ERR, "mongo_occ: polling, for want of a socket to be woken by: ", socket)
+  elseif not complained then
+    complained = true
+    ngx.log(ngx.ERR, NO_SOCKET, socket)
   end
 end
 

@@ -45,7 +45,10 @@ end
 ---`accept`, and then read the connection instead.
 ---@return string
 function Inbox:listen()
-  return (assert(self.handle:listen()))
+  local chosen = os.getenv("TMPDIR") or ""
+  local parent = chosen ~= "" and chosen or "/tmp"
+  local path, cause = self.handle:listen(parent)
+  return path or error(("cannot make a socket in %s: %s"):format(parent, cause), 0)
 end
 
 function Inbox:accept()
