@@ -1,4 +1,5 @@
 -- The time for each document in a batch of 100,000, against a batch of 1,000.
+local Batch = require "bench.harness.batch"
 local Setup = require "bench.harness.setup"
 local clock = require "spec.support.clock"
 local options = require "bench.harness.options"
@@ -9,49 +10,27 @@ local SMALL, LARGE = options.size(1000, 200), options.size(100000, 5000)
 
 local setup = Setup.start("replica-set")
 
-local function batch_of(count)
-  local keys = {}
-  for id = 1, count do
-    keys[id] = id
-  end
-  return { keys = keys, database = setup:database():fill(count), successes = 0 }
-end
-
-local function add_gold(player)
-  player.gold = player.gold + 1
-end
-
-local function measure(batch)
-  local players, figures = batch.database.players, {}
-  local function time(method, ...)
+local function time_for_each(batch)
+  return batch:measure(function(call)
     collectgarbage()
     local began = clock.now()
-    local result = assert(players[method](players, ...))
-    figures[method] = (clock.now() - began) / #batch.keys * 1e6
-    return result
-  end
-
-  time("modify_many", batch.keys, add_gold)
-  local docs = time("get_many", batch.keys)
-  for _, doc in ipairs(docs) do
-    add_gold(doc)
-  end
-  time("save_many", docs)
-  batch.successes = batch.successes + 2 * #batch.keys
-  batch.database:check("a batch", batch.successes)
-  return figures
+    call()
+    return (clock.now() - began) / #batch.keys * 1e6
+  end)
 end
 
-local small, large = batch_of(SMALL), batch_of(LARGE)
-measure(small)
-local results = rounds.run(3, { small, large }, measure)
-for _, method in ipairs { "get_many", "save_many", "modify_many" } do
+local small, large = Batch.new(setup:database(), SMALL), Batch.new(setup:database(), LARGE)
+time_for_each(small)
+-- The large batch is slow and steady, so it runs once. The small one is quick and noisy.
+local usual = rounds.run(7, { small }, time_for_each)[small]
+local figures = time_for_each(large)
+for _, method in ipairs(Batch.METHODS) do
   report.row {
     work = ("`%s` of %s: time for each document"):format(method, report.number(LARGE)),
     unit = " µs",
-    ours = results[large][method],
+    ours = { figures[method] },
     against = "of " .. report.number(SMALL),
-    theirs = results[small][method],
+    theirs = { rounds.median(usual[method]) },
     at_most = 1.5,
   }
 end

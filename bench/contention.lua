@@ -34,19 +34,23 @@ local short = rounds.run(3, teams, function(team)
   return figures
 end)
 
+-- Of the baselines, only the one that carries the targets is given so long.
 local long = {}
-for _, team in ipairs(teams) do
-  local figures = team:run(LONG)
-  long[team] = {
+for i = 1, math.min(#ours + 1, #teams) do
+  local figures = teams[i]:run(LONG)
+  long[teams[i]] = {
     slowest = { figures.slowest },
-    failures = { figures.failures + rounds.sum(short[team].failures) },
+    failures = { figures.failures + rounds.sum(short[teams[i]].failures) },
   }
 end
 
--- A row against each baseline, or one of our own figure. Only the first carries the target.
+-- A row against each baseline that ran, or one of our own figure. The first carries the target.
 local function compare(team, results, figure, row)
   for i = 1, math.max(#baselines, 1) do
     local baseline = baselines[i]
+    if baseline and not results[baseline] then
+      return
+    end
     report.row {
       work = row.work,
       unit = row.unit,

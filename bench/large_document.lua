@@ -15,6 +15,6 @@ Setup.each({ "replica-set", "standalone" }, function(setup)
     player = player,
     ours = contenders.modify(),
     baselines = contenders.baselines("lua-mongo", "replace"),
-    targets = { ["lua-mongo"] = 2 },
+    targets = { ["lua-mongo"] = 2.5 },
   }
 end)

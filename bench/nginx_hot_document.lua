@@ -27,7 +27,7 @@ end
 
 local cases = {
   { run = loading(combining, CONNECTIONS) },
-  { run = alone, name = "one writer alone", target = 15 },
+  { run = alone, name = "one writer alone", target = 30 },
   { run = loading(combining, 1), name = "one connection alone" },
   { run = loading(colliding, CONNECTIONS), name = "`combine = false`" },
 }

@@ -5,6 +5,9 @@ set(CMAKE_BUILD_TYPE Release)
 add_executable(loop loop.c)
 target_compile_options(loop PRIVATE -Wall -Wextra)
 
+find_package(Threads REQUIRED)
+target_link_libraries(loop PRIVATE Threads::Threads)
+
 find_package(mongoc CONFIG QUIET)
 if(mongoc_FOUND)
   target_link_libraries(loop PRIVATE mongoc::shared)

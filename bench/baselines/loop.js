@@ -5,7 +5,7 @@ const timers = require("node:timers/promises");
 
 const TIMEOUT = 15;
 
-const [uri, base, cap] = process.argv.slice(2);
+const [uri, base, cap, work] = process.argv.slice(2);
 const now = () => (performance.timeOrigin + performance.now()) / 1000;
 const sleep = (seconds) => timers.setTimeout(Math.max(0, seconds * 1000));
 
@@ -17,8 +17,10 @@ const Player = mongoose.model(
   ),
 );
 
-async function attempt() {
-  const player = await Player.findById(1);
+async function attempt(id) {
+  const player = await Player.findById(id);
+  if (player._id !== id) throw new Error("another player was read");
+  if (work === "get") return true;
   player.gold += 1;
   try {
     await player.save();
@@ -29,9 +31,9 @@ async function attempt() {
   }
 }
 
-async function addGold(deadline) {
+async function call(id, deadline) {
   let retried = 0;
-  while (!(await attempt())) {
+  while (!(await attempt(id))) {
     if (now() >= deadline) return { ok: false, retried };
     await sleep(Math.random() * Math.min(cap, base * 2 ** Math.min(retried, 62)));
     retried += 1;
@@ -39,20 +41,23 @@ async function addGold(deadline) {
   return { ok: true, retried };
 }
 
-async function run(start, stop) {
+async function run(start, stop, callers) {
   let [inTime, successes, failures, retries, slowest] = [0, 0, 0, 0, 0];
-  await sleep(start - now());
-  let began = now();
-  while (began < stop) {
-    const { ok, retried } = await addGold(began + TIMEOUT);
-    const ended = now();
-    inTime += ok && ended <= stop;
-    successes += ok;
-    failures += !ok;
-    retries += retried;
-    slowest = Math.max(slowest, ended - began);
-    began = ended;
+  async function caller(id) {
+    let began = now();
+    while (began < stop) {
+      const { ok, retried } = await call(id, began + TIMEOUT);
+      const ended = now();
+      inTime += ok && ended <= stop;
+      successes += ok;
+      failures += !ok;
+      retries += retried;
+      slowest = Math.max(slowest, ended - began);
+      began = ended;
+    }
   }
+  await sleep(start - now());
+  await Promise.all(Array.from({ length: callers }, (_, i) => caller(i + 1)));
   console.log([inTime, successes, failures, retries, slowest].join(" "));
 }
 

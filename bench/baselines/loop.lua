@@ -23,7 +23,7 @@ local function attempt()
   return assert(bulk:execute()):find("nMatched") == 1
 end
 
-serve("lua-mongo " .. mongo._VERSION, function(began)
+serve("lua-mongo " .. mongo._VERSION, function(_, began)
   local retries = 0
   while not attempt() do
     if clock.now() >= began + TIMEOUT then

@@ -3,25 +3,30 @@
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pymongo
 
 TIMEOUT = 15
 
 players = pymongo.MongoClient(sys.argv[1]).get_default_database().players
-base, cap = map(float, sys.argv[2:])
+base, cap = map(float, sys.argv[2:4])
+only_reads = sys.argv[4:] == ["get"]
 
 
-def attempt():
-    player = players.find_one({"_id": 1})
-    guard = {"_id": 1, "version": player["version"]}
+def attempt(key):
+    player = players.find_one({"_id": key})
+    assert player["_id"] == key
+    if only_reads:
+        return True
+    guard = {"_id": key, "version": player["version"]}
     update = {"$set": {"gold": player["gold"] + 1, "version": player["version"] + 1}}
     return players.update_one(guard, update).matched_count == 1
 
 
-def add_gold(deadline):
+def call(key, deadline):
     retries = 0
-    while not attempt():
+    while not attempt(key):
         if time.time() >= deadline:
             return False, retries
         time.sleep(random.uniform(0, min(cap, base * 2 ** min(retries, 62))))
@@ -29,12 +34,12 @@ def add_gold(deadline):
     return True, retries
 
 
-def run(start, stop):
+def run(key, start, stop):
     in_time = successes = failures = retries = slowest = 0
     time.sleep(max(0, start - time.time()))
     began = time.time()
     while began < stop:
-        ok, retried = add_gold(began + TIMEOUT)
+        ok, retried = call(key, began + TIMEOUT)
         ended = time.time()
         in_time += ok and ended <= stop
         successes += ok
@@ -42,9 +47,16 @@ def run(start, stop):
         retries += retried
         slowest = max(slowest, ended - began)
         began = ended
-    print(in_time, successes, failures, retries, slowest, flush=True)
+    return in_time, successes, failures, retries, slowest
+
+
+def obey(start, stop, callers):
+    keys = range(1, int(callers) + 1)
+    with ThreadPoolExecutor(len(keys)) as threads:
+        *counts, slowest = zip(*threads.map(lambda key: run(key, start, stop), keys))
+    print(*map(sum, counts), max(slowest), flush=True)
 
 
 print("ready pymongo", pymongo.version, flush=True)
 for order in sys.stdin:
-    run(*map(float, order.split()))
+    obey(*map(float, order.split()))

@@ -1,6 +1,7 @@
 -- Usage: waiters.lua URI COUNT PLAYERS. That many coroutines under luv each add gold to one of
 -- that many players, all at once. Prints what that cost.
 local cost = require "bench.growth.cost"
+local documents = require "bench.harness.documents"
 local occ = require "mongo_occ"
 local uv = require "luv"
 
@@ -9,12 +10,8 @@ local players = client:collection("players")
 local count, spread = tonumber(arg[2]), tonumber(arg[3])
 local successes = 0
 
-local function add_gold(player)
-  player.gold = player.gold + 1
-end
-
 local function wait(id)
-  assert(players:modify(id, add_gold))
+  assert(players:modify(id, documents.add_gold))
   successes = successes + 1
 end
 

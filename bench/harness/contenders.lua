@@ -1,5 +1,5 @@
 -- The writer programs: ours and the baselines. Each has a `name`, a `command` and `arguments`,
--- between which goes the URI.
+-- between which goes the URI. `only_reads` marks one whose successes store nothing.
 local mongoose = require "spec.interop.mongoose"
 local options = require "bench.harness.options"
 local report = require "bench.harness.report"
@@ -22,6 +22,16 @@ end
 
 function contenders.save()
   return { name = "mongo-occ", command = lua("bench/writers/save.lua"), arguments = {} }
+end
+
+-- Coroutines in one event loop, "nginx" or "luv", that each do `work`: "modify" or "get".
+function contenders.in_loop(loop, work)
+  return {
+    name = "mongo-occ",
+    command = lua(("bench/writers/in_%s.lua"):format(loop)),
+    arguments = { work },
+    only_reads = work == "get",
+  }
 end
 
 local PYTHON = os.getenv("OCC_PYTHON")
@@ -59,9 +69,22 @@ function contenders.baselines(name, mode)
     if wanted and baseline.missing then
       report.note(("%s was skipped: %s."):format(baseline.name, baseline.missing))
     elseif wanted then
-      local arguments = { backoff[1], backoff[2], mode }
-      list[#list + 1] = { name = baseline.name, command = baseline.command, arguments = arguments }
+      list[#list + 1] = {
+        name = baseline.name,
+        command = baseline.command,
+        arguments = { backoff[1], backoff[2], mode },
+        only_reads = mode == "get",
+      }
     end
+  end
+  return list
+end
+
+-- The baselines that can run many callers in one process, which lua-mongo cannot.
+function contenders.concurrent_baselines(work)
+  local list = {}
+  for _, name in ipairs { "C", "pymongo", "Mongoose" } do
+    list[#list + 1] = contenders.baselines(name, work)[1]
   end
   return list
 end

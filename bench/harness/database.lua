@@ -8,8 +8,8 @@ Database.__index = Database
 
 local INSERTS_AT_ONCE = 5000
 
-function Database.open(uri)
-  local client = db.connect(uri, { timeout = 600 })
+function Database.open(uri, host)
+  local client = db.connect(uri, { timeout = 600, host = host })
   return setmetatable(
     { uri = uri, client = client, players = client:collection("players") },
     Database
@@ -18,12 +18,7 @@ end
 
 -- Stores the players `make(1)` to `make(count)`. By default they are small, and at version 1.
 function Database:fill(count, make)
-  make = make
-    or function(id)
-      local player = documents.player()
-      player._id, player.version = id, 1
-      return player
-    end
+  make = make or documents.players()
   for first = 1, count, INSERTS_AT_ONCE do
     local batch = {}
     for id = first, math.min(first + INSERTS_AT_ONCE - 1, count) do

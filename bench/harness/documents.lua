@@ -15,6 +15,19 @@ function documents.player(items)
   return player
 end
 
+-- A function from an id to such a player, at version 1.
+function documents.players(items)
+  return function(id)
+    local player = documents.player(items)
+    player._id, player.version = id, 1
+    return player
+  end
+end
+
+function documents.add_gold(player)
+  player.gold = player.gold + 1
+end
+
 function documents.same(a, b)
   if type(a) ~= "table" or type(b) ~= "table" then
     return a == b

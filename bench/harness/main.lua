@@ -10,7 +10,7 @@ local USUAL = {
   "one_writer",
   "save",
   "contention",
-  "throughput",
+  "many_callers",
   "large_document",
   "codec",
   "nginx_in_flight",
@@ -18,10 +18,12 @@ local USUAL = {
   "nginx_reads",
   "save_many",
   "batch_growth",
+  "batch_pauses",
+  "similar_documents",
   "size_growth",
   "waiter_growth",
 }
-local LONG = { "million_requests", "million_documents" }
+local LONG = { "throughput", "caller_throughput", "million_requests", "million_documents" }
 
 local function list(file)
   file:write("By default: ", table.concat(USUAL, " "), "\n")

@@ -37,9 +37,9 @@ function Setup.each(kinds, work)
   end
 end
 
--- A new, empty database.
-function Setup:database()
-  return Database.open(self.server:uri(db.unique_name(), self.concerns))
+-- A new, empty database, whose client waits the way `host` does.
+function Setup:database(host)
+  return Database.open(self.server:uri(db.unique_name(), self.concerns), host)
 end
 
 return Setup

@@ -1,9 +1,11 @@
--- Processes of one contender, which all add gold to one document of their own.
+-- The writers of one contender, which add gold in a database of their own: either processes that
+-- share one document, or callers in one process that have a document each.
 --
--- They last for the whole benchmark, so start-up and compilation stay out of the figures. A writer
--- prints "ready" and its version, and then obeys each line "START STOP" (times since the epoch) on
--- its input: it makes calls from START, begins none after STOP, and prints its successes before
--- STOP, all its successes, its failures, its retries, and its slowest call in seconds.
+-- They last for the whole benchmark, so start-up and compilation stay out of the figures. A process
+-- prints "ready" and its version, and then obeys each line "START STOP CALLERS" on its input.
+-- Caller n calls on player n from START, and begins no call after STOP (times since the epoch).
+-- Then the process prints its successes before STOP, all its successes, its failures, its retries,
+-- and its slowest call in seconds.
 local clock = require "spec.support.clock"
 local documents = require "bench.harness.documents"
 local options = require "bench.harness.options"
@@ -47,34 +49,55 @@ local function next_line(writer)
   return line
 end
 
--- Starts `size` writers on `player`, a small one by default, and warms them up.
-function Team.start(setup, contender, size, player)
-  local database = setup:database()
-  assert(database.players:insert(player or documents.player()))
-  local self = setmetatable({ name = contender.name, database = database, successes = 0 }, Team)
+local function assemble(contender, database, processes, callers)
+  local self = setmetatable({
+    name = contender.name,
+    only_reads = contender.only_reads,
+    database = database,
+    callers = callers,
+    successes = 0,
+  }, Team)
   local pipes = scratch.directory("orders")
-  for i = 1, size do
+  for i = 1, processes do
     self[i] = spawn(contender, database.uri, pipes .. "/" .. i)
   end
   for _, writer in ipairs(self) do
     report.version(assert(next_line(writer):match("^ready (.+)")))
   end
   self:run(options.size(1, 0.2))
-  self:run(options.size(1, 0.2), 1)
+  if (callers or processes) > 1 then
+    self:run(options.size(0.5, 0.2), 1)
+  end
   return self
+end
+
+-- Starts `size` processes on `player`, a small one by default, and warms them up.
+function Team.start(setup, contender, size, player)
+  local database = setup:database()
+  assert(database.players:insert(player or documents.player()))
+  return assemble(contender, database, size)
+end
+
+-- Starts one process with `size` callers, and warms it up.
+function Team.of_callers(setup, contender, size)
+  return assemble(contender, setup:database():fill(size), 1, size)
 end
 
 -- Runs `count` of the writers, or all. Gives `rate`, `failures`, `retries` (for each success) and
 -- `slowest` (in milliseconds).
 function Team:run(seconds, count)
+  local processes, callers = count or #self, 1
+  if self.callers then
+    processes, callers = 1, count or self.callers
+  end
   local start = clock.now() + NOTICE
-  for i = 1, count or #self do
-    self[i].orders:write(("%.6f %.6f\n"):format(start, start + seconds))
+  for i = 1, processes do
+    self[i].orders:write(("%.6f %.6f %d\n"):format(start, start + seconds, callers))
   end
   clock.sleep(NOTICE + seconds)
 
   local in_time, successes, failures, retries, slowest = 0, 0, 0, 0, 0
-  for i = 1, count or #self do
+  for i = 1, processes do
     local next_word = next_line(self[i]):gmatch("%S+")
     in_time = in_time + tonumber(next_word())
     successes = successes + tonumber(next_word())
@@ -83,7 +106,7 @@ function Team:run(seconds, count)
     slowest = math.max(slowest, tonumber(next_word()))
   end
   self.successes = self.successes + successes
-  self.database:check(self.name, self.successes)
+  self.database:check(self.name, self.only_reads and 0 or self.successes)
   return {
     rate = in_time / seconds,
     failures = failures,

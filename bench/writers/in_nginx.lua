@@ -1,0 +1,17 @@
+-- Usage: in_nginx.lua URI WORK. A writer that passes each order to an nginx worker as one request.
+local nginx = require "spec.support.nginx"
+
+local server = nginx.start {
+  copy = { "bench" },
+  env = { BENCH_URI = arg[1], BENCH_WORK = arg[2] },
+  init = "callers = require 'bench.nginx.callers'",
+  locations = { ["/order"] = "callers.obey()" },
+}
+
+io.stdout:setvbuf("line")
+print("ready nginx " .. server:log():match("nginx/([%d.]+)"))
+for order in io.lines() do
+  local reply = server:get("/order?" .. order:gsub(" ", "+"))
+  assert(reply.status == 200, server:errors()[1])
+  print(reply.body)
+end
