@@ -1,6 +1,7 @@
 -- Values on their way to a real server and back.
 local bson = require "spec.codec.support.bson"
 local check = require "spec.codec.support.check"
+local cjson = require "cjson"
 local core = require "mongo_occ.core"
 local db = require "spec.support.db"
 local new_model = require "spec.codec.support.model"
@@ -178,6 +179,59 @@ describe("values", function()
       v.a = { x = {} }
       v.a.x.deep = "in"
     end, { "a", doc { "x", doc { "deep", "in" } } })
+  end)
+
+  describe("in a web API", function()
+    local PLAIN = { plain = true }
+    local post
+
+    before_each(function()
+      post = assert(t.coll:insert {
+        title = "Old",
+        at = occ.date_ms(),
+        price = occ.decimal("19.90"),
+        comments = { { by = occ.object_id(), at = occ.date_ms(5) } },
+      })
+    end)
+
+    local function send_back(json)
+      return t.coll:modify(post._id, function()
+        return occ.replace(assert(occ.from_json(json, PLAIN)))
+      end)
+    end
+
+    it("come back from a GET and a PUT with only the title changed", function()
+      local json = occ.to_json(t.coll:get(post._id), PLAIN)
+      assert.is_false(select(2, assert(send_back(json))).changed)
+      assert(send_back((json:gsub("Old", "New"))))
+      post.title, post.version = "New", 2
+      assert.same(post, t:stored(post._id))
+    end)
+
+    it("are not replaced by text that is no value of their type", function()
+      check.invalid({ '"at"', "ISO 8601" }, send_back('{"at":"tomorrow"}'))
+      assert.same(post, t:stored(post._id))
+    end)
+
+    it("are written straight from a call that has a second result", function()
+      local function touch()
+        return assert(t.coll:modify(post._id, function() end))
+      end
+      assert.equal(occ.to_json(post), occ.to_json(touch()))
+      assert.equal(occ.encode(post), occ.encode(touch()))
+      assert.same(occ.to_plain(post), occ.to_plain(touch()))
+      local list = occ.to_json { post }
+      assert.equal(list, occ.to_json(assert(t.coll:modify_many({ post._id }, function() end))))
+      assert.equal(list, occ.to_json(t.coll:find()))
+      assert.equal("[]", occ.to_json(t.coll:find { title = "None" }, PLAIN))
+    end)
+
+    it("go through cjson as a plain copy", function()
+      assert.is_false(pcall(cjson.encode, post))
+      local sent = cjson.decode(cjson.encode(occ.to_plain(post)))
+      assert.same(cjson.decode(occ.to_json(post, PLAIN)), sent)
+      assert.equal(post._id.hex, sent._id)
+    end)
   end)
 
   it("need occ.ordered for a sort or an index on two keys", function()

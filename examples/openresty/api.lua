@@ -68,6 +68,8 @@ local function with_body(method)
     local body, _, failure = occ.from_json(ngx.req.get_body_data() or "", PLAIN)
     if failure then
       return fail(failure)
+    elseif not ngx.req.get_body_data():find("^[^[]*{") then
+      return refuse(400, "invalid", "the body must be an object, not a list")
     end
     options.once = ngx.var.http_idempotency_key
     return method(id, options, body)

@@ -22,6 +22,7 @@ local occ = {
   array = values.array,
   ordered = values.ordered,
   object_id = values.object_id,
+  date = values.date,
   date_ms = values.date_ms,
   binary = values.binary,
   uuid = values.uuid,
@@ -34,6 +35,8 @@ local occ = {
   decode = values.decode,
   to_json = values.to_json,
   from_json = values.from_json,
+  to_plain = values.to_plain,
+  merge_patch = values.merge_patch,
 }
 
 return occ

@@ -61,8 +61,15 @@ local CODEC_OPTIONS = { int_keys = true }
 local FROM_JSON_OPTIONS = { int_keys = true, plain = true }
 local TO_JSON_OPTIONS = { int_keys = true, plain = true, canonical = true }
 
+---`to_json(assert(coll:modify(...)))` passes on the call's second result, in the place of the
+---options: its info, or a list of infos or of paths.
+local function is_second_result(opts, known)
+  return type(opts) == "table"
+    and (opts.attempts ~= nil or opts.created ~= nil or (opts[1] ~= nil and not known[opts[1]]))
+end
+
 local function layout_of(opts, known)
-  if opts == nil then
+  if opts == nil or is_second_result(opts, known) then
     return nil
   end
   check_type(opts, "table", "the options")
@@ -112,6 +119,13 @@ end
 ---@return mongo_occ.Date?, string?, mongo_occ.Failure?
 function values.date_ms(...)
   return checked(core.date_ms(...))
+end
+
+---The date of ISO 8601 text: a time with its zone, or a day, which is its midnight in UTC.
+---@param text string Such as "2023-11-14T22:13:20Z".
+---@return mongo_occ.Date?, string?, mongo_occ.Failure?
+function values.date(text)
+  return checked(core.date(text))
 end
 
 ---@param bytes string
@@ -190,32 +204,86 @@ local function json_form(opts)
   return opts.plain and "plain" or opts.canonical and "canonical" or "relaxed"
 end
 
----A document as JSON: relaxed Extended JSON by default.
+---A document or a list as JSON: relaxed Extended JSON by default.
 ---@param doc table
 ---@param opts? mongo_occ.JsonOptions
 ---@return string?, string?, mongo_occ.Failure?
 function values.to_json(doc, opts)
   check_type(doc, "table", "the document")
-  local bytes, message = core.encode(doc, layout_of(opts, TO_JSON_OPTIONS))
-  if not bytes then
-    return checked(nil, message)
-  end
-  return checked(core.bson_to_json(bytes, json_form(opts or {})))
+  return checked(core.to_json(doc, layout_of(opts, TO_JSON_OPTIONS), json_form(opts or {})))
 end
 
----The document in a JSON text: Extended JSON by default.
+---The document or the list in a JSON text: Extended JSON by default.
 ---@param text string
 ---@param opts? mongo_occ.JsonOptions
 ---@return table?, string?, mongo_occ.Failure?
 function values.from_json(text, opts)
   check_type(text, "string", "the JSON")
-  local layout = layout_of(opts, FROM_JSON_OPTIONS)
-  local plain = opts and opts.plain
-  local bytes, message = core.json_to_bson(text, plain)
-  if not bytes then
-    return checked(nil, message)
+  return checked(core.from_json(text, layout_of(opts, FROM_JSON_OPTIONS), opts and opts.plain))
+end
+
+---A copy for lua-cjson and templates, with the conversions of plain JSON.
+---@param value any
+---@param opts? mongo_occ.CodecOptions
+---@return any, string?, mongo_occ.Failure?
+function values.to_plain(value, opts)
+  if value == nil then
+    error("the value is nil; check the result of the call that gave it", 2)
   end
-  return checked(core.decode(bytes, layout, plain and "plain" or "outside"))
+  local cjson = package.loaded["cjson"] or package.loaded["cjson.safe"]
+  local of_arrays = type(cjson) == "table" and cjson.empty_array_mt or nil
+  return checked(core.to_plain(value, layout_of(opts, CODEC_OPTIONS), of_arrays))
+end
+
+local function is_object(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  local is_array = core.is_array(value)
+  return is_array == false or (is_array == nil and value[1] == nil)
+end
+
+---Lists the assignments that a patch makes, each as a table, a key and a value.
+---@return string? problem
+local function plan_patch(target, patch, plan, path)
+  for key, value in pairs(patch) do
+    local old, problem = target[key], nil
+    if is_object(value) then
+      local inner = is_object(old) and old or assert(core.from_json("{}"))
+      problem, value = plan_patch(inner, value, plan, path .. key .. "."), inner
+    elseif type(value) == "string" then
+      value, problem = core.parse_like(old, value, patch)
+      problem = problem and ('field "%s%s" replaces %s'):format(path, key, problem)
+    end
+    if problem then
+      return problem
+    end
+    plan[#plan + 1] = { target, key, value }
+  end
+end
+
+---Applies a JSON Merge Patch in place, or changes nothing if it is invalid.
+---@param doc table
+---@param patch table From `from_json`.
+---@return table? doc, string?, mongo_occ.Failure?
+function values.merge_patch(doc, patch)
+  check_type(doc, "table", "the document")
+  check_type(patch, "table", "the patch")
+  if not is_object(patch) then
+    return checked(nil, "a merge patch must be an object, not a list")
+  end
+  local plan = {}
+  local problem = plan_patch(doc, patch, plan, "")
+  if problem then
+    return checked(nil, problem)
+  end
+  for _, step in ipairs(plan) do
+    if step[3] == core.null then
+      step[3] = nil
+    end
+    step[1][step[2]] = step[3]
+  end
+  return doc
 end
 
 return values

@@ -106,3 +106,49 @@ describe("an int64", function()
     end)
   end
 end)
+
+describe("occ.date", function()
+  it("reads ISO 8601 as programs write it", function()
+    for text, ms in pairs {
+      ["2023-11-14T22:13:20.123Z"] = 1700000000123,
+      ["2023-11-14t22:13:20,123999999z"] = 1700000000123,
+      ["2023-11-14 23:13:20.5+01"] = 1700000000500,
+      ["2023-11-14 20:43:20 -0130"] = 1700000000000,
+      ["20231114T221320Z"] = 1700000000000,
+      ["2023-11-14T22:13+00:00"] = 1699999980000,
+      ["2024-02-29"] = 1709164800000,
+      ["1969-12-31T23:59:59.999Z"] = -1,
+    } do
+      assert.equal(ms, assert(values.date(text)).ms, text)
+    end
+  end)
+
+  it("reads back what tostring wrote, in any year", function()
+    for step = -300, 300 do
+      local date = values.date_ms(step * 987654321987)
+      assert.equal(date, values.date(tostring(date)))
+    end
+  end)
+
+  it("refuses what is no date, or could be several", function()
+    for _, text in ipairs {
+      "",
+      "2023-11-14T22:13:20",
+      "2023-11-14T22:13:20 01:00",
+      "2023-11-14T22:13.5Z",
+      "2023-11-14T24:00:00Z",
+      "2023-11-14T22:13:20Z\0",
+      "2023-02-29",
+      "1900-02-29",
+      "2023-13-01",
+      "2023-11-00",
+      "01/02/2024",
+      "1700000000",
+      "+999999999-01-01",
+    } do
+      local date, message, failure = values.date(text)
+      assert.same({ false, "invalid" }, { date ~= nil, failure and failure.kind }, text)
+      assert.matches("time zone", message)
+    end
+  end)
+end)

@@ -82,6 +82,38 @@ describe("bad data is refused by its path:", function()
   end)
 end)
 
+describe("a value of Skynet's bson module", function()
+  local leftovers = {
+    ["occ.null"] = "\0\10",
+    ["occ.int64"] = "\0\18\3\0\0\0\0\0\0\0",
+    ["occ.date_ms"] = "\0\9\0\241\83\101",
+    ["occ.object_id"] = "\0\7abcdefghijkl",
+    ["occ.timestamp"] = "\0\17\1\0\0\0\1\0\0\0",
+    ["occ.binary"] = "\0\5\0bytes",
+    ["occ.regex"] = "\0\11^a\0i\0",
+  }
+
+  it("is refused with the constructor to use", function()
+    for cure, text in pairs(leftovers) do
+      check.invalid({ '"a[1]" is Skynet', cure }, encode { a = { text } })
+    end
+  end)
+
+  it("is kept where it is stored already, also when it moves", function()
+    for _, text in pairs(leftovers) do
+      local held = core.decode(doc({ "a", text, "b", array { "x", text } }).bytes)
+      table.remove(held.b, 1)
+      check.bytes({ "a", text, "b", array { text } }, encode(held))
+    end
+  end)
+
+  it("is not mistaken for other text that starts with a zero", function()
+    for _, text in ipairs { "", "\0", "\0\0", "\0\10x", "\0\18\3", "\0\9x", "\0\5x", "\0\11x" } do
+      check.bytes({ "a", text }, encode { a = text })
+    end
+  end)
+end)
+
 describe("a proxy", function()
   local function proxy(target)
     return setmetatable({}, {

@@ -21,7 +21,12 @@ describe("Extended JSON", function()
   end)
 
   it("reads dates as other languages write them", function()
-    for _, date in ipairs { "T22:13:20.123Z", "T23:13:20.123+01:00", " 20:43:20.123456-01:30" } do
+    for _, date in ipairs {
+      "T22:13:20.123Z",
+      "T23:13:20.123+01:00",
+      " 20:43:20.123456-01:30",
+      "T23:13:20.123\\u002B01:00",
+    } do
       local doc = assert(from_json('{"at": {"$date": "2023-11-14' .. date .. '"}}'))
       assert.equal(1700000000123, doc.at.ms)
     end
@@ -43,11 +48,16 @@ describe("Extended JSON", function()
 
   for text, cause in pairs {
     [""] = "empty",
-    ["[1]"] = "object",
+    ["1"] = "object",
     ['{"a":1}\n{"a":2}'] = "line 2: more text",
     ['{"a":1'] = "ends",
     ['{"a":"x\\'] = "no end",
-    ['{"a":1,}'] = "malformed",
+    ['{"a" 1}'] = "malformed",
+    ["[1 2]"] = "malformed",
+    ["[1}"] = "malformed",
+    ['{\n"a":1,\n}'] = "line 2: JSON has no comma before",
+    ['// note\n{"a":1}'] = "comments",
+    ["{'a':1}"] = "double quotes",
     ['{"a":1,"a":2}'] = '"a" twice',
     ['{"a":18446744073709551617}'] = "64 bits",
     ['{"a":{"$oid":"zzzzzzzzzzzzzzzzzzzzzzzz"}}'] = "$oid",
@@ -63,6 +73,33 @@ describe("Extended JSON", function()
   it("refuses text that is not UTF-8, both ways", function()
     check.invalid({ "UTF-8" }, from_json('{"a":"\233"}'))
     check.invalid({ "UTF-8" }, to_json(core.decode(bson.doc({ "a", "\233" }).bytes)))
+  end)
+end)
+
+describe("a list at the top", function()
+  it("is written and read in every form", function()
+    local list = { { bag = { [7] = 1 } }, false, { values.object_id(HEX) } }
+    local options = { int_keys = { "bag" } }
+    assert.same(list, from_json(to_json(list, options), options))
+    options.plain = true
+    assert.equal('[{"bag":{"7":1}},false,["' .. HEX .. '"]]', to_json(list, options))
+    assert.equal('[ { "$numberInt" : "1" } ]', to_json({ 1 }, { canonical = true }))
+    assert.same({ values.object_id(HEX) }, from_json(' [{"$oid":"' .. HEX .. '"}]'))
+  end)
+
+  it("may be empty", function()
+    assert.equal("[]", to_json(from_json("[]"), PLAIN))
+    assert.equal("{}", to_json({}, PLAIN))
+  end)
+
+  it("may be larger than a document", function()
+    local doc = { text = ("x"):rep(6 * 1024 * 1024) }
+    assert.is_true(#to_json({ doc, doc, doc }, PLAIN) > 18 * 1024 * 1024)
+  end)
+
+  it("is refused by the path of a bad value", function()
+    check.invalid({ '"[2].a"' }, to_json { {}, { a = print } })
+    check.invalid({ "holes" }, to_json { 1, [3] = 1 })
   end)
 end)
 

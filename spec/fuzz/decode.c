@@ -17,11 +17,15 @@ static const char CHECK[] =
     "  if not first then return end\n"
     "  assert(core.encode(doc, layout, bytes) == first)\n"
     "  assert(core.encode(core.decode(first, layout), layout) == first)\n"
-    "  core.bson_to_json(first, 'plain')\n"
+    "  core.to_json(doc, layout, 'plain') core.to_plain(doc, layout)\n"
+    "  local json = core.to_json(doc, nil, 'plain')\n"
+    "  core.encode(json and core.from_json(json, nil, true) or {}, nil, bytes)\n"
     "end\n"
     "return function(bytes, framed)\n"
     "  check(bytes) check(framed) check(framed, layout)\n"
-    "  for _, plain in ipairs { false, true } do check(core.json_to_bson(bytes, plain) or '') end\n"
+    "  for _, plain in ipairs { false, true } do\n"
+    "    check(core.encode(core.from_json(bytes, nil, plain) or {}) or '')\n"
+    "  end\n"
     "end\n";
 
 static void must(lua_State *L, int status) {

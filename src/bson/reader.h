@@ -122,6 +122,14 @@ static inline size_t occ_binary_header(uint8_t subtype) {
   return subtype == BSON_SUBTYPE_BINARY_DEPRECATED ? 9 : 5;
 }
 
+/* Fills in that header, for `length` bytes. */
+static inline void occ_frame_binary(uint8_t *value, size_t length, uint8_t subtype) {
+  size_t header = occ_binary_header(subtype);
+  occ_store32(value + header - 4, (uint32_t)length);
+  occ_store32(value, (uint32_t)(header + length - 5));
+  value[4] = subtype;
+}
+
 /* Zero bytes are allowed. */
 bool occ_is_utf8(const void *text, size_t length);
 

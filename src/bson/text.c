@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-static bool is_uuid(const occ_field *value) {
+bool occ_is_uuid(const occ_field *value) {
   return value->type == BSON_TYPE_BINARY && value->size == 21 &&
          value->value[4] == BSON_SUBTYPE_UUID;
 }
@@ -21,7 +21,7 @@ const char *occ_type_name(const occ_field *value) {
       [BSON_TYPE_DECIMAL128] = "decimal",   [BSON_TYPE_MAXKEY] = "max_key",
       [BSON_TYPE_MINKEY] = "min_key",
   };
-  return is_uuid(value) ? "uuid" : names[value->type];
+  return occ_is_uuid(value) ? "uuid" : names[value->type];
 }
 
 /* Writes hex digits where `form` has an x, and its other characters as they are. */
@@ -87,9 +87,33 @@ bool occ_format_value(const occ_field *value, char text[OCC_TEXT_SIZE]) {
         &(bson_decimal128_t){.low = occ_load64(bytes), .high = occ_load64(bytes + 8)}, text);
     return true;
   default:
-    if (is_uuid(value)) {
+    if (occ_is_uuid(value)) {
       format_hex(bytes + 5, "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx", text);
     }
-    return is_uuid(value);
+    return occ_is_uuid(value);
+  }
+}
+
+const char *occ_skynet_advice(const void *text, size_t length) {
+  const uint8_t *bytes = text;
+  switch (length >= 2 && bytes[0] == 0 ? bytes[1] : BSON_TYPE_EOD) {
+  case BSON_TYPE_NULL:
+    return length == 2 ? "bson.null; use occ.null" : NULL;
+  case BSON_TYPE_INT64:
+    return length == 10 ? "bson.int64; use occ.int64" : NULL;
+  case BSON_TYPE_DATE_TIME:
+    return length == 6 ? "bson.date; use occ.date_ms(seconds * 1000)" : NULL;
+  case BSON_TYPE_OID:
+    return length == 14 ? "bson.objectid; use occ.object_id" : NULL;
+  case BSON_TYPE_TIMESTAMP:
+    return length == 10 ? "bson.timestamp; use occ.timestamp" : NULL;
+  case BSON_TYPE_BINARY:
+    return length >= 3 && bytes[2] == 0 ? "bson.binary; use occ.binary" : NULL;
+  case BSON_TYPE_REGEX:
+    return occ_value_size(BSON_TYPE_REGEX, bytes + 2, length - 2) == length - 2
+               ? "bson.regex; use occ.regex"
+               : NULL;
+  default:
+    return NULL;
   }
 }

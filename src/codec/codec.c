@@ -3,7 +3,7 @@
 #define STATE_KEY "mongo_occ.codec"
 #define WEAK_TYPE "mongo_occ.weak"
 
-enum { ORIGINS = 1, UNDO_LOGS, SHAPE_CACHE, OUTPUT, SCRATCH, SLOTS = SCRATCH };
+enum { ORIGINS = 1, UNDO_LOGS, PARSED, SHAPE_CACHE, OUTPUT, SCRATCH, SLOTS = SCRATCH };
 enum { MIN_CAPACITY = 512, MAX_KEPT_CAPACITY = 512 * 1024 };
 
 void occ_push_weak_table(lua_State *L) {
@@ -28,6 +28,8 @@ void occ_codec_install(lua_State *L) {
   lua_rawseti(L, -2, ORIGINS);
   occ_push_weak_table(L);
   lua_rawseti(L, -2, UNDO_LOGS);
+  occ_push_weak_table(L);
+  lua_rawseti(L, -2, PARSED);
   lua_newtable(L);
   lua_rawseti(L, -2, SHAPE_CACHE);
   lua_setfield(L, LUA_REGISTRYINDEX, STATE_KEY);
@@ -61,6 +63,7 @@ void occ_codec_begin(occ_codec *codec, lua_State *L, const occ_layout *layout) {
   *codec = (occ_codec){.L = L, .layout = layout, .state = lua_gettop(L)};
   codec->origins = push_slot(codec, ORIGINS);
   codec->undo_logs = push_slot(codec, UNDO_LOGS);
+  codec->parsed = push_slot(codec, PARSED);
   codec->shape_cache = push_slot(codec, SHAPE_CACHE);
   codec->output = take_buffer(codec, OUTPUT);
   codec->scratch = take_buffer(codec, SCRATCH);

@@ -16,7 +16,8 @@ typedef struct {
 
 typedef struct {
   occ_codec *codec;
-  bool strict, untyped;
+  bool strict, untyped, is_list;
+  int strings; /* The stack index of the set of strings, if untyped. */
   int depth;
   const char *problem;
   recent_key keys[RECENT_KEYS];
@@ -66,6 +67,13 @@ static bool push_opaque(decoder *d, const occ_field *field) {
   return true;
 }
 
+static occ_route route_below(const decoder *d, occ_route parent, const occ_field *field) {
+  const occ_layout *layout = d->codec->layout;
+  return d->is_list && d->depth == 1
+             ? occ_route_start(layout)
+             : occ_route_step(layout, parent, field->key, field->key_length);
+}
+
 static inline bool push_value(decoder *d, const occ_field *field, occ_route parent) {
   lua_State *L = d->codec->L;
   if (d->strict && !(occ_is_utf8(field->key, field->key_length) && occ_has_valid_text(field))) {
@@ -83,6 +91,11 @@ static inline bool push_value(decoder *d, const occ_field *field, occ_route pare
     return true;
   case BSON_TYPE_UTF8:
     lua_pushlstring(L, (const char *)field->value + 4, field->size - 5);
+    if (d->untyped) {
+      lua_pushvalue(L, -1);
+      lua_pushboolean(L, true);
+      lua_rawset(L, d->strings);
+    }
     return true;
   case BSON_TYPE_BOOL:
     lua_pushboolean(L, field->value[0]);
@@ -92,8 +105,7 @@ static inline bool push_value(decoder *d, const occ_field *field, occ_route pare
     return true;
   case BSON_TYPE_DOCUMENT:
   case BSON_TYPE_ARRAY:
-    return push_container(d, field,
-                          occ_route_step(d->codec->layout, parent, field->key, field->key_length));
+    return push_container(d, field, route_below(d, parent, field));
   default:
     return push_opaque(d, field);
   }
@@ -173,27 +185,47 @@ static bool push_container(decoder *d, const occ_field *container, occ_route rou
   int count = (int)outline.count;
   lua_createtable(L, is_array ? count : 0, is_array ? 0 : count);
   occ_origin_adopt(codec);
+  if (d->untyped) {
+    lua_pushvalue(L, -1);
+    lua_pushvalue(L, d->strings);
+    lua_rawset(L, codec->parsed);
+  }
   bool filled = is_array ? fill_array(d, container, route)
                          : fill_document(d, container, route, hidden, outline.repeats_keys);
   d->depth--;
   return filled;
 }
 
-const char *occ_decode(occ_codec *codec, const uint8_t *bytes, size_t size, occ_source source) {
+static const char *decode(occ_codec *codec, const occ_field *root, occ_source source) {
+  size_t size = root->size;
   bool strict = source != OCC_FROM_SERVER;
   if (size > INT32_MAX || (strict && size > OCC_MAX_SIZE)) {
     return "the BSON is larger than 16 MiB";
   }
-  if (!occ_is_framed(bytes, size)) {
+  if (!occ_is_framed(root->value, size)) {
     return "the bytes are not one BSON document: its length or its last byte is wrong";
   }
   decoder d = {.codec = codec,
                .strict = strict,
                .untyped = source == OCC_FROM_PLAIN,
+               .is_list = root->type == BSON_TYPE_ARRAY,
                .first_key = lua_gettop(codec->L) + 1};
   luaL_checkstack(codec->L, RECENT_KEYS + SLOTS_PER_LEVEL, NULL);
   lua_settop(codec->L, d.first_key + RECENT_KEYS - 1);
-  occ_field root = occ_root(bytes, size);
-  push_container(&d, &root, occ_route_start(codec->layout));
+  if (d.untyped) {
+    lua_newtable(codec->L);
+    d.strings = lua_gettop(codec->L);
+  }
+  push_container(&d, root, occ_route_start(codec->layout));
   return d.problem;
+}
+
+const char *occ_decode(occ_codec *codec, const uint8_t *bytes, size_t size, occ_source source) {
+  occ_field root = occ_root(bytes, size);
+  return decode(codec, &root, source);
+}
+
+const char *occ_decode_list(occ_codec *codec, const uint8_t *bytes, size_t size,
+                            occ_source source) {
+  return decode(codec, &(occ_field){BSON_TYPE_ARRAY, "", 0, bytes, size}, source);
 }

@@ -13,6 +13,9 @@ typedef enum {
 /* Pushes the table and returns NULL, or returns what is wrong with the bytes. */
 const char *occ_decode(occ_codec *codec, const uint8_t *bytes, size_t size, occ_source source);
 
+/* The same for the bytes of an array. The layout is that of its elements. */
+const char *occ_decode_list(occ_codec *codec, const uint8_t *bytes, size_t size, occ_source source);
+
 /* Pushes the key that a table has for a field. */
 void occ_push_key(lua_State *L, const char *key, size_t length, bool is_map);
 

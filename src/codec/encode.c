@@ -1,6 +1,7 @@
 /* The encoder's entries, and the values that are not tables. */
 #include "codec/encode.h"
 
+#include "bson/text.h"
 #include "codec/encoder.h"
 #include "codec/number.h"
 #include "codec/state.h"
@@ -67,15 +68,35 @@ static bool is_stored_text(const occ_field *hint, const char *text, size_t lengt
          memcmp(hint->value + 4, text, length) == 0;
 }
 
-static bool write_string(occ_encoder *e, const occ_place *place, int index) {
+static bool refuse_text(const occ_encoder *e, const occ_place *place, const char *text,
+                        size_t length) {
+  const char *advice = occ_skynet_advice(text, length);
+  return advice ? occ_refuse(e, place, "is Skynet's %s", advice)
+                : occ_refuse(e, place, "is not UTF-8 text; wrap bytes in occ.binary");
+}
+
+static bool is_parsed(const occ_encoder *e, const occ_place *place, int string) {
+  return place->parent != NULL && occ_is_parsed(e->codec, place->parent->table, string);
+}
+
+static bool write_string(occ_encoder *e, const occ_place *place, int index, uint8_t *type) {
   size_t length;
   const char *text = lua_tolstring(e->L, index, &length);
+  bool is_unchanged = is_stored_text(place->stored, text, length);
+  if (e->baseline != NULL && !is_unchanged && is_parsed(e, place, index)) {
+    bool is_valid = occ_write_parsed_string(e, place, index, type);
+    if (!is_valid || *type != BSON_TYPE_EOD) {
+      return is_valid;
+    }
+  }
   if (!has_room(e, length)) {
     return occ_refuse_size(e, place);
   }
-  if (!occ_is_utf8(text, length) && !is_stored_text(place->hint, text, length)) {
-    return occ_refuse(e, place, "is not UTF-8 text; wrap bytes in occ.binary");
+  if (!is_unchanged && !occ_is_fit_text(text, length) &&
+      !is_stored_text(place->hint, text, length) && !is_parsed(e, place, index)) {
+    return refuse_text(e, place, text, length);
   }
+  *type = BSON_TYPE_UTF8;
   uint8_t *bytes = occ_buffer_extend(&e->codec->output, length + 5);
   occ_store32(bytes, (uint32_t)length + 1);
   memcpy(bytes + 4, text, length + 1);
@@ -102,8 +123,7 @@ static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *ty
     *type = write_number(e, index, place->hint);
     return true;
   case LUA_TSTRING:
-    *type = BSON_TYPE_UTF8;
-    return write_string(e, place, index);
+    return write_string(e, place, index, type);
   case LUA_TBOOLEAN:
     *type = BSON_TYPE_BOOL;
     occ_buffer_add_byte(&e->codec->output, (uint8_t)lua_toboolean(L, index));
@@ -169,6 +189,9 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   occ_field stored = occ_root(bytes, size);
   occ_revision revision = occ_revision_begin(codec, table, baseline);
   e.revision = &revision;
+  e.baseline = &stored;
+  lua_pushnil(codec->L);
+  e.stored_types = lua_gettop(codec->L);
   return write_root(&e, table, &stored);
 }
 
@@ -177,11 +200,32 @@ bool occ_encode_query(occ_codec *codec, int table) {
   return write_root(&e, table, NULL);
 }
 
+bool occ_encode_value(occ_codec *codec, int index) {
+  occ_encoder e = new_encoder(codec, false);
+  e.takes_list = true;
+  if (lua_istable(codec->L, index) && lua_rawlen(codec->L, index) > 0) {
+    e.max_size = OCC_MAX_LIST_SIZE;
+    e.max_depth++;
+  }
+  e.max_size += OCC_EMPTY_SIZE + 2; /* The wrapper does not count. */
+  occ_buffer *output = &codec->output;
+  occ_buffer_extend(output, 4);
+  if (!occ_write_field(&e, &(occ_place){.key = ""}, index)) {
+    return false;
+  }
+  occ_buffer_add_byte(output, 0);
+  occ_store32(output->data, (uint32_t)output->length);
+  return true;
+}
+
 bool occ_has_order(occ_codec *codec, int table) {
   occ_encoder e = new_encoder(codec, true);
   luaL_checkstack(codec->L, OCC_SLOTS_PER_LEVEL, NULL);
   occ_table surveyed;
   occ_member few[OCC_FEW_KEYS];
-  return occ_origin_push(codec, table).kind == OCC_SHAPE_ORDERED ||
-         (occ_survey(&e, &(occ_place){.key = ""}, table, few, &surveyed) && surveyed.count <= 1);
+  if (!occ_survey(&e, &(occ_place){.key = ""}, table, few, &surveyed)) {
+    return false;
+  }
+  surveyed.shape = occ_origin_push(codec, table);
+  return occ_is_ordered(&surveyed);
 }

@@ -13,6 +13,10 @@ bool occ_encode(occ_codec *codec, int table, int baseline);
 /* For filters, updates and commands, where keys are operators and dotted paths. */
 bool occ_encode_query(occ_codec *codec, int table);
 
+/* For JSON: any value, as the only field of a document, with an empty name. A list may be larger
+ * than a document, and the layout is that of its elements. */
+bool occ_encode_value(occ_codec *codec, int index);
+
 /* Whether the order of the table's keys is the one its author chose. */
 bool occ_has_order(occ_codec *codec, int table);
 

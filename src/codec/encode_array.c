@@ -1,6 +1,7 @@
 /* The elements of an array, each with the hint of the stored element that it came from. */
 #include "bson/align.h"
 #include "bson/keys.h"
+#include "bson/text.h"
 #include "codec/encoder.h"
 #include "codec/number.h"
 #include "codec/value.h"
@@ -55,7 +56,7 @@ static occ_item lua_item(lua_State *L) {
   if (lua_type(L, -1) == LUA_TSTRING) {
     size_t length;
     const char *text = lua_tolstring(L, -1, &length);
-    return occ_is_utf8(text, length) ? (occ_item){.kind = OTHER} : bad_text_item(text, length);
+    return occ_is_fit_text(text, length) ? (occ_item){.kind = OTHER} : bad_text_item(text, length);
   }
   const occ_value *value = occ_value_test(L, -1);
   if (value != NULL && occ_is_number(value->type)) {

@@ -2,8 +2,8 @@
  * it has one, else that of the stored container whose place it takes. */
 #include "codec/encoder.h"
 
-static bool is_map(const occ_encoder *e, const occ_place *place) {
-  return place->route.is_map && !(e->is_query && occ_query_wants_list(place));
+static bool is_map(const occ_place *place) {
+  return place->route.is_map && !place->wants_list;
 }
 
 /* Drops a shape or a stored container that is of no use for `type`. May push a shape. */
@@ -12,7 +12,7 @@ static bool choose_shape(occ_encoder *e, const occ_place *place, occ_table *tabl
   if (occ_shape_is_array(table->shape.kind) != is_array) {
     table->shape = (occ_shape){OCC_SHAPE_NONE, NULL, NULL};
   }
-  if (table->stored && table->stored->type != type && !is_map(e, place)) {
+  if (table->stored && table->stored->type != type && !is_map(place)) {
     table->stored = NULL;
   }
   if (occ_shape_is_firm(table->shape.kind) || table->stored == NULL) {
@@ -50,7 +50,7 @@ static occ_field written_since(const occ_encoder *e, size_t start, uint8_t type)
 /* Whether the table, guided by the stored container, gives that container's bytes. */
 static bool equals_stored(const occ_encoder *e, const occ_place *place, const occ_table *table) {
   uint8_t type = table->stored->type;
-  if (type == BSON_TYPE_ARRAY ? !table->is_sequence : table->integer_keys && !is_map(e, place)) {
+  if (type == BSON_TYPE_ARRAY ? !table->is_sequence : table->integer_keys && !is_map(place)) {
     return false;
   }
   int top = lua_gettop(e->L);
@@ -76,9 +76,8 @@ static void choose_stored(const occ_encoder *e, const occ_place *place, occ_tabl
   }
 }
 
-static bool is_array_when_empty(const occ_encoder *e, const occ_place *place,
-                                const occ_table *table) {
-  if (e->is_query && occ_query_wants_list(place)) {
+static bool is_array_when_empty(const occ_place *place, const occ_table *table) {
+  if (place->wants_list) {
     return true;
   }
   if (table->shape.kind != OCC_SHAPE_NONE) {
@@ -89,7 +88,7 @@ static bool is_array_when_empty(const occ_encoder *e, const occ_place *place,
 }
 
 static bool refuse_keys(const occ_encoder *e, const occ_place *place, const occ_table *table) {
-  if (place->parent == NULL) {
+  if (place->parent == NULL && !e->takes_list) {
     return occ_refuse(e, place, "must have string keys, not integer keys as a list has");
   }
   if (table->integer_keys < table->count) {
@@ -103,13 +102,14 @@ static bool refuse_keys(const occ_encoder *e, const occ_place *place, const occ_
 
 static bool choose_type(const occ_encoder *e, const occ_place *place, const occ_table *table,
                         uint8_t *type) {
+  bool may_be_array = place->parent != NULL || e->takes_list;
   bool is_array;
-  if (is_map(e, place)) {
+  if (is_map(place)) {
     is_array = table->stored && table->stored->type == BSON_TYPE_ARRAY && table->is_sequence &&
                (e->is_trial || equals_stored(e, place, table));
   } else if (table->count == 0) {
-    is_array = place->parent != NULL && is_array_when_empty(e, place, table);
-  } else if (table->integer_keys > 0 && !(table->is_sequence && place->parent != NULL)) {
+    is_array = may_be_array && is_array_when_empty(place, table);
+  } else if (table->integer_keys > 0 && !(table->is_sequence && may_be_array)) {
     return refuse_keys(e, place, table);
   } else {
     is_array = table->is_sequence;
@@ -118,8 +118,8 @@ static bool choose_type(const occ_encoder *e, const occ_place *place, const occ_
     }
   }
   *type = is_array ? BSON_TYPE_ARRAY : BSON_TYPE_DOCUMENT;
-  bool lacks_order = !is_array && table->count > 1 && table->shape.kind != OCC_SHAPE_ORDERED;
-  if (e->is_query && lacks_order && occ_query_wants_order(place)) {
+  if (e->is_query && !is_array && occ_query_wants_order(e->codec->layout, place) &&
+      !occ_is_ordered(table)) {
     return occ_refuse(e, place, "has several keys, whose order a table loses; use occ.ordered");
   }
   return true;
@@ -142,11 +142,12 @@ static void revise_origin(const occ_encoder *e, const occ_place *place, int inde
 static void enter(const occ_encoder *e, occ_place *place, int index) {
   const occ_layout *layout = e->codec->layout;
   place->identity = lua_topointer(e->L, index);
+  place->table = index;
   place->depth = place->parent ? place->parent->depth + 1 : 1;
-  if (place->parent == NULL) {
+  if (place->parent == NULL || (e->takes_list && place->depth == 2 && place->index > 0)) {
     place->route = occ_route_start(layout);
   } else if (e->is_query) {
-    place->route = occ_query_route(layout, place);
+    occ_query_enter(layout, place);
   } else {
     place->route = occ_route_step(layout, place->parent->route, place->key, place->key_length);
   }
@@ -163,6 +164,12 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
   occ_member few[OCC_FEW_KEYS];
   if (!occ_survey(e, place, index, few, &table)) {
     return false;
+  }
+  if (table.count == 2 && e->baseline && occ_is_parsed(e->codec, index, 0) &&
+      occ_write_parsed_timestamp(e, place)) {
+    *type = BSON_TYPE_TIMESTAMP;
+    lua_settop(e->L, top);
+    return true;
   }
   occ_shape origin = occ_origin_push(e->codec, index);
   bool follows_baseline = place->parent == NULL && place->stored != NULL;

@@ -8,11 +8,23 @@ typedef struct {
   occ_codec *codec;
   lua_State *L;
   const occ_revision *revision; /* NULL unless this is a save. */
+  const occ_field *baseline;    /* The same. */
+  int stored_types; /* The stack index of what encode_parsed.c learns about the baseline. */
+  bool takes_list;  /* At the root. Each element then stands for a document. */
   bool is_query;
   bool is_trial; /* The output is only compared with stored bytes, then dropped. */
   size_t max_size;
   int max_depth;
 } occ_encoder;
+
+/* Which of MongoDB's languages a part of a query is in. */
+typedef enum {
+  OCC_AT_TOP,
+  OCC_IN_OPERATOR, /* Of a filter or an update. */
+  OCC_IN_PIPELINE, /* A list of stages inside a stage. */
+  OCC_IN_EXPRESSION,
+  OCC_IN_LITERAL,
+} occ_context;
 
 /* Where a value goes, and what was there. */
 typedef struct occ_place {
@@ -24,9 +36,14 @@ typedef struct occ_place {
   const occ_field *stored; /* From the baseline, or NULL. */
   /* Set once the value proves to be a table. */
   const void *identity;
+  int table; /* Its stack index. */
   int depth;
   occ_route route;
+  occ_context context;
+  bool wants_list;
 } occ_place;
+
+enum { OCC_MAX_LIST_SIZE = 16 * OCC_MAX_SIZE };
 
 enum { OCC_FEW_KEYS = 16, OCC_SLOTS_PER_LEVEL = (2 * OCC_FEW_KEYS) + 16 };
 
@@ -48,6 +65,12 @@ typedef struct {
   const occ_field *stored; /* Or NULL. */
 } occ_table;
 
+/* Whether someone chose the order of the table's keys: with occ.ordered, or in what was read. */
+static inline bool occ_is_ordered(const occ_table *table) {
+  return table->count <= 1 || table->shape.kind == OCC_SHAPE_ORDERED ||
+         (!occ_shape_is_array(table->shape.kind) && occ_shape_count(table->shape) >= table->count);
+}
+
 /* encode.c: writes the value at an absolute index as a field. */
 bool occ_write_field(occ_encoder *e, occ_place *place, int value);
 
@@ -63,10 +86,15 @@ bool occ_survey(occ_encoder *e, const occ_place *place, int index, occ_member fe
                 occ_table *table);
 bool occ_is_proxy(lua_State *L, int index);
 
-/* query.c: what the operators above a place mean for it. */
-occ_route occ_query_route(const occ_layout *layout, const occ_place *place);
-bool occ_query_wants_list(const occ_place *place);
-bool occ_query_wants_order(const occ_place *place);
+/* encode_parsed.c, for a save of what came from plain JSON. The first leaves `type` EOD, and the
+ * second returns false, when they wrote nothing because the stored value has no such type. */
+bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, uint8_t *type);
+bool occ_write_parsed_timestamp(occ_encoder *e, const occ_place *place);
+
+/* query.c: what the operators above a place mean for it. Entering sets the route and what follows.
+ */
+void occ_query_enter(const occ_layout *layout, occ_place *place);
+bool occ_query_wants_order(const occ_layout *layout, const occ_place *place);
 
 /* refusal.c: push a message that names the place, and return false. The format is Lua's. */
 bool occ_refuse(const occ_encoder *e, const occ_place *place, const char *format, ...);

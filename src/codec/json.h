@@ -12,7 +12,7 @@ const char *occ_json_prepare(occ_codec *codec, const char *text, size_t length, 
 /* Copies what libbson made of prepared text to the output buffer, with the keys as they were. */
 const char *occ_json_restore(occ_codec *codec, const occ_field *document, bool plain);
 
-/* Writes a well-formed document to the output buffer as the JSON of web APIs. */
-const char *occ_json_write_plain(occ_codec *codec, const occ_field *document);
+/* Writes a well-formed value to the output buffer as the JSON of web APIs. */
+const char *occ_json_write_plain(occ_codec *codec, const occ_field *value);
 
 #endif

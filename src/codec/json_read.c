@@ -1,8 +1,10 @@
 /* Before and after libbson's JSON reader. Its grammar is left to it. */
 #include "bson/keys.h"
+#include "bson/parse.h"
 #include "codec/json.h"
 #include "codec/shape.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -38,38 +40,29 @@ static void copy(scanner *s, size_t length) {
   s->at += length;
 }
 
-/* libbson takes no space for the T, no more than milliseconds, and no colon in +01:00. */
-static void copy_date(scanner *s, const char *end) {
-  const size_t day = strlen("\"2000-01-01");
-  if ((size_t)(end - s->at) > day && s->at[day] == ' ') {
-    copy(s, day);
-    occ_buffer_add_byte(s->output, 'T');
-    s->at++;
+/* libbson reads few forms of a date, and takes 30 February, so it is given the milliseconds. */
+static const char *copy_date(scanner *s, const char *end) {
+  char text[OCC_TEXT_SIZE];
+  size_t length = 0;
+  const char *at = s->at + 1;
+  for (; at < end - 1 && length < sizeof text; length++) {
+    bool is_escape = end - at > 6 && strncmp(at, "\\u00", 4) == 0; /* .NET escapes the plus sign. */
+    text[length] = (char)(is_escape ? strtol((char[]){at[4], at[5], 0}, NULL, 16) : *at);
+    at += is_escape ? 6 : 1;
   }
-  const char *point = memchr(s->at, '.', (size_t)(end - s->at));
-  if (point != NULL && digits_at(point + 1) > 3) {
-    copy(s, (size_t)(point - s->at) + 4);
-    s->at += digits_at(s->at);
+  int64_t ms;
+  if (at != end - 1 || !occ_parse_date(text, length, &ms)) {
+    return "a $date must name a real day and be " OCC_DATE_FORM;
   }
-  if (end - s->at >= 7 && end[-4] == ':' && (end[-7] == '+' || end[-7] == '-')) {
-    copy(s, (size_t)(end - 4 - s->at));
-    s->at++;
-  }
+  int size = bson_snprintf(text, sizeof text, "{\"$numberLong\":\"%" PRId64 "\"}", ms);
+  occ_buffer_add(s->output, text, (size_t)size);
+  s->at = end;
+  s->wrapper = NULL;
+  return NULL;
 }
 
 static bool is_inside(const scanner *s, const char *quoted_key) {
   return s->wrapper != NULL && strncmp(s->wrapper, quoted_key, strlen(quoted_key)) == 0;
-}
-
-static bool is_real_day(const char *date, size_t length) {
-  if (length < 10 || date[4] != '-' || date[7] != '-') {
-    return true; /* libbson says what is wrong with it. */
-  }
-  long year = strtol(date, NULL, 10);
-  long month = strtol(date + 5, NULL, 10);
-  bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-  bool is_short = month == 4 || month == 6 || month == 9 || month == 11;
-  return strtol(date + 8, NULL, 10) <= (month == 2 ? 28 + is_leap : 31 - is_short);
 }
 
 static bool is_decimal(lua_State *L, const char *text, size_t length) {
@@ -93,7 +86,7 @@ static bool has_zero(const char *text, size_t length) {
   return at < length;
 }
 
-/* libbson reads these as zero, NaN, a shorter text or another day. */
+/* libbson reads these as zero, NaN or a shorter text. */
 static const char *check_wrapped(const scanner *s, const char *text, size_t length) {
   if (is_inside(s, "\"$oid\"") && (length != 24 || strspn(text, "0123456789abcdefABCDEF") != 24)) {
     return "an $oid must be 24 hexadecimal digits";
@@ -107,9 +100,6 @@ static const char *check_wrapped(const scanner *s, const char *text, size_t leng
   if (is_inside(s, "\"$code\"") && has_zero(text, length)) {
     return "a $code cannot have a zero byte";
   }
-  if (is_inside(s, "\"$date\"") && !is_real_day(text, length)) {
-    return "a $date names a day that its month does not have";
-  }
   return NULL;
 }
 
@@ -122,14 +112,15 @@ static const char *copy_string(scanner *s) {
     return "a string has no end";
   }
   bool is_key = end[spaces_at(end)] == ':';
+  if (!is_key && is_inside(s, "\"$date\"")) {
+    return copy_date(s, end);
+  }
   char first = s->at[1];
   const char *problem = is_key ? NULL : check_wrapped(s, s->at + 1, (size_t)(end - s->at) - 2);
   const char *key = is_key && !s->plain && first == '$' ? s->at : NULL;
   if (is_key && s->plain && (first == '$' || first == '\\' || first == KEY_MARK)) {
     copy(s, 1);
     occ_buffer_add_byte(s->output, KEY_MARK);
-  } else if (!is_key && is_inside(s, "\"$date\"")) {
-    copy_date(s, end);
   }
   s->wrapper = key;
   copy(s, (size_t)(end - s->at));
@@ -149,8 +140,24 @@ static const char *copy_number(scanner *s) {
   return NULL;
 }
 
+/* What people write by hand. libbson would name only a byte's position in the prepared text. */
+static const char *common_slip(const char *at) {
+  if (*at == '/' || *at == '#') {
+    return "JSON has no comments";
+  }
+  if (*at == '\'') {
+    return "JSON has its strings in double quotes";
+  }
+  const char *next = *at == ',' ? at + 1 + spaces_at(at + 1) : "";
+  return *next == '}' || *next == ']' ? "JSON has no comma before a closing bracket" : NULL;
+}
+
 static const char *copy_token(scanner *s) {
   char c = *s->at;
+  const char *slip = common_slip(s->at);
+  if (slip != NULL) {
+    return slip;
+  }
   if (c == '"') {
     return copy_string(s);
   }
@@ -171,8 +178,9 @@ static const char *copy_token(scanner *s) {
 }
 
 static const char *copy_object(scanner *s) {
-  if (*s->at != '{') {
-    return s->at == s->end ? "it is empty" : "a document must be an object, which starts with {";
+  if (*s->at != '{' && *s->at != '[' && common_slip(s->at) == NULL) {
+    return s->at == s->end ? "it is empty"
+                           : "it must be an object or a list, which start with { or [";
   }
   do {
     const char *problem = s->at < s->end ? copy_token(s) : "it ends before its last bracket";

@@ -1,8 +1,12 @@
 /* Plain JSON. libbson writes only Extended JSON, and writes 0.1 with twenty digits. */
 #include "bson/text.h"
 #include "codec/json.h"
+#include "codec/plain.h"
 
 #include <math.h>
+
+#define UNFIT                                                                                      \
+  " is NaN, infinite, or of a type that plain JSON lacks; convert it, or use Extended JSON"
 
 static void add_text(occ_buffer *json, const char *text) {
   occ_buffer_add(json, text, strlen(text));
@@ -24,24 +28,9 @@ static void add_string(occ_buffer *json, const void *text, size_t length) {
   occ_buffer_add_byte(json, '"');
 }
 
-static void add_base64(occ_buffer *json, const uint8_t *bytes, size_t size) {
-  static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  occ_buffer_add_byte(json, '"');
-  for (size_t at = 0; at < size; at += 3) {
-    size_t count = size - at < 3 ? size - at : 3;
-    uint32_t group = 0;
-    for (size_t i = 0; i < 3; i++) {
-      group = (group << 8) | (i < count ? bytes[at + i] : 0U);
-    }
-    for (size_t i = 0; i < 4; i++) {
-      occ_buffer_add_byte(json, i <= count ? digits[(group >> (18 - (6 * i))) & 63] : '=');
-    }
-  }
-  occ_buffer_add_byte(json, '"');
-}
-
 /* False for a value that plain JSON cannot hold. */
-static bool add_scalar(occ_buffer *json, const occ_field *field) {
+static bool add_scalar(occ_codec *codec, const occ_field *field) {
+  occ_buffer *json = &codec->output;
   char text[OCC_TEXT_SIZE];
   if (field->type == BSON_TYPE_DOUBLE && !isfinite(occ_load_double(field->value))) {
     return false;
@@ -71,11 +60,11 @@ static bool add_scalar(occ_buffer *json, const occ_field *field) {
                   (unsigned)occ_load32(field->value));
     add_text(json, text);
     return true;
-  case BSON_TYPE_BINARY: {
-    size_t header = occ_binary_header(field->value[4]);
-    add_base64(json, field->value + header, field->size - header);
+  case BSON_TYPE_BINARY:
+    occ_plain_push_text(codec, field);
+    add_string(json, lua_tostring(codec->L, -1), lua_rawlen(codec->L, -1));
+    lua_pop(codec->L, 1);
     return true;
-  }
   default:
     return false;
   }
@@ -95,7 +84,7 @@ static bool add_container(occ_codec *codec, const occ_field *container) {
       occ_buffer_add_byte(json, ':');
     }
     bool is_container = occ_is_container(field.type);
-    if (!(is_container ? add_container(codec, &field) : add_scalar(json, &field))) {
+    if (!(is_container ? add_container(codec, &field) : add_scalar(codec, &field))) {
       const char *below = is_container ? lua_tostring(codec->L, -1) : "";
       is_array ? lua_pushfstring(codec->L, "[%d]%s", index, below)
                : lua_pushfstring(codec->L, ".%s%s", field.key, below);
@@ -109,13 +98,14 @@ static bool add_container(occ_codec *codec, const occ_field *container) {
   return true;
 }
 
-const char *occ_json_write_plain(occ_codec *codec, const occ_field *document) {
+const char *occ_json_write_plain(occ_codec *codec, const occ_field *value) {
   codec->output.length = 0;
-  if (add_container(codec, document)) {
+  if (!occ_is_container(value->type)) {
+    return add_scalar(codec, value) ? NULL : "the value" UNFIT;
+  }
+  if (add_container(codec, value)) {
     return NULL;
   }
-  return lua_pushfstring(codec->L,
-                         "field \"%s\" is NaN, infinite, or of a type that plain JSON lacks; "
-                         "convert it, or use Extended JSON",
-                         lua_tostring(codec->L, -1) + 1);
+  const char *path = lua_tostring(codec->L, -1);
+  return lua_pushfstring(codec->L, "field \"%s\"" UNFIT, path + (path[0] == '.'));
 }

@@ -12,6 +12,29 @@ void occ_origin_set(const occ_codec *codec, int table) {
   lua_rawset(codec->L, codec->origins);
 }
 
+void occ_origin_declare_array(const occ_codec *codec, int table) {
+  if (!occ_shape_is_array(occ_origin_push(codec, table).kind)) {
+    const char declared = OCC_SHAPE_DECLARED;
+    lua_pushlstring(codec->L, &declared, 1);
+    occ_origin_set(codec, table);
+  }
+  lua_pop(codec->L, 1);
+}
+
+bool occ_is_parsed(const occ_codec *codec, int table, int string) {
+  lua_State *L = codec->L;
+  lua_pushvalue(L, table);
+  lua_rawget(L, codec->parsed);
+  if (string != 0 && !lua_isnil(L, -1)) {
+    lua_pushvalue(L, string);
+    lua_rawget(L, -2);
+    lua_replace(L, -2);
+  }
+  bool found = !lua_isnil(L, -1);
+  lua_pop(L, 1);
+  return found;
+}
+
 static void push_hash(lua_State *L, int baseline) {
   size_t size;
   const uint8_t *bytes = occ_check_bytes(L, baseline, &size);

@@ -15,7 +15,14 @@ static inline occ_shape occ_origin_push(const occ_codec *codec, int table) {
 /* Pops a shape and makes it the table's origin. */
 void occ_origin_set(const occ_codec *codec, int table);
 
-/* The same for a table that lies on top of its shape; leaves the table. */
+/* Makes a table an array, even when empty, unless its origin says so already. */
+void occ_origin_declare_array(const occ_codec *codec, int table);
+
+/* Whether the table came from plain JSON and, unless `string` is 0, the string at that index did.
+ */
+bool occ_is_parsed(const occ_codec *codec, int table, int string);
+
+/* As occ_origin_set, for a table that lies on top of its shape; leaves the table. */
 static inline void occ_origin_adopt(const occ_codec *codec) {
   lua_pushvalue(codec->L, -1);
   lua_pushvalue(codec->L, -3);

@@ -73,6 +73,9 @@ static bool refuse_limit(const occ_encoder *e, const occ_place *place, const cha
 }
 
 bool occ_refuse_size(const occ_encoder *e, const occ_place *place) {
+  if (e->max_size >= OCC_MAX_LIST_SIZE) {
+    return refuse_limit(e, place, "goes past the 256 MiB that a list may hold; split the list");
+  }
   return refuse_limit(e, place, "goes past the 16 MiB that a document may hold; split the data");
 }
 

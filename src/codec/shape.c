@@ -1,6 +1,7 @@
 #include "codec/shape.h"
 
 #include "bson/keys.h"
+#include "bson/text.h"
 
 #include <math.h>
 
@@ -22,10 +23,10 @@ void occ_shape_add_key(occ_buffer *shape, const char *key, size_t length) {
   add_hint(shape, &(occ_field){.key = key, .key_length = length}, OCC_HINT_TYPE);
 }
 
-/* LuaJIT drops the payload of a NaN, and encoding refuses new text that is not UTF-8. */
+/* LuaJIT drops the payload of a NaN, and encoding refuses some strings when they are new. */
 static inline bool needs_value(const occ_field *field) {
   return (field->type == BSON_TYPE_DOUBLE && isnan(occ_load_double(field->value))) ||
-         (field->type == BSON_TYPE_UTF8 && !occ_is_utf8(field->value + 4, field->size - 5));
+         (field->type == BSON_TYPE_UTF8 && !occ_is_fit_text(field->value + 4, field->size - 5));
 }
 
 /* Without `seen`, takes every key for a new one. */

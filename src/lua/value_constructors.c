@@ -1,37 +1,16 @@
 /* The constructors of values. Bad data gives nil and a message; misuse raises. */
 #include "bson/keys.h"
-#include "bson/reader.h"
+#include "bson/parse.h"
 #include "bson/uuid.h"
 #include "codec/number.h"
 #include "lua/values.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <time.h>
 
 static const char *check_text(lua_State *L, int index, size_t *length) {
   luaL_checktype(L, index, LUA_TSTRING);
   return lua_tolstring(L, index, length);
-}
-
-/* Reads hex digits where `form` has an x, and its other characters as they are. */
-static bool parse_hex(const char *text, size_t length, const char *form, uint8_t *bytes) {
-  if (length != strlen(form)) {
-    return false;
-  }
-  size_t digits = 0;
-  for (size_t i = 0; i < length; i++) {
-    int c = (unsigned char)text[i];
-    if (form[i] != 'x' ? c != form[i] : !isxdigit(c)) {
-      return false;
-    }
-    if (form[i] == 'x') {
-      int digit = isdigit(c) ? c - '0' : (c | ' ') - 'a' + 10;
-      bytes[digits / 2] = (uint8_t)(digits % 2 == 0 ? digit << 4 : bytes[digits / 2] | digit);
-      digits++;
-    }
-  }
-  return true;
 }
 
 /* Only a call with no argument makes a new id, so a missing parameter cannot pass for one. */
@@ -46,7 +25,7 @@ static int object_id(lua_State *L) {
   } else {
     size_t length;
     const char *text = check_text(L, 1, &length);
-    if (!parse_hex(text, length, "xxxxxxxxxxxxxxxxxxxxxxxx", id.bytes)) {
+    if (!occ_parse_object_id(text, length, id.bytes)) {
       return occ_invalid(L, "an object id must be 24 hexadecimal digits");
     }
   }
@@ -57,9 +36,7 @@ static int object_id(lua_State *L) {
 static void push_binary(lua_State *L, const void *data, size_t length, uint8_t subtype) {
   size_t header = occ_binary_header(subtype);
   uint8_t *bytes = occ_value_push(L, BSON_TYPE_BINARY, header + length);
-  occ_store32(bytes + header - 4, (uint32_t)length);
-  occ_store32(bytes, (uint32_t)(header + length - 5));
-  bytes[4] = subtype;
+  occ_frame_binary(bytes, length, subtype);
   memcpy(bytes + header, data, length);
 }
 
@@ -89,8 +66,7 @@ static int uuid(lua_State *L) {
   } else {
     size_t length;
     const char *text = check_text(L, 1, &length);
-    if (!parse_hex(text, length, "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx", bytes) &&
-        !parse_hex(text, length, "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", bytes)) {
+    if (!occ_parse_uuid(text, length, bytes)) {
       return occ_invalid(L, "a UUID must be 32 hexadecimal digits, alone or grouped 8-4-4-4-12");
     }
   }
@@ -137,6 +113,17 @@ static int date_ms(lua_State *L) {
   return 1;
 }
 
+static int date(lua_State *L) {
+  size_t length;
+  const char *text = check_text(L, 1, &length);
+  int64_t ms;
+  if (!occ_parse_date(text, length, &ms)) {
+    return occ_invalid(L, "a date must be " OCC_DATE_FORM);
+  }
+  occ_value_push64(L, BSON_TYPE_DATE_TIME, (uint64_t)ms);
+  return 1;
+}
+
 static int double_(lua_State *L) {
   luaL_checktype(L, 1, LUA_TNUMBER);
   occ_value_push64(L, BSON_TYPE_DOUBLE, occ_double_bits(lua_tonumber(L, 1)));
@@ -146,13 +133,10 @@ static int double_(lua_State *L) {
 static int decimal(lua_State *L) {
   size_t length;
   const char *text = check_text(L, 1, &length);
-  bson_decimal128_t number;
-  if (strlen(text) != length || !bson_decimal128_from_string(text, &number)) {
+  if (!occ_parse_decimal(text, length,
+                         occ_value_push(L, BSON_TYPE_DECIMAL128, sizeof(bson_decimal128_t)))) {
     return occ_invalid(L, "a decimal must be a number such as \"19.99\", of at most 34 digits");
   }
-  uint8_t *bytes = occ_value_push(L, BSON_TYPE_DECIMAL128, sizeof number);
-  occ_store64(bytes, number.low);
-  occ_store64(bytes + 8, number.high);
   return 1;
 }
 
@@ -195,7 +179,7 @@ void occ_open_constructors(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"object_id", object_id}, {"binary", binary},  {"uuid", uuid},       {"int64", int64},
       {"date_ms", date_ms},     {"double", double_}, {"decimal", decimal}, {"regex", regex},
-      {"timestamp", timestamp}, {NULL, NULL},
+      {"timestamp", timestamp}, {"date", date},      {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -7,10 +7,6 @@
 #include "codec/state.h"
 #include "lua/module.h"
 
-static const occ_layout *optional_layout(lua_State *L, int index) {
-  return lua_isnoneornil(L, index) ? NULL : luaL_checkudata(L, index, OCC_LAYOUT_TYPE);
-}
-
 /* With a result or a message on top of the stack. */
 static int finish(occ_codec *codec, bool succeeded) {
   occ_codec_end(codec);
@@ -43,7 +39,7 @@ static int decode(lua_State *L) {
   const uint8_t *bytes = occ_check_bytes(L, 1, &size);
   occ_source source = (occ_source)luaL_checkoption(L, 3, "server", sources);
   occ_codec codec;
-  occ_codec_begin(&codec, L, optional_layout(L, 2));
+  occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
   const char *problem = occ_decode(&codec, bytes, size, source);
   if (problem != NULL) {
     lua_pushstring(L, problem);
@@ -56,7 +52,7 @@ static int encode(lua_State *L) {
   luaL_checkany(L, 1);
   bool has_baseline = !lua_isnoneornil(L, 3);
   occ_codec codec;
-  occ_codec_begin(&codec, L, optional_layout(L, 2));
+  occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
   return finish_encoding(&codec, occ_encode(&codec, 1, has_baseline ? 3 : 0));
 }
 
@@ -64,7 +60,7 @@ static int encode(lua_State *L) {
 static int encode_query(lua_State *L) {
   luaL_checkany(L, 1);
   occ_codec codec;
-  occ_codec_begin(&codec, L, optional_layout(L, 2));
+  occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
   return finish_encoding(&codec, occ_encode_query(&codec, 1));
 }
 
@@ -82,12 +78,20 @@ static int array(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   occ_codec codec;
   occ_codec_begin(&codec, L, NULL);
-  if (!occ_shape_is_array(occ_origin_push(&codec, 1).kind)) {
-    const char declared = OCC_SHAPE_DECLARED;
-    lua_pushlstring(L, &declared, 1);
-    occ_origin_set(&codec, 1);
-  }
+  occ_origin_declare_array(&codec, 1);
   lua_pushvalue(L, 1);
+  return finish(&codec, true);
+}
+
+/* is_array(table): whether it was read, saved or marked as one; nil if it is new. */
+static int is_array(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  occ_codec codec;
+  occ_codec_begin(&codec, L, NULL);
+  occ_shape_kind kind = occ_origin_push(&codec, 1).kind;
+  if (kind != OCC_SHAPE_NONE) {
+    lua_pushboolean(L, occ_shape_is_array(kind));
+  }
   return finish(&codec, true);
 }
 
@@ -134,10 +138,15 @@ static int ordered(lua_State *L) {
 
 void occ_open_values(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"layout", layout},       {"decode", decode},
-      {"encode", encode},       {"encode_query", encode_query},
-      {"has_order", has_order}, {"array", array},
-      {"ordered", ordered},     {NULL, NULL},
+      {"layout", layout},
+      {"decode", decode},
+      {"encode", encode},
+      {"encode_query", encode_query},
+      {"has_order", has_order},
+      {"array", array},
+      {"ordered", ordered},
+      {"is_array", is_array},
+      {NULL, NULL},
   };
   occ_codec_install(L);
   luaL_newmetatable(L, OCC_LAYOUT_TYPE);

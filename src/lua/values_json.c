@@ -1,6 +1,10 @@
-/* JSON in mongo_occ.core: text to BSON and back. Bad data gives nil and a message. */
+/* JSON in mongo_occ.core: text to tables and back. Bad data gives nil and a message. */
 #include "codec/json.h"
 
+#include "codec/decode.h"
+#include "codec/encode.h"
+#include "codec/origin.h"
+#include "codec/plain.h"
 #include "lua/values.h"
 
 #define OWNER_TYPE "mongo_occ.libbson_memory"
@@ -25,13 +29,16 @@ static void **push_owner(lua_State *L) {
   return memory;
 }
 
+/* With the result on top of the stack, unless there is a problem. */
 static int finish(occ_codec *codec, const char *problem) {
   occ_codec_end(codec);
-  if (problem != NULL) {
-    return occ_invalid(codec->L, problem);
-  }
-  occ_buffer_push(&codec->output);
-  return 1;
+  return problem ? occ_invalid(codec->L, problem) : 1;
+}
+
+/* Moves the output buffer's bytes to the stack, which frees the buffer for other work. */
+static occ_field take_output(occ_codec *codec) {
+  size_t size = codec->output.length;
+  return occ_root(memcpy(lua_newuserdata(codec->L, size), codec->output.data, size), size);
 }
 
 /* libbson quotes the text, and may cut it in the middle of a character. */
@@ -60,69 +67,134 @@ static const char *parse(occ_codec *codec, bool plain) {
   return problem;
 }
 
-/* json_to_bson(text, plain?) */
-static int json_to_bson(lua_State *L) {
+/* from_json(text, layout?, plain?) */
+static int from_json(lua_State *L) {
   size_t length;
   const char *text = luaL_checklstring(L, 1, &length);
-  bool plain = lua_toboolean(L, 2);
+  bool plain = lua_toboolean(L, 3);
   occ_codec codec;
-  occ_codec_begin(&codec, L, NULL);
+  occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
   const char *problem = occ_json_prepare(&codec, text, length, plain);
-  return finish(&codec, problem ? problem : parse(&codec, plain));
+  bool is_list = problem == NULL && codec.output.data[0] == '[';
+  problem = problem ? problem : parse(&codec, plain);
+  if (problem == NULL) {
+    problem = (is_list ? occ_decode_list : occ_decode)(
+        &codec, codec.output.data, codec.output.length, plain ? OCC_FROM_PLAIN : OCC_FROM_OUTSIDE);
+  }
+  return finish(&codec, problem);
 }
 
-static int push_extended(lua_State *L, const occ_field *document, bool canonical) {
+/* libbson 1.23 writes only documents, so it writes the wrapper too, which is then cut off. */
+static const char *push_extended(lua_State *L, const occ_field *wrapper, bool canonical) {
   void **memory = push_owner(L);
   bson_t view;
   size_t length = 0;
-  if (bson_init_static(&view, document->value, document->size)) {
+  if (bson_init_static(&view, wrapper->value, wrapper->size)) {
     *memory = canonical ? bson_as_canonical_extended_json(&view, &length)
                         : bson_as_relaxed_extended_json(&view, &length);
   }
   if (*memory == NULL) {
-    return occ_invalid(L, "the document has a value that Extended JSON cannot hold");
+    return "the document has a value that Extended JSON cannot hold";
   }
-  lua_pushlstring(L, *memory, length);
+  const size_t head = strlen("{ \"\" : ");
+  lua_pushlstring(L, (const char *)*memory + head, length - head - strlen(" }"));
   release(memory);
-  return 1;
+  return NULL;
 }
 
 /* The encoder lets stored text that is not UTF-8 pass; JSON cannot. */
 static bool has_valid_text(const occ_field *container, int depth) {
   occ_reader reader = occ_open(container);
-  for (occ_field field; depth <= OCC_MAX_DEPTH && occ_read(&reader, &field);) {
+  for (occ_field field; depth <= OCC_MAX_MESSAGE_DEPTH && occ_read(&reader, &field);) {
     bool is_valid = occ_is_container(field.type) ? has_valid_text(&field, depth + 1)
                                                  : occ_has_valid_text(&field);
     if (!is_valid || !occ_is_utf8(field.key, field.key_length)) {
       return false;
     }
   }
-  return depth <= OCC_MAX_DEPTH;
+  return depth <= OCC_MAX_MESSAGE_DEPTH;
 }
 
-/* bson_to_json(bytes, "relaxed" | "canonical" | "plain"), for bytes from encode. */
-static int bson_to_json(lua_State *L) {
+/* Begins with the arguments (value, layout?), and gives the value's BSON in its wrapper. */
+static const char *begin_writing(lua_State *L, occ_codec *codec, occ_field *wrapper,
+                                 occ_field *value) {
+  occ_codec_begin(codec, L, occ_optional_layout(L, 2));
+  if (!occ_encode_value(codec, 1)) {
+    return luaL_checkstring(L, -1);
+  }
+  *wrapper = take_output(codec);
+  occ_reader reader = occ_open(wrapper);
+  return occ_read(&reader, value) && has_valid_text(wrapper, 0)
+             ? NULL
+             : "the document has stored text that is not UTF-8, which JSON cannot hold";
+}
+
+/* to_json(table, layout?, "relaxed" | "canonical" | "plain") */
+static int to_json(lua_State *L) {
   enum { RELAXED, CANONICAL, PLAIN };
   static const char *const forms[] = {"relaxed", "canonical", "plain", NULL};
-  size_t size;
-  const uint8_t *bytes = (const uint8_t *)luaL_checklstring(L, 1, &size);
-  int form = luaL_checkoption(L, 2, NULL, forms);
-  luaL_argcheck(L, occ_is_framed(bytes, size), 1, "not BSON");
-  occ_field document = occ_root(bytes, size);
-  if (!has_valid_text(&document, 1)) {
-    return occ_invalid(L, "the document has stored text that is not UTF-8, which JSON cannot hold");
+  int form = luaL_checkoption(L, 3, NULL, forms);
+  occ_codec codec;
+  occ_field wrapper = {0};
+  occ_field value = {0};
+  const char *problem = begin_writing(L, &codec, &wrapper, &value);
+  if (problem != NULL || form != PLAIN) {
+    return finish(&codec, problem ? problem : push_extended(L, &wrapper, form == CANONICAL));
   }
-  if (form != PLAIN) {
-    return push_extended(L, &document, form == CANONICAL);
+  problem = occ_json_write_plain(&codec, &value);
+  occ_buffer_push(&codec.output);
+  return finish(&codec, problem);
+}
+
+/* to_plain(value, layout?, metatable_of_empty_arrays?) */
+static int to_plain(lua_State *L) {
+  lua_settop(L, 3);
+  luaL_argcheck(L, lua_isnil(L, 3) || lua_istable(L, 3), 3, "not a metatable");
+  occ_codec codec;
+  occ_field wrapper = {0};
+  occ_field value = {0};
+  const char *problem = begin_writing(L, &codec, &wrapper, &value);
+  if (problem == NULL && !occ_plain_push(&codec, &value, 3)) {
+    problem = occ_json_write_plain(&codec, &value); /* It names the field. */
   }
+  return finish(&codec, problem);
+}
+
+/* parse_like(stored, text, table): what a string in the table is, in the place of `stored`. */
+static int parse_like(lua_State *L) {
+  const occ_value *stored = occ_value_test(L, 1);
+  size_t length;
+  const char *text = luaL_checklstring(L, 2, &length);
+  luaL_checktype(L, 3, LUA_TTABLE);
   occ_codec codec;
   occ_codec_begin(&codec, L, NULL);
-  return finish(&codec, occ_json_write_plain(&codec, &document));
+  occ_text_type type = {0};
+  if (stored != NULL && occ_is_parsed(&codec, 3, 2)) {
+    type = occ_text_type_of(&(occ_field){stored->type, "", 0, stored->bytes, stored->size});
+  }
+  if (type.type == BSON_TYPE_EOD) {
+    lua_pushvalue(L, 2);
+    return finish(&codec, NULL);
+  }
+  const char *problem = occ_plain_parse(&codec, type, text, length);
+  memcpy(occ_value_push(L, type.type, codec.output.length), codec.output.data, codec.output.length);
+  return finish(&codec, problem);
+}
+
+/* is_parsed(table): whether it came from plain JSON. */
+static int is_parsed(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  occ_codec codec;
+  occ_codec_begin(&codec, L, NULL);
+  lua_pushboolean(L, occ_is_parsed(&codec, 1, 0));
+  return finish(&codec, NULL);
 }
 
 void occ_open_json(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"json_to_bson", json_to_bson}, {"bson_to_json", bson_to_json}, {NULL, NULL}};
+      {"from_json", from_json},   {"to_json", to_json},     {"to_plain", to_plain},
+      {"parse_like", parse_like}, {"is_parsed", is_parsed}, {NULL, NULL},
+  };
   luaL_newmetatable(L, OWNER_TYPE);
   lua_pushcfunction(L, collect);
   lua_setfield(L, -2, "__gc");
