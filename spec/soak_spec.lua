@@ -26,6 +26,7 @@ describe("a short soak", function()
     assert.is_true(report.sum(result.faults) >= 3)
     assert.is_true(result.tally.successes.create > 0)
     assert.is_true(result.tally.successes.transact > 0)
+    assert.matches("with receipts: [%d.]+%%.*without receipts: [%d.]+%%", report.scenario(result))
     assert.equal(with_nginx, result.combined > 0)
   end)
 

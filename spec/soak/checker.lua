@@ -5,8 +5,13 @@
 --   stored     stored[collection][key] is the document, read after all late deliveries
 --   outages    a list of { from, to }: times when the server could not be reached
 --   delays     a list of { from, to }: times when a request may have been held back
+--   stopped    when the writers were told to stop
 local doubt = require "spec.soak.doubt"
 local layout = require "spec.soak.layout"
+local lives = require "spec.soak.lives"
+local recovery = require "spec.soak.recovery"
+local sighting = require "spec.soak.sighting"
+local versions = require "spec.soak.versions"
 
 local checker = {}
 
@@ -21,7 +26,8 @@ local NOT_WRITTEN = {
   server = true,
   unavailable = true,
 }
-local NO_DOCUMENT = { ids = {} }
+-- From a save that follows an `unknown`, these say that the earlier write did not land.
+local RULED_OUT = { conflict = true, not_found = true }
 
 local Check = {}
 Check.__index = Check
@@ -45,11 +51,11 @@ function Check:blame(rule, call, format, ...)
   )
 end
 
-function Check:ids(call, index)
-  return ((self.stored[call.collection] or {})[call.keys[index]] or NO_DOCUMENT).ids
+function Check.is_in_doubt(call)
+  return not call.outcome or IN_DOUBT[call.outcome]
 end
 
--- The places at which a call's id is stored in the document of its key at `index`.
+-- The places at which a call's id is, or was, stored in a document of its key at `index`.
 function Check:places(call, index)
   return self.index[("%s %s %s"):format(call.collection, call.keys[index], call.id or "")] or {}
 end
@@ -61,9 +67,9 @@ function Check:gather_claims()
     if claim and claim.state ~= "stored" then
       if call.outcome == "ok" then
         claim.state, claim.call = "stored", call
-      elseif not call.outcome or IN_DOUBT[call.outcome] then
+      elseif self.is_in_doubt(call) then
         claim.state, claim.call = "maybe", call
-      elseif call.settles then
+      elseif call.again and RULED_OUT[call.outcome] then
         claim.state, claim.call = "absent", call
       end
       self.claims[call.id] = claim
@@ -79,9 +85,10 @@ local function key_index(call, collection, key)
   end
 end
 
-function Check:document(collection, key, doc)
+function Check:document(life)
+  local collection, key, doc = life.collection, life.key, life.doc or {}
   local name, balance = collection .. " " .. key, layout.OPENING_BALANCE
-  for place, id in ipairs(doc.ids) do
+  for place, id in ipairs(life.ids) do
     local places, claim = self.index[name .. " " .. id] or {}, self.claims[id]
     self.index[name .. " " .. id], places[#places + 1] = places, place
     local index = claim and key_index(claim.call, collection, key)
@@ -91,18 +98,14 @@ function Check:document(collection, key, doc)
       balance = balance + (index == 1 and -1 or 1) * claim.call.amount
     end
   end
-  if doc.version ~= #doc.ids then
-    self:violation("version", "%s is at version %s with %d ids", name, doc.version, #doc.ids)
-  end
   if doc.balance and doc.balance ~= balance then
     self:violation("balance", "%s holds %s, but its transfers make %s", name, doc.balance, balance)
   end
 end
 
-function Check:collection(collection, docs)
+function Check:total(collection, docs)
   local surplus = 0
-  for key, doc in pairs(docs) do
-    self:document(collection, key, doc)
+  for _, doc in pairs(docs) do
     surplus = surplus + (doc.balance and doc.balance - layout.OPENING_BALANCE or 0)
   end
   if surplus ~= 0 then
@@ -117,9 +120,9 @@ function Check:claim(claim)
     if #places > 1 then
       self:blame("twice", call, "stored in %s at %s", key, table.concat(places, " and "))
     elseif #places == 0 and claim.state == "stored" then
-      self:blame("lost", call, "not stored in %s", key)
+      self:blame(call.again and "settled" or "lost", call, "not stored in %s", key)
     elseif #places == 1 and claim.state == "absent" then
-      self:blame("phantom", call, "stored in %s at %d", key, places[1])
+      self:blame(call.again and "settled" or "phantom", call, "stored in %s at %d", key, places[1])
     elseif #places ~= #self:places(call, 1) then
       self:blame("torn", call, "stored in only one of its documents")
     end
@@ -129,19 +132,36 @@ end
 -- A returned document must be a state that the stored one went through, and a write's must be the
 -- state that it made. A replay's is that or a later one.
 function Check:returned(call)
-  for index, seen in ipairs(call.seen or {}) do
-    local version, previous, last = seen:match("^(%d+),(.*),(.*)$")
-    local ids, place = self:ids(call, index), self:places(call, index)[1]
-    version = tonumber(version)
-    if ids[version] ~= last or (ids[version - 1] or "") ~= previous then
-      self:blame("order", call, "returned %s, which was never stored", seen)
-    elseif place and place ~= version and not (call.replayed and place < version) then
-      self:blame("order", call, "returned version %d, but is stored at %d", version, place)
+  for index, word in ipairs(call.seen or {}) do
+    local seen, place = sighting.parse(word), self:places(call, index)[1]
+    local life = self.lives:find(call, index, seen.origin)
+    if not (life and sighting.fits(seen, life.ids)) then
+      self:blame("order", call, "returned %s, which was never stored", word)
+    elseif place and seen.last ~= call.id and not (call.replayed and place < seen.place) then
+      self:blame("order", call, "returned %s, but is stored at %d", word, place)
+    else
+      versions.note(self, life, seen.place, seen.version)
     end
   end
   if call.total and call.total ~= layout.OPENING_BALANCE * #call.keys then
     self:blame("total", call, "counted %s", call.total)
   end
+end
+
+-- The claim of such a save is checked like any other. This is about how it words it.
+function Check:later_save(call)
+  if call.settled and not call.edited then
+    self:blame("settled", call, "failed as %s, with no newer edits to fail on", call.failed)
+  end
+end
+
+-- A `where` key's index refuses a second document, whose `_id` is new.
+local function is_explained(call)
+  local outcome = call.outcome
+  if outcome == "duplicate_key" then
+    return call.op == "insert" and layout.COLLECTIONS[call.collection].where
+  end
+  return outcome == "ok" or NOT_WRITTEN[outcome] or Check.is_in_doubt(call)
 end
 
 function Check:ending(call)
@@ -151,10 +171,10 @@ function Check:ending(call)
   if overrun > ALLOWANCE then
     self:blame("overdue", call, "ran %.3f s past its deadline", overrun)
   end
-  if outcome and outcome ~= "ok" and not IN_DOUBT[outcome] and not NOT_WRITTEN[outcome] then
+  if not is_explained(call) then
     self:blame("outcome", call, "no fault explains this failure")
   end
-  if outcome == "unknown" and call.id then
+  if outcome == "unknown" and (call.id or call.deleting) and not call.raw then
     local reason = doubt.reason(call, self)
     if reason then
       self.doubts[reason] = (self.doubts[reason] or 0) + 1
@@ -165,13 +185,15 @@ function Check:ending(call)
 end
 
 -- Returns `violations`, a list of { rule, message }; `doubts`, the count of `unknown` by reason;
--- and `overrun`, the most seconds by which a call passed its deadline.
+-- `overrun`, the most seconds by which a call passed its deadline; and `recovery`, which is
+-- { heals, slowest }.
 function checker.check(history)
   local self = setmetatable({
     calls = history.calls,
     stored = history.stored,
     outages = history.outages,
     delays = history.delays,
+    stopped = history.stopped,
     claims = {},
     index = {},
     violations = {},
@@ -179,17 +201,28 @@ function checker.check(history)
     overrun = 0,
   }, Check)
   self:gather_claims()
+  self.lives = lives.gather(self)
+  for _, life in ipairs(self.lives.all) do
+    self:document(life)
+  end
   for collection, docs in pairs(self.stored) do
-    self:collection(collection, docs)
+    self:total(collection, docs)
   end
   for _, call in ipairs(self.calls) do
     if call.id and self.claims[call.id].call == call then
       self:claim(self.claims[call.id])
     end
     self:returned(call)
+    self:later_save(call)
     self:ending(call)
   end
-  return { violations = self.violations, doubts = self.doubts, overrun = self.overrun }
+  versions.check(self)
+  return {
+    recovery = recovery.check(self),
+    violations = self.violations,
+    doubts = self.doubts,
+    overrun = self.overrun,
+  }
 end
 
 return checker

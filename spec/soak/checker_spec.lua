@@ -5,6 +5,7 @@ local scratch = require "spec.support.scratch"
 local function call(id, outcome, fields)
   local made = { op = "modify", id = id, outcome = outcome, collection = "plain", keys = { "k" } }
   made.began, made.ran, made.ended, made.deadline, made.writer = 0, 0, outcome and 1, 6, {}
+  made.journal, made.number = "w", 2
   for name, value in pairs(fields or {}) do
     made[name] = value
   end
@@ -22,6 +23,7 @@ local function check(calls, docs, more)
     stored = { [calls[1].collection] = docs },
     outages = more.outages or {},
     delays = more.delays or {},
+    stopped = more.stopped or 0,
   }
 end
 
@@ -60,7 +62,21 @@ describe("the soak's checker", function()
     local first, stored = call("a", "unknown"), { k = list("a") }
     assert.equal("lost", broken({ first, call("a", "ok") }, {}))
     assert.equal("", broken({ first, call("a", "unavailable") }, stored))
-    assert.equal("phantom", broken({ first, call("a", "conflict", { settles = true }) }, stored))
+  end)
+
+  it("wants a save that settles an earlier one to report it truthfully", function()
+    local function saved_again(outcome, fields, ...)
+      fields.again = true
+      return broken({ call("a", "unknown"), call("a", outcome, fields) }, { k = ... })
+    end
+    assert.equal("", saved_again("conflict", {}))
+    assert.equal("settled", saved_again("conflict", {}, list("a")))
+    assert.equal("", saved_again("unavailable", {}, list("a")))
+
+    local of_newer_edits = { settled = true, edited = true, failed = "conflict", moved = true }
+    assert.equal("", saved_again("ok", of_newer_edits, list("a")))
+    assert.equal("settled", saved_again("ok", of_newer_edits))
+    assert.equal("settled", saved_again("ok", { settled = true, failed = "conflict" }, list("a")))
   end)
 
   it("notices an id that nobody wrote there, and a version that skipped", function()
@@ -73,10 +89,100 @@ describe("the soak's checker", function()
       local calls = { call("a", "ok", { seen = { seen }, replayed = replayed }), call("b", "ok") }
       return broken(calls, { k = list("a", "b") })
     end
-    assert.equal("", returning("1,,a"))
-    assert.equal("order", returning("2,b,a"))
-    assert.equal("order", returning("2,a,b"))
-    assert.equal("", returning("2,a,b", true))
+    assert.equal("", returning("1,a,,a,1"))
+    assert.equal("order", returning("2,a,b,a,2"))
+    assert.equal("order", returning("2,a,a,b,2"))
+    assert.equal("", returning("2,a,a,b,2", true))
+    assert.equal("version", returning("1,a,,a,2"))
+  end)
+
+  it("counts no version for another program's write, and wants that write kept", function()
+    local calls = { call("a", "ok"), call("x", "ok", { raw = true }), call("b", "ok") }
+    assert.equal("", broken(calls, { k = { version = 2, ids = { "a", "x", "b" } } }))
+    assert.equal("lost", broken(calls, { k = list("a", "b") }))
+  end)
+
+  it("wants other kinds of version never to repeat, and all but UUIDs to grow", function()
+    local function versions(collection, first, second, stored)
+      local calls = {
+        call("a", "ok", { collection = collection, seen = { "1,a,,a," .. first } }),
+        call("b", "ok", { collection = collection, seen = { "2,a,a,b," .. second } }),
+      }
+      return broken(calls, { k = { version = stored or second, ids = { "a", "b" } } })
+    end
+    assert.equal("", versions("dated", 99, 100))
+    assert.equal("version", versions("dated", 100, 99))
+    assert.equal("version", versions("dated", 99, 100, 101))
+    assert.equal("", versions("named", 100, 99))
+    assert.equal("version", versions("named", 99, 99))
+  end)
+
+  describe("with deletes", function()
+    local function delete(outcome, ...)
+      return call(nil, outcome, { collection = "clocked", deleting = { ... } })
+    end
+
+    -- "a" creates a document and "b" adds to it.
+    local function after(doc, ...)
+      local a = call("a", "ok", { collection = "clocked", seen = { "1,a,,a,1" } })
+      local b = call("b", "ok", { collection = "clocked", seen = { "2,a,a,b,2" } })
+      return broken({ a, b, ... }, { k = doc })
+    end
+
+    it("lets a write vanish only with a delete that had seen it", function()
+      assert.equal("", after(nil, delete("ok", "a", "b")))
+      assert.equal("", after(nil, delete("unknown", "a"), delete("killed", "a", "b", "unsent")))
+      assert.equal("lost order", after(nil, delete("ok", "a")))
+      assert.equal("lost lost order order", after(nil, delete("unknown", "a")))
+      assert.equal("lost lost order order", after(nil, delete("conflict", "a", "b")))
+    end)
+
+    it("wants a deleted document to stay away, and to be deleted once", function()
+      assert.equal("", after(list("a", "b"), delete("unknown", "a", "b")))
+      assert.equal("undead", after(list("a", "b"), delete("ok", "a", "b")))
+      assert.equal("undead", after(nil, delete("ok", "a", "b"), delete("ok", "a", "b")))
+    end)
+
+    it("holds the rules across a key's documents", function()
+      local function created(id, version, ...)
+        local c = call("c", "ok", { collection = "clocked" })
+        return after({ version = version, ids = { "c", id } }, c, delete("ok", "a", "b"), ...)
+      end
+      assert.equal("", created(nil, 7))
+      assert.equal("version", created(nil, 1))
+      assert.equal("twice", created("b", 7))
+    end)
+  end)
+
+  describe("after a heal at 10 s", function()
+    local function recovering(more, ...)
+      local calls = {}
+      for i, times in ipairs { ... } do
+        local began, ended, outcome = times[1], times[2], times[3]
+        calls[i] = call(nil, outcome, { began = began, ended = ended, deadline = began + 6 })
+        calls[i].writer, calls[i].journal = { killed = more.killed }, times.journal or "w"
+      end
+      local outages = { { from = 8, to = 10 }, more.next and { from = more.next, to = 40 } }
+      return broken(calls, {}, { outages = outages, stopped = 30 })
+    end
+
+    it("wants each process to write within five seconds", function()
+      local failing = { 10, 14, "unavailable" }
+      assert.equal("", recovering({}, failing, { 14, 14.9, "ok" }))
+      assert.equal("stuck", recovering({}, failing, { 14, 15.1, "ok" }))
+      assert.equal("stuck", recovering({}, failing, { 10, 11, "ok", journal = "other" }))
+      assert.equal("", recovering({ next = 14.5 }, failing))
+      assert.equal("", recovering({ killed = 14.5 }, failing))
+    end)
+
+    it("leaves a process time for a call from the outage", function()
+      assert.equal("", recovering({}, { 9.5, 15.5, "unavailable" }, { 15.5, 16, "ok" }))
+    end)
+
+    it("wants later calls to find the server too", function()
+      assert.equal("stuck", recovering({}, { 10, 11, "ok" }, { 16, 22, "unavailable" }))
+      assert.equal("", recovering({ next = 21 }, { 10, 11, "ok" }, { 16, 22, "unavailable" }))
+    end)
   end)
 
   it("allows one second past the deadline, and no call that never ends", function()
@@ -88,6 +194,7 @@ describe("the soak's checker", function()
 
   it("refuses a failure that no fault explains", function()
     assert.equal("outcome", broken({ call("a", "invalid") }, {}))
+    assert.equal("outcome", broken({ call("a", "duplicate_key", { collection = "named" }) }, {}))
   end)
 
   describe("with receipts", function()
@@ -116,6 +223,20 @@ describe("the soak's checker", function()
       local brief = { collection = "brief" }
       assert.same({ ["rolled over"] = 1 }, reasons(brief, { "o", "a", "b", "c", "d" }))
       assert.same(NEEDLESS, reasons(brief, { "o", "a", "b", "c" }))
+    end)
+
+    it("allows it to what a receipt cannot settle", function()
+      assert.same({ ["lost delete"] = 1 }, reasons({ deleting = { "o" } }, { "o" }))
+      local by_where = { op = "update_if", collection = "named" }
+      assert.same({ ["lost where"] = 1 }, reasons(by_where, { "o" }))
+      assert.same(NEEDLESS, reasons(by_where, { "o", "a" }))
+      local returning = { op = "find_and_modify_if" }
+      assert.same({ ["lost document"] = 1 }, reasons(returning, { "o", "a" }))
+      assert.same(NEEDLESS, reasons(returning, { "o" }))
+      local commit = { collection = "proven_bank", ended = 6 }
+      local partition = { delays = { { from = 0, to = 8 } } }
+      assert.same({ ["lost commit"] = 1 }, reasons(commit, { "o" }, partition))
+      assert.same(NEEDLESS, reasons(commit, { "o" }))
     end)
 
     it("allows it to an insert that was lost or late, but not to one that arrived", function()
@@ -168,7 +289,7 @@ describe("the soak's journal", function()
       { 1.5, "unknown", "two parts " },
       { calls[1].began, calls[1].outcome, calls[1].message }
     )
-    assert.same({ op = "get", writer = "w" }, calls[2])
+    assert.same({ op = "get", writer = "w", journal = path, number = 2 }, calls[2])
 
     writing.file:write("k\n")
     writing.file:close()

@@ -17,31 +17,63 @@ local function overlaps(periods, from, to)
   end
 end
 
-local function rolled_over(call, check)
-  for index in ipairs(call.keys) do
-    if #check:ids(call, index) > layout.RECEIPTS[call.collection] then
+-- Whether `test(life, origin)` holds for a document that the write was computed from. `life` is nil
+-- if that was never stored.
+local function any_document(call, check, test)
+  for index, origin in ipairs(call.origins or {}) do
+    if test(check.lives:find(call, index, origin), origin) then
       return true
     end
   end
 end
 
+local function rolled_over(call, check)
+  return any_document(call, check, function(life)
+    return life and #life.ids > layout.COLLECTIONS[call.collection].receipts
+  end)
+end
+
 -- An insert is not sent again, so nothing settles one that never arrived, or has yet to. The write
 -- was an insert, or combined with one, if the document that it started from was itself in doubt.
 local function lost_insert(call, check)
-  for index, origin in ipairs(call.origins or {}) do
-    local never_arrived = check:ids(call, index)[1] ~= origin
+  return any_document(call, check, function(life, origin)
     local in_doubt = check.claims[origin] and check.claims[origin].state == "maybe"
-    if never_arrived or in_doubt and overlaps(check.delays, call.ran, call.ended) then
-      return true
-    end
-  end
+    return not life or in_doubt and overlaps(check.delays, call.ran, call.ended)
+  end)
+end
+
+-- A delete leaves no receipt, and takes those of earlier writes with it.
+local function lost_delete(call, check)
+  return call.deleting
+    or any_document(call, check, function(life)
+      return life and not life.doc
+    end)
+end
+
+-- A `*_if` call with a `where` key is not sent again, and only its own receipt settles it.
+local function lost_where(call, check)
+  return layout.COLLECTIONS[call.collection].where
+    and call.op:find("_if$")
+    and (not check:places(call, 1)[1] or overlaps(check.delays, call.ran, call.ended))
+end
+
+-- A receipt shows that the write landed, but not the document that it should return.
+local function lost_document(call, check)
+  return call.op == "find_and_modify_if" and check:places(call, 1)[1]
+end
+
+-- A commit that waits on a silent link or an old primary is not repeated elsewhere.
+local function lost_commit(call, check)
+  return layout.COLLECTIONS[call.collection].bank
+    and not check:places(call, 1)[1]
+    and overlaps(check.delays, call.ran, call.ended)
 end
 
 -- The reason's name, or nil if the call should have known. `check` is the checker's state.
 function doubt.reason(call, check)
   local last_stretch = call.deadline - TIME_TO_SETTLE
   local kept_trying = call.ended >= call.deadline - LAST_MOMENT
-  if layout.RECEIPTS[call.collection] == 0 then
+  if layout.COLLECTIONS[call.collection].receipts == 0 then
     return "no receipts"
   elseif kept_trying and call.ran > last_stretch then
     return "no time"
@@ -49,6 +81,14 @@ function doubt.reason(call, check)
     return "unreachable"
   elseif lost_insert(call, check) then
     return "lost insert"
+  elseif lost_delete(call, check) then
+    return "lost delete"
+  elseif lost_where(call, check) then
+    return "lost where"
+  elseif lost_document(call, check) then
+    return "lost document"
+  elseif kept_trying and lost_commit(call, check) then
+    return "lost commit"
   elseif rolled_over(call, check) then
     return "rolled over"
   end

@@ -4,8 +4,16 @@ local layout = require "spec.soak.layout"
 
 local faults = {}
 
-local WRITES = { "update", "insert", "commitTransaction" }
-local TARGETS = { WRITES, WRITES, WRITES, { "insert" }, { "commitTransaction" }, { "find" } }
+local WRITES = { "update", "insert", "delete", "findAndModify", "bulkWrite", "commitTransaction" }
+local TARGETS = {
+  WRITES,
+  WRITES,
+  WRITES,
+  { "insert" },
+  { "delete", "findAndModify" },
+  { "commitTransaction" },
+  { "find" },
+}
 
 local function pick(list)
   return list[math.random(#list)]
@@ -165,10 +173,75 @@ function faults.freeze_primary(stage)
   end)
 end
 
+-- Long enough for the checker to judge how the writers recover.
+local CALM = 7.5
+
+function faults.calm()
+  clock.sleep(CALM)
+end
+
+-- `split(set, primary)` cuts links, and returns the nodes that can still take writes. Where it
+-- returns none, the outage lasts until the heal.
+local function partition(name, lengths, split)
+  faults[name] = function(stage)
+    local set, began = stage.server, clock.now()
+    local function heal()
+      set:heal()
+      stage:delay(1, began)
+    end
+    stage:count(name)
+    stage:outage(function()
+      stage.majority = split(set, set:primary())
+      if not stage.majority then
+        clock.sleep(pick(lengths))
+        heal()
+      end
+    end)
+    if stage.majority then
+      clock.sleep(pick(lengths))
+      stage.majority = nil
+      stage:outage(heal)
+    end
+  end
+end
+
+local function depose(set, primary)
+  set:isolate(primary)
+  set:replace(primary)
+  return set:others(primary)
+end
+
+-- Clients reach both primaries. The old one takes their writes, which are rolled back.
+partition("isolate_primary", { 0.3, 2, CALM }, depose)
+
+-- Clients reach only the old primary.
+partition("strand_clients", { 0.3, 1, 3 }, function(set, primary)
+  for _, node in ipairs(set:others(primary)) do
+    set:silence(node)
+  end
+  depose(set, primary)
+end)
+
+partition("silence_primary", { 1, CALM }, function(set, primary)
+  set:silence(primary)
+  return depose(set, primary)
+end)
+
+partition("silence_secondary", { 1, 3 }, function(set, primary)
+  local node = pick(set:others(primary))
+  set:silence(node)
+  set:isolate(node)
+  return set:others(node)
+end)
+
+partition("silence_clients", { 0.1, 1, 3 }, function(set)
+  for _, node in ipairs(set.nodes) do
+    set:silence(node)
+  end
+end)
+
 function faults.move_chunk(stage)
-  local namespace = layout.DATABASE
-    .. "."
-    .. pick(pick { layout.LISTS, layout.LISTS, layout.BANKS })
+  local namespace = layout.DATABASE .. "." .. pick(layout.choices())
   stage.moved = stage.moved or {}
   local shard = stage.moved[namespace] and "shard2" or "shard1"
   -- A move can lose to a transaction or to the clean-up of the last one, and is then not counted.

@@ -9,6 +9,7 @@ local scratch = require "spec.support.scratch"
 local Fleet = {}
 Fleet.__index = Fleet
 
+local BLOCKING_ROLES = { "lists", "lists", "lists", "saves", "bank", "bank", "bank" }
 local NGINX_WORKERS = 2
 local STOP_TIMEOUT = 60
 
@@ -93,8 +94,10 @@ function Fleet.start(options)
     calls = {},
   }, Fleet)
   self.writers[1] = options.nginx and self:start_nginx() or nil
-  for i = 1, options.bank and 6 or 3 do
-    table.insert(self.writers, self:start_blocking(i <= 3 and "lists" or "bank"))
+  for _, role in ipairs(BLOCKING_ROLES) do
+    if role ~= "bank" or options.bank then
+      table.insert(self.writers, self:start_blocking(role))
+    end
   end
   for _, writer in ipairs(self.writers) do
     wait_for_files(writer, "", "\n", "a writer to begin")

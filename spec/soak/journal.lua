@@ -3,19 +3,34 @@
 --
 -- Before: op, collection, keys, began, deadline, and for a write its id (a transfer: and amount).
 --         `part` marks the further items of one call.
+--         `raw` marks a plain command, which leaves the version alone and is promised nothing.
+-- During: deleting, the ids of the document that it is about to delete
 -- After:  ended, outcome ("ok", "killed", "raised" or a failure's kind), message, and
---   seen      for each key, "version,previous id,last id" of the document that was returned
+--   seen      for each key, the document that was returned; see spec.soak.sighting
 --   origins   for each key, the first id of the document that the write was computed from
 --   ran       when the write was last computed
 --   replayed  its `once` key had been used
---   settles   it has shown that the earlier `unknown` of this id did not land
 --   total     what an audit counted
+--   again     it is a save that follows an `unknown` of this id; "ok" says that that write landed
+-- Such a save also has:
+--   edited    there were newer edits, which are a call of their own
+--   failed    the kind of its failure, where the earlier write landed nevertheless
+--   settled   its `failure.settled`
+--   moved     it changed the table's version
 local journal = {}
 
-local BEFORE = { "op", "collection", "keys", "began", "deadline", "id", "amount", "part" }
+local function words(text)
+  local list = {}
+  for word in text:gmatch("%S+") do
+    list[#list + 1] = word
+  end
+  return list
+end
+
+local BEFORE = words "op collection keys began deadline id amount part raw"
 local AFTER =
-  { "ended", "outcome", "message", "seen", "origins", "ran", "replayed", "settles", "total" }
-local LISTS = { keys = true, seen = true, origins = true }
+  words "ended outcome message seen origins ran replayed total again edited failed settled moved"
+local LISTS = { keys = true, seen = true, origins = true, deleting = true }
 local NUMBERS =
   { began = true, deadline = true, ended = true, ran = true, amount = true, total = true }
 
@@ -27,14 +42,7 @@ local function format(name, value)
 end
 
 local function parse(name, text)
-  if not LISTS[name] then
-    return NUMBERS[name] and tonumber(text) or text
-  end
-  local words = {}
-  for word in text:gmatch("%S+") do
-    words[#words + 1] = word
-  end
-  return words
+  return LISTS[name] and words(text) or NUMBERS[name] and tonumber(text) or text
 end
 
 local Journal = {}
@@ -66,7 +74,8 @@ end
 local Reader = {}
 Reader.__index = Reader
 
--- Follows a journal while it grows. Each of its calls gets `writer` as a field.
+-- Follows a journal while it grows. Each of its calls gets the fields `writer`, `journal` (the
+-- path) and `number`.
 function journal.follow(path, writer)
   return setmetatable({ path = path, writer = writer, offset = 0, by_number = {} }, Reader)
 end
@@ -75,7 +84,7 @@ function Reader:take(line, calls)
   local number = line:match("^%d+")
   local call = self.by_number[number]
   if not call then
-    call = { writer = self.writer }
+    call = { writer = self.writer, journal = self.path, number = tonumber(number) }
     self.by_number[number], calls[#calls + 1] = call, call
   end
   for name, text in line:gmatch("\t(%w+)=([^\t]*)") do

@@ -5,6 +5,7 @@ local run = require "spec.soak.run"
 local sabotage = require "spec.soak.writers.sabotage"
 local scenarios = require "spec.soak.scenarios"
 local scratch = require "spec.support.scratch"
+local sighting = require "spec.soak.sighting"
 
 local function refuse(format, ...)
   io.stderr:write("soak: ", format:format(...), "; see scripts/soak --help\n")
@@ -82,6 +83,11 @@ local function play(scenario, options)
     for _, call in ipairs(result.history.calls) do
       call.writer = { killed = call.writer.killed }
     end
+    for _, docs in pairs(result.history.stored) do
+      for _, doc in pairs(docs) do
+        doc.version = sighting.version(doc.version)
+      end
+    end
     local kept = { violations = result.violations, history = result.history }
     scratch.write(("%s/%s.json"):format(options.keep, scenario.name), json.encode(kept))
   end
@@ -89,13 +95,17 @@ local function play(scenario, options)
 end
 
 local options, chosen = read_arguments { ... }
-local operations, faults, violations = 0, 0, 0
+local operations, faults, violations, shares = 0, 0, 0, {}
 for _, scenario in ipairs(chosen) do
   local result = play(scenario, options)
   operations, faults = operations + result.tally.operations, faults + report.sum(result.faults)
   violations = violations + #result.violations
+  for name, count in pairs(result.tally.shares) do
+    shares[name] = (shares[name] or 0) + count
+  end
 end
 local summary = "seed %d: %d operations, %d faults, %d violations"
 print(summary:format(options.seed, operations, faults, violations))
+print(report.shares(shares))
 scratch.remove()
 os.exit(violations == 0 and 0 or 1)

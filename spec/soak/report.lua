@@ -1,7 +1,11 @@
 -- Counts a scenario's calls, and puts its result into words.
+local layout = require "spec.soak.layout"
+
 local report = {}
 
 local SHOWN_PER_RULE = 5
+-- Calls with shorter timeouts are meant to run out, so `unknown` is counted without them too.
+local PATIENT = 2
 
 local function add(counts, name)
   counts[name] = (counts[name] or 0) + 1
@@ -15,20 +19,46 @@ function report.sum(counts)
   return sum
 end
 
--- An operation is one call that writes. Reads are not counted, and a batch counts once.
--- Returns their number, their `outcomes`, and the `successes` of each kind of operation.
+local function add_share(shares, call)
+  local receipts = layout.COLLECTIONS[call.collection].receipts > 0 and "with" or "without"
+  for _, group in ipairs { "all", call.deadline - call.began > PATIENT and "patient" or nil } do
+    local name = receipts .. " " .. group
+    add(shares, name)
+    if call.outcome == "unknown" then
+      add(shares, name .. " unknown")
+    end
+  end
+end
+
+-- An operation is one call that writes. Reads and plain commands are not counted, and a batch
+-- counts once. Returns their number, their `outcomes`, the `successes` of each kind of operation,
+-- and `shares` for `report.shares`.
 function report.tally(calls)
-  local tally = { operations = 0, outcomes = {}, successes = {} }
+  local tally = { operations = 0, outcomes = {}, successes = {}, shares = {} }
   for _, call in ipairs(calls) do
-    if call.op ~= "get" and not call.part then
+    if call.op ~= "get" and not call.part and not call.raw then
       tally.operations = tally.operations + 1
       add(tally.outcomes, call.outcome or "killed")
+      add_share(tally.shares, call)
       if call.outcome == "ok" then
         add(tally.successes, call.op)
       end
     end
   end
   return tally
+end
+
+-- Two lines: the share of operations that ended `unknown`, with receipts and without.
+function report.shares(shares)
+  local function share(name)
+    local unknown, all = shares[name .. " unknown"] or 0, shares[name] or 0
+    return ("%.2f%% (%d of %d)"):format(100 * unknown / math.max(all, 1), unknown, all)
+  end
+  local function line(receipts)
+    local text = "  unknown %s receipts: %s; with a timeout above %d s: %s"
+    return text:format(receipts, share(receipts .. " all"), PATIENT, share(receipts .. " patient"))
+  end
+  return line("with") .. "\n" .. line("without")
 end
 
 local function listed(counts)
@@ -62,9 +92,14 @@ function report.scenario(result)
     "  faults: " .. listed(result.faults),
     "  outcomes: " .. listed(result.tally.outcomes),
     "  successes: " .. listed(result.tally.successes),
+    report.shares(result.tally.shares),
     "  reasons for unknown: " .. listed(result.doubts),
     ("  changes combined into another's write: %d"):format(result.combined),
     ("  furthest past a deadline: %.3f s"):format(result.overrun),
+    ("  heals judged: %d; slowest first write after one: %.1f s"):format(
+      result.recovery.heals,
+      result.recovery.slowest
+    ),
     report.violations(result),
   }, "\n")
 end

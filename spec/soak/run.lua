@@ -49,12 +49,18 @@ local function play(scenario, options)
   }
   math.randomseed(options.seed)
   deal_faults(scenario, options, stage, fleet)
+  local stopped = clock.now()
   fleet:stop()
   stage:settle()
 
-  local history =
-    { calls = fleet:collect(), stored = {}, outages = stage.outages, delays = stage.delays }
-  for collection in pairs(layout.RECEIPTS) do
+  local history = {
+    calls = fleet:collect(),
+    stored = {},
+    outages = stage.outages,
+    delays = stage.delays,
+    stopped = stopped,
+  }
+  for collection in pairs(layout.COLLECTIONS) do
     history.stored[collection] = stage:documents(collection)
   end
   local result = checker.check(history)

@@ -15,14 +15,14 @@ return {
     proxy = true,
     bank = true,
     pause = 1.5,
-    faults = { network = 6, lost_reply = 2, blackout = 1, kill_writer = 2 },
+    faults = { network = 6, lost_reply = 2, blackout = 1, kill_writer = 2, calm = 1 },
   },
   {
     name = "errors",
     start = servers.replica_set,
     bank = true,
     pause = 1.5,
-    faults = { errors = 6, kill_writer = 1 },
+    faults = { errors = 6, kill_writer = 1, calm = 1 },
     -- An injected "not primary" changes nothing on the server, so only a heartbeat corrects it.
     uri = { heartbeatFrequencyMS = 500 },
   },
@@ -31,7 +31,7 @@ return {
     start = servers.standalone,
     proxy = true,
     pause = 1.5,
-    faults = { network = 6, lost_reply = 2, restart = 1, crash = 1, kill_writer = 2 },
+    faults = { network = 6, lost_reply = 2, restart = 1, crash = 1, kill_writer = 2, calm = 1 },
   },
   {
     name = "failover",
@@ -40,7 +40,25 @@ return {
     end,
     bank = true,
     pause = 2.5,
-    faults = { step_down = 2, kill_primary = 1, freeze_primary = 1, kill_writer = 1 },
+    faults = { step_down = 2, kill_primary = 1, freeze_primary = 1, kill_writer = 1, calm = 1 },
+  },
+  {
+    name = "partition",
+    start = function()
+      -- An isolated primary goes on answering for this long.
+      return servers.partitioned_set { election_timeout = 5, record = false }
+    end,
+    bank = true,
+    pause = 1.5,
+    faults = {
+      isolate_primary = 2,
+      strand_clients = 2,
+      silence_primary = 1,
+      silence_secondary = 1,
+      silence_clients = 2,
+      kill_writer = 1,
+      calm = 2,
+    },
   },
   {
     name = "sharded",
@@ -49,6 +67,6 @@ return {
     proxy = true,
     bank = true,
     pause = 0.6,
-    faults = { network = 4, move_chunk = 8, step_down = 1, kill_writer = 1 },
+    faults = { network = 4, move_chunk = 8, step_down = 1, kill_writer = 1, calm = 1 },
   },
 }

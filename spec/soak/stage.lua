@@ -24,12 +24,16 @@ function Stage.configure(node)
 end
 
 function Stage:create_collections(scenario)
-  for name in pairs(layout.RECEIPTS) do
+  for name, traits in pairs(layout.COLLECTIONS) do
     if scenario.shard_key then
       local namespace = layout.DATABASE .. "." .. name
       self.server:shard(namespace, { zone = 1 }, { zone = layout.MIDDLE_ZONE })
     else
       self:command("create", name)
+    end
+    if traits.where then
+      local index = { key = occ.ordered("zone", 1, "name", 1), name = "key", unique = true }
+      self:command("createIndexes", name, "indexes", { index })
     end
   end
 end
@@ -76,13 +80,13 @@ function Stage:faults()
 end
 
 -- A replica set is asked through its primary alone, so that a driver which is slow to find the new
--- primary does not pass for an outage.
+-- primary does not pass for an outage. During a partition, `stage.majority` lists the nodes to ask.
 local function takes_writes(stage)
   local concern = { w = "majority", wtimeout = 200 }
   local probe = { "insert", "probe", "documents", { {} }, "writeConcern", concern }
   local reply, message
   if stage.server.primary then
-    reply, message = stage.server:admin(unpack(probe))
+    reply, message = stage.server:primary(stage.majority):admin(unpack(probe))
   else
     reply, message = stage.client:command(occ.ordered(unpack(probe)), { timeout = 1 })
   end
@@ -99,14 +103,18 @@ function Stage:outage(action)
   table.insert(self.outages, { from = from, to = clock.now() })
 end
 
--- Notes that a request may be held back from now on, for `seconds`.
-function Stage:delay(seconds)
-  table.insert(self.delays, { from = clock.now(), to = clock.now() + seconds })
+-- Notes that a request may be held back for `seconds` more, from now on or else from `since`.
+function Stage:delay(seconds, since)
+  table.insert(self.delays, { from = since or clock.now(), to = clock.now() + seconds })
 end
 
 local function is_idle(stage)
-  local writes = { ["$in"] = { "insert", "update", "remove" } }
-  local reply = stage.server:admin("currentOp", 1, "appName", layout.APP_NAME, "op", writes)
+  local writes = {
+    { op = { ["$in"] = { "insert", "update", "remove" } } },
+    { ["command.findAndModify"] = { ["$exists"] = true } },
+    { ["command.bulkWrite"] = { ["$exists"] = true } },
+  }
+  local reply = stage.server:admin("currentOp", 1, "appName", layout.APP_NAME, "$or", writes)
   return reply and not reply.inprog[1]
 end
 
@@ -123,7 +131,7 @@ function Stage:settle()
   end)
 end
 
--- A collection's documents by `_id`, through plain commands: none of the code that is on trial.
+-- A collection's documents by name, through plain commands: none of the code that is on trial.
 function Stage:documents(collection)
   local docs, last = {}, ""
   repeat
@@ -133,8 +141,8 @@ function Stage:documents(collection)
     end
     local page = self:command(unpack(find)).cursor.firstBatch
     for _, doc in ipairs(page) do
-      assert(not docs[doc._id], "two documents have the _id " .. doc._id)
-      docs[doc._id], last = doc, doc._id
+      assert(not docs[doc.name], "two documents have the key " .. doc.name)
+      docs[doc.name], last = doc, doc._id
     end
   until not page[1]
   return docs

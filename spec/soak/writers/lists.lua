@@ -6,13 +6,16 @@ local occ = require "mongo_occ"
 
 local lists = {}
 
-local function new_call(writer, op, collection, key)
-  return {
-    op = op,
-    id = writer:new_id(),
-    collection = collection or Writer.pick(layout.LISTS),
-    keys = key and { key } or writer:keys(1),
-  }
+local function key_of(call)
+  return layout.locate(call.collection, call.keys[1])
+end
+
+local function content(doc)
+  return { name = doc.name, zone = doc.zone, ids = doc.ids }
+end
+
+local function push(call)
+  return { ["$push"] = { ids = call.id } }
 end
 
 -- `verdict(doc)` gives what the function returns. `more` are further options.
@@ -21,7 +24,7 @@ local function modify(writer, call, more, verdict)
   for name, value in pairs(more) do
     opts[name] = value
   end
-  local doc, info, failure = coll:modify(call.keys[1], function(doc)
+  local doc, info, failure = coll:modify(key_of(call), function(doc)
     writer:append(call, doc)
     return not verdict or verdict(doc)
   end, opts)
@@ -30,135 +33,195 @@ local function modify(writer, call, more, verdict)
   return doc
 end
 
-function lists.modify(writer)
-  modify(writer, new_call(writer, "modify"), {})
+function lists.modify(writer, collection)
+  modify(writer, writer:new_call("modify", collection), {})
 end
 
-function lists.create(writer)
-  local call = new_call(writer, "create")
-  modify(writer, call, { create = layout.blank(call.keys[1]) })
+function lists.create(writer, collection)
+  local call = writer:new_call("create", collection)
+  modify(writer, call, { create = layout.blank(call, call.keys[1]) })
 end
 
-function lists.replace(writer)
-  modify(writer, new_call(writer, "replace"), {}, function(doc)
-    return occ.replace { zone = doc.zone, ids = doc.ids }
+function lists.replace(writer, collection)
+  modify(writer, writer:new_call("replace", collection), {}, function(doc)
+    return occ.replace(content(doc))
   end)
 end
 
-function lists.decline(writer)
-  modify(writer, new_call(writer, "decline"), {}, function()
+function lists.decline(writer, collection)
+  modify(writer, writer:new_call("decline", collection), {}, function()
     return false
   end)
 end
 
-function lists.from(writer)
-  local call = new_call(writer, "from")
-  local docs = writer:read(call.collection, call.keys)
+function lists.from(writer, collection)
+  local call = writer:new_call("from", collection)
+  local docs = writer:read(collection, call.keys)
   if docs then
     modify(writer, call, { from = docs[1] })
   end
 end
 
 -- All writers draw on the same few keys, and repeat a call that failed, whatever its failure.
-function lists.once(writer)
+function lists.once(writer, collection)
   local key = writer:keys(1)[1]
   local id = ("once.%s.%d"):format(key, math.random(8))
   for _ = 1, 2 do
-    local call = { op = "once", id = id, collection = "proven", keys = { key } }
+    local call = { op = "once", id = id, collection = collection, keys = { key } }
     if modify(writer, call, { once = id }) then
       return
     end
   end
 end
 
-function lists.insert(writer)
-  local call, coll, opts = writer:begin(new_call(writer, "insert"))
-  local doc = layout.blank(call.keys[1])
-  doc._id = call.keys[1]
+function lists.insert(writer, collection)
+  local call, coll, opts = writer:begin(writer:new_call("insert", collection))
+  local doc = layout.blank(call, call.keys[1])
   writer:append(call, doc)
   local stored, _, failure = coll:insert(doc, opts)
   writer:finish(call, failure, { stored })
 end
 
-local function primitive(op, send)
-  return function(writer)
-    local call = new_call(writer, op)
-    local doc = (writer:read(call.collection, call.keys) or {})[1]
+-- Reads a document, and has `send(coll, call, doc, opts)` write at its version. That returns the
+-- library's results, with the document as it now is in the first place.
+local function at_version(op, send)
+  return function(writer, collection)
+    local call = writer:new_call(op, collection)
+    local doc = (writer:read(collection, call.keys) or {})[1]
     if doc then
       local _, coll, opts = writer:begin(call)
       writer:append(call, doc)
-      local version, _, failure = send(coll, doc, call.id, opts)
-      writer:finish(call, failure, { { version = version, ids = doc.ids } })
+      local written, _, failure = send(coll, call, doc, opts)
+      writer:finish(call, failure, { written })
     end
   end
 end
 
-lists.update_if = primitive("update_if", function(coll, doc, id, opts)
-  return coll:update_if(doc._id, doc.version, { ["$push"] = { ids = id } }, opts)
+local function with_version(doc, version, ...)
+  return { version = version, ids = doc.ids }, ...
+end
+
+lists.update_if = at_version("update_if", function(coll, call, doc, opts)
+  return with_version(doc, coll:update_if(key_of(call), doc.version, push(call), opts))
 end)
 
-lists.replace_if = primitive("replace_if", function(coll, doc, _, opts)
-  return coll:replace_if(doc._id, doc.version, { zone = doc.zone, ids = doc.ids }, opts)
+lists.replace_if = at_version("replace_if", function(coll, call, doc, opts)
+  return with_version(doc, coll:replace_if(key_of(call), doc.version, content(doc), opts))
 end)
+
+lists.find_and_modify_if = at_version("find_and_modify_if", function(coll, call, doc, opts)
+  opts.returning = Writer.pick { "before", "after" }
+  local found, _, failure = coll:find_and_modify_if(key_of(call), doc.version, push(call), opts)
+  if found and opts.returning == "before" then
+    table.insert(found.ids, call.id)
+    found.version = nil
+  end
+  return found, nil, failure
+end)
+
+function lists.delete(writer, collection)
+  local call, coll, opts =
+    writer:begin { op = "delete", collection = collection, keys = writer:keys(1) }
+  local doc, _, failure = coll:modify(key_of(call), function(doc)
+    writer:deleting(call, doc)
+    return occ.DELETE
+  end, opts)
+  writer:finish(call, failure, { doc })
+end
+
+function lists.delete_if(writer, collection)
+  local keys = writer:keys(1)
+  local docs = writer:read(collection, keys)
+  if docs then
+    local call, coll, opts = writer:begin { op = "delete_if", collection = collection, keys = keys }
+    writer:deleting(call, docs[1])
+    local _, _, failure = coll:delete_if(key_of(call), docs[1].version, opts)
+    writer:finish(call, failure, docs)
+  end
+end
+
+-- Another program, which leaves the version alone. Only guard = "document" keeps its ids.
+function lists.outsider(writer, collection)
+  local call = writer:new_call("outsider", collection)
+  call.raw = true
+  local _, _, opts = writer:begin(call)
+  local key, durable = call.keys[1], { w = "majority", j = true }
+  local updates = { { q = { _id = key, zone = layout.zone(key) }, u = push(call) } }
+  local command = occ.ordered("update", collection, "updates", updates, "writeConcern", durable)
+  local reply, message = writer.client:command(command, opts)
+  if not reply or reply.writeErrors or reply.writeConcernError then
+    writer:finish(call, { kind = "unknown", message = message })
+  else
+    writer:finish(call, reply.n == 0 and { kind = "not_found" } or nil, {})
+  end
+end
 
 -- A table is saved twice, so that the second save rests on what the first left in it.
-function lists.save(writer)
-  local collection, keys = Writer.pick(layout.LISTS), writer:keys(1)
+function lists.save(writer, collection)
+  local keys = writer:keys(1)
   local docs = writer:read(collection, keys)
   local function save(opts)
-    return writer.collections[collection]:save(docs[1], opts)
+    return (select(3, writer.collections[collection]:save(docs[1], opts)))
   end
   for _ = 1, 2 do
-    local template = { op = "save", collection = collection, keys = keys }
-    if not (docs and held.save(writer, template, docs, save)) then
+    if not (docs and held.save(writer, writer:new_call("save", collection, keys), docs, save)) then
       return
     end
   end
 end
 
-local function begin_batch(writer, op, collection, keys)
-  local calls, opts = {}, {}
+local function begin_batch(writer, op, collection, keys, timeout)
+  local calls, opts = {}, { timeout = timeout }
   for i, key in ipairs(keys) do
-    calls[i] = new_call(writer, op, collection, key)
+    calls[i] = writer:new_call(op, collection, { key })
     calls[i].part = i > 1
     opts = select(3, writer:begin(calls[i], opts.timeout))
   end
   return calls, opts
 end
 
+local function item_failure(failure, i)
+  if failure and failure.kind == "partial" then
+    return failure.items[i] or nil
+  end
+  return failure
+end
+
 local function finish_batch(writer, calls, failure, docs)
-  local partial = failure and failure.kind == "partial"
+  docs = failure and failure.docs or docs
   for i, call in ipairs(calls) do
-    if partial then
-      writer:finish(call, failure.items[i] or nil, { failure.docs[i] })
-    else
-      writer:finish(call, failure, docs and { docs[i] })
-    end
+    writer:finish(call, item_failure(failure, i), docs and { docs[i] })
   end
 end
 
-function lists.modify_many(writer)
-  local collection, keys, by_key = Writer.pick(layout.LISTS), writer:keys(3), {}
-  local calls, opts = begin_batch(writer, "modify_many", collection, keys)
-  for i, key in ipairs(keys) do
-    by_key[key] = calls[i]
+function lists.modify_many(writer, collection)
+  local calls, opts = begin_batch(writer, "modify_many", collection, writer:keys(3))
+  local keys, by_name = {}, {}
+  for i, call in ipairs(calls) do
+    keys[i], by_name[call.keys[1]] = key_of(call), call
   end
   local docs, _, failure = writer.collections[collection]:modify_many(keys, function(doc)
-    writer:append(by_key[doc._id], doc)
+    writer:append(by_name[doc.name], doc)
   end, opts)
   finish_batch(writer, calls, failure, docs)
 end
 
-function lists.save_many(writer)
-  local collection, keys = Writer.pick(layout.LISTS), writer:keys(3)
+function lists.save_many(writer, collection)
+  local coll, keys = writer.collections[collection], writer:keys(3)
   local docs = writer:read(collection, keys)
-  if docs then
-    local calls, opts = begin_batch(writer, "save_many", collection, keys)
-    for i, call in ipairs(calls) do
-      writer:append(call, docs[i])
-    end
-    local _, _, failure = writer.collections[collection]:save_many(docs, opts)
-    finish_batch(writer, calls, failure, docs)
+  if not docs then
+    return
+  end
+  local calls, opts = begin_batch(writer, "save_many", collection, keys, held.first_timeout())
+  for i, call in ipairs(calls) do
+    writer:append(call, docs[i])
+  end
+  local _, _, failure = coll:save_many(docs, opts)
+  finish_batch(writer, calls, failure, docs)
+  for i, call in ipairs(calls) do
+    held.settle(writer, call, { docs[i] }, function(again)
+      return item_failure((select(3, coll:save_many({ docs[i] }, again))), 1)
+    end)
   end
 end
 

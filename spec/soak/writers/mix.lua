@@ -1,40 +1,71 @@
--- How often a writer chooses each operation.
+-- How often a writer chooses each operation, and on which collections.
+--
+-- To add one, write `function(writer, collection)` and give it a line here. It journals each call
+-- with `writer:begin` and `writer:finish`; the checker's rules then cover any write that appends
+-- its call's id to `ids`. spec.soak.journal lists what else a call can say.
+local Writer = require "spec.soak.writers.writer"
 local bank = require "spec.soak.writers.bank"
+local layout = require "spec.soak.layout"
 local lists = require "spec.soak.writers.lists"
 local sabotage = require "spec.soak.writers.sabotage"
 
 local mix = {}
 
-local LISTS = {
-  { lists.modify, 6 },
-  { lists.create, 8 },
-  { lists.replace, 3 },
-  { lists.once, 3 },
-  { lists.save, 3 },
-  { lists.update_if, 2 },
-  { lists.replace_if, 1 },
-  { lists.insert, 1 },
-  { lists.from, 1 },
-  { lists.decline, 1 },
-  { lists.modify_many, 1 },
-  { lists.save_many, 1 },
-}
-local BANK = { { bank.transact, 4 }, { bank.save_atomically, 2 }, { bank.audit, 1 } }
+local function having(trait)
+  return layout.choices(function(traits)
+    return traits[trait]
+  end)
+end
 
-local function expand(weights)
+local ANY = layout.choices(function(traits)
+  return not traits.bank
+end)
+local BY_VERSION = layout.choices(function(traits)
+  return not traits.bank and not traits.guard
+end)
+
+-- Bankers are writers of their own, because an abandoned transaction holds its accounts for
+-- seconds, and would keep every writer waiting. So are savers, so that a fault finds saves in
+-- flight.
+local ROLES = {
+  lists = {
+    { lists.modify, 12, ANY },
+    { lists.create, 16, ANY },
+    { lists.replace, 6, ANY },
+    { lists.once, 4, { "proven" } },
+    { lists.save, 6, ANY },
+    { lists.update_if, 4, BY_VERSION },
+    { lists.replace_if, 2, BY_VERSION },
+    { lists.find_and_modify_if, 2, BY_VERSION },
+    { lists.insert, 2, ANY },
+    { lists.from, 2, ANY },
+    { lists.decline, 2, ANY },
+    { lists.modify_many, 2, ANY },
+    { lists.save_many, 2, ANY },
+    { lists.delete, 1, having("deletes") },
+    { lists.delete_if, 1, having("deletes") },
+    { lists.outsider, 2, having("guard") },
+  },
+  saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY } },
+  bank = {
+    { bank.transact, 4, having("bank") },
+    { bank.save_atomically, 2, having("bank") },
+    { bank.audit, 1, having("bank") },
+  },
+}
+
+-- A list of functions of a writer, to pick from. `role` is a key of ROLES.
+function mix.operations(role, sabotaged)
   local operations = {}
-  for _, entry in ipairs(weights) do
+  local entries = sabotaged and { { sabotage[sabotaged], 1, { "plain" } } } or ROLES[role]
+  for _, entry in ipairs(entries) do
     for _ = 1, entry[2] do
-      operations[#operations + 1] = entry[1]
+      operations[#operations + 1] = function(writer)
+        entry[1](writer, Writer.pick(entry[3]))
+      end
     end
   end
   return operations
-end
-
--- A list to pick from. `role` is "lists" or "bank". Bankers are writers of their own, because an
--- abandoned transaction holds its accounts for seconds, and would keep every writer waiting.
-function mix.operations(role, sabotaged)
-  return sabotaged and { sabotage[sabotaged] } or expand(role == "bank" and BANK or LISTS)
 end
 
 return mix

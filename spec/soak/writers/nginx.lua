@@ -4,7 +4,7 @@ local Writer = require "spec.soak.writers.writer"
 local mix = require "spec.soak.writers.mix"
 local occ = require "mongo_occ"
 
-local CALLERS = { lists = 16, bank = 1 }
+local CALLERS = { lists = 16, saves = 6, bank = 1 }
 local KILLED_SHARE = 0.01
 
 local function now()
@@ -48,7 +48,7 @@ local function work(_, settings)
   local name = settings.name .. "-" .. ngx.worker.id()
   local writer, threads = Writer.new(settings, name, now), {}
   for role, count in pairs(CALLERS) do
-    for _ = 1, (role == "lists" or settings.bank) and count or 0 do
+    for _ = 1, (role ~= "bank" or settings.bank) and count or 0 do
       threads[#threads + 1] = ngx.thread.spawn(caller, writer, role)
     end
   end

@@ -4,18 +4,13 @@ local occ = require "mongo_occ"
 
 local sabotage = {}
 
-local function begin(writer, op)
-  local call = { op = op, id = writer:new_id(), collection = "plain", keys = writer:keys(1) }
-  return writer:begin(call, 3)
-end
-
 -- Reads, changes and writes back, with no version in the filter.
-function sabotage.guard(writer)
-  local call, coll, opts = begin(writer, "unguarded")
+function sabotage.guard(writer, collection)
+  local call, coll, opts = writer:begin(writer:new_call("unguarded", collection), 3)
   local key = call.keys[1]
   local doc, _, failure = coll:get(key, opts)
   if doc or failure.kind == "not_found" then
-    doc = doc or layout.blank(key)
+    doc = doc or layout.blank(call, key)
     writer:append(call, doc)
     doc.version = #doc.ids
     local updates = { { q = { _id = key }, u = doc, upsert = true } }
@@ -26,9 +21,9 @@ function sabotage.guard(writer)
 end
 
 -- Takes `unknown` for a failure, and calls again.
-function sabotage.retry(writer)
-  local call, coll, opts = begin(writer, "blind_retry")
-  opts.create = layout.blank(call.keys[1])
+function sabotage.retry(writer, collection)
+  local call, coll, opts = writer:begin(writer:new_call("blind_retry", collection), 3)
+  opts.create = layout.blank(call, call.keys[1])
   local doc, failure, _
   repeat
     doc, _, failure = coll:modify(call.keys[1], function(current)

@@ -2,6 +2,7 @@
 local journal = require "spec.soak.journal"
 local layout = require "spec.soak.layout"
 local occ = require "mongo_occ"
+local sighting = require "spec.soak.sighting"
 
 local Writer = {}
 Writer.__index = Writer
@@ -19,9 +20,13 @@ function Writer.new(settings, name, now)
   self.journal = journal.create(settings.directory .. "/" .. name)
   self.client = assert(occ.connect(settings.uri))
   self.collections = {}
-  for collection, receipts in pairs(layout.RECEIPTS) do
-    self.collections[collection] =
-      self.client:collection(collection, { receipts = receipts, shard_key = settings.shard_key })
+  for collection, traits in pairs(layout.COLLECTIONS) do
+    self.collections[collection] = self.client:collection(collection, {
+      receipts = traits.receipts,
+      version = traits.version,
+      guard = traits.guard,
+      shard_key = settings.shard_key,
+    })
   end
   return self
 end
@@ -45,6 +50,11 @@ function Writer:keys(count)
   return keys
 end
 
+-- A write with a new id, on one document of this second unless `keys` says otherwise.
+function Writer:new_call(op, collection, keys)
+  return { op = op, id = self:new_id(), collection = collection, keys = keys or self:keys(1) }
+end
+
 -- Journals a call. Returns it, its collection, and options that hold its timeout.
 function Writer:begin(call, timeout)
   timeout = timeout or Writer.pick(TIMEOUTS)
@@ -63,6 +73,12 @@ function Writer:append(call, ...)
   end
 end
 
+-- Journals what a call is about to delete, since nothing else will be left of it.
+function Writer:deleting(call, doc)
+  call.ran, call.deleting = self.now(), doc.ids
+  self.journal:write(call, { "deleting" })
+end
+
 -- Journals the end of a call, from its failure or else the documents that it returned.
 function Writer:finish(call, failure, docs)
   call.ended, call.outcome = self.now(), failure and failure.kind or "ok"
@@ -70,8 +86,7 @@ function Writer:finish(call, failure, docs)
   if not failure then
     call.seen = {}
     for i, doc in ipairs(docs) do
-      local ids = doc.ids
-      call.seen[i] = ("%d,%s,%s"):format(doc.version, ids[#ids - 1] or "", ids[#ids] or "")
+      call.seen[i] = sighting.format(doc)
     end
   end
   self.journal:after(call)
@@ -82,7 +97,7 @@ function Writer:read(collection, keys)
   local docs = {}
   for i, key in ipairs(keys) do
     local call, coll, opts = self:begin { op = "get", collection = collection, keys = { key } }
-    local doc, _, failure = coll:get(key, opts)
+    local doc, _, failure = coll:get(layout.locate(collection, key), opts)
     self:finish(call, failure, { doc })
     if not doc then
       return nil

@@ -1,0 +1,63 @@
+-- The rule `stuck`: once the cluster has healed, calls succeed within five seconds.
+local recovery = {}
+
+local LIMIT = 5
+-- A blocking writer may still be inside a call from the outage. Its next ones get this long.
+local AFTER_OLD_CALL = 2
+local NO_SERVER = { unavailable = true, overloaded = true }
+
+-- The times between outages that are long enough to judge.
+local function calm_periods(check)
+  local periods = {}
+  for i, outage in ipairs(check.outages) do
+    local following = check.outages[i + 1]
+    local to = math.min(following and following.from or math.huge, check.stopped)
+    periods[#periods + 1] = to - outage.to >= LIMIT and { from = outage.to, to = to } or nil
+  end
+  return periods
+end
+
+-- The calls that each process began in `period`. Those of one process are in order.
+local function by_process(calls, period)
+  local processes = {}
+  for _, call in ipairs(calls) do
+    if call.began >= period.from and call.began < period.to then
+      processes[call.journal] = processes[call.journal] or {}
+      table.insert(processes[call.journal], call)
+    end
+  end
+  return processes
+end
+
+-- Returns how long after the heal the process first wrote, or 0 if it started or ended meanwhile.
+local function check_process(check, calls, period)
+  local first, success = calls[1], math.huge
+  for _, call in ipairs(calls) do
+    if call.outcome == "ok" and call.op ~= "get" then
+      success = math.min(success, call.ended)
+    elseif NO_SERVER[call.outcome] and call.began >= period.from + LIMIT then
+      if call.ended < period.to and call.deadline - call.began >= LIMIT then
+        check:blame("stuck", call, "began %.1f s after the heal", call.began - period.from)
+      end
+    end
+  end
+  local limit = math.max(period.from + LIMIT, first.began + AFTER_OLD_CALL)
+  local watched_until = math.min(period.to, first.writer.killed or math.huge)
+  if math.min(success, watched_until) > limit then
+    check:blame("stuck", first, "its process wrote nothing for %.1f s", limit - period.from)
+  end
+  return success <= watched_until and first.number > 1 and success - period.from or 0
+end
+
+-- Returns how many heals were judged, and the longest time from one to a process's first write.
+function recovery.check(check)
+  local periods, slowest = calm_periods(check), 0
+  for _, period in ipairs(periods) do
+    for _, calls in pairs(by_process(check.calls, period)) do
+      slowest = math.max(slowest, check_process(check, calls, period))
+    end
+  end
+  return { heals = #periods, slowest = slowest }
+end
+
+return recovery
