@@ -141,3 +141,66 @@ describe("an array", function()
     save { "bag", array { sword }, "hand", doc { "z", int64(1), "a", double(3) } }
   end)
 end)
+
+describe("an item among many that are alike", function()
+  local function item(list)
+    return bson.doc(list or { "z", bson.int64(1), "a", bson.double(2), "name", "x" })
+  end
+
+  local function bag(odd)
+    return { "bag", bson.array { item(), item(), item(), odd, odd, odd, item(), item() } }
+  end
+
+  local function read(odd)
+    return assert(core.decode(bson.doc(bag(odd)).bytes))
+  end
+
+  it("keeps its own bytes, however little it differs", function()
+    local z, a, long = bson.int64(1), bson.double(2), ("k"):rep(70)
+    for _, odd in ipairs {
+      { "z", bson.int32(1), "a", a, "name", "x" },
+      { "y", z, "a", a, "name", "x" },
+      { "a", a, "z", z, "name", "x" },
+      { "z", z, "a", a },
+      { "z", z, "a", a, "name", "x", "more", "y" },
+      { "z", z, "a", a, "name", "x", "z", "again" },
+      { "z", z, "a", bson.raw(1, "010000000000f87f"), "name", "x" },
+      { "z", z, "a", a, "name", "\255" },
+      { "z", z, "a", a, "name", bson.doc { "z", z } },
+      { long .. "b", z, long .. "a", a, long:sub(8), z },
+      {},
+    } do
+      check.bytes(bag(item(odd)), core.encode(read(item(odd))))
+    end
+  end)
+
+  it("shows every kind of edit", function()
+    local z, a = bson.int64(1), bson.double(2)
+    for _, case in ipairs {
+      { { z = 5, a = 3 }, { "z", bson.int64(5), "a", bson.double(3), "name", "x" } },
+      { { z = 0.5 }, { "z", bson.double(0.5), "a", a, "name", "x" } },
+      { { b = "y" }, { "z", z, "a", a, "name", "x", "b", "y" } },
+      { { a = false }, { "z", z, "name", "x" } },
+      { { name = false }, { "z", z, "a", a } },
+      { { name = false, nome = "x" }, { "z", z, "a", a, "nome", "x" } },
+      { { name = ("x"):rep(9000) }, { "z", z, "a", a, "name", ("x"):rep(9000) } },
+    } do
+      local held = read(item())
+      for i = 4, 6 do
+        for key, value in pairs(case[1]) do
+          held.bag[i][key] = value or nil
+        end
+      end
+      check.bytes(bag(item(case[2])), core.encode(held))
+    end
+  end)
+
+  it("is refused when it is malformed", function()
+    local bytes = bson.doc(bag(item { "z", bson.int64(1), "a", bson.double(2), "name", "y" })).bytes
+    for _, length in ipairs { "\0\0\0\0", "\1\0\0\0", "\3\0\0\0", "\255\255\255\255" } do
+      local at = bytes:find("\2\0\0\0y", 1, true)
+      local _, message = core.decode(bytes:sub(1, at - 1) .. length .. bytes:sub(at + 4))
+      assert.matches("malformed", message)
+    end
+  end)
+end)

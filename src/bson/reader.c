@@ -91,12 +91,15 @@ size_t occ_value_size(uint8_t type, const uint8_t *value, size_t room) {
 
 static bool is_ascii(const uint8_t *bytes, size_t length) {
   uint64_t seen = 0;
-  size_t i = 0;
-  for (; i + 8 <= length; i += 8) {
-    seen |= occ_load64(bytes + i);
-  }
-  for (; i < length; i++) {
-    seen |= bytes[i];
+  if (length >= 8) {
+    for (size_t i = 0; i + 8 < length; i += 8) {
+      seen |= occ_load64(bytes + i);
+    }
+    seen |= occ_load64(bytes + length - 8);
+  } else if (length >= 4) {
+    seen = occ_load32(bytes) | occ_load32(bytes + length - 4);
+  } else if (length > 0) {
+    seen = bytes[0] | bytes[length / 2] | bytes[length - 1];
   }
   return (seen & 0x8080808080808080U) == 0;
 }

@@ -62,12 +62,48 @@ static inline uint64_t occ_double_bits(double number) {
   return bits;
 }
 
+/* memcmp and memcpy for keys, which are so short that a call costs more than the work. */
+static inline bool occ_same_short(const void *a, const void *b, size_t size) {
+  const uint8_t *left = a;
+  const uint8_t *right = b;
+  if (size > 8) {
+    return memcmp(a, b, size) == 0;
+  }
+  if (size >= 4) {
+    return occ_load32(left) == occ_load32(right) &&
+           occ_load32(left + size - 4) == occ_load32(right + size - 4);
+  }
+  return size == 0 || (left[0] == right[0] && left[size / 2] == right[size / 2] &&
+                       left[size - 1] == right[size - 1]);
+}
+
+static inline void occ_copy_short(uint8_t *to, const void *bytes, size_t size) {
+  const uint8_t *from = bytes;
+  if (size > 16) {
+    memcpy(to, from, size);
+  } else if (size >= 8) {
+    memcpy(to, from, 8);
+    memcpy(to + size - 8, from + size - 8, 8);
+  } else if (size >= 4) {
+    memcpy(to, from, 4);
+    memcpy(to + size - 4, from + size - 4, 4);
+  } else if (size > 0) {
+    to[0] = from[0];
+    to[size / 2] = from[size / 2];
+    to[size - 1] = from[size - 1];
+  }
+}
+
 static inline bool occ_is_container(uint8_t type) {
   return type == BSON_TYPE_DOCUMENT || type == BSON_TYPE_ARRAY;
 }
 
 static inline bool occ_is_number(uint8_t type) {
   return type == BSON_TYPE_INT32 || type == BSON_TYPE_INT64 || type == BSON_TYPE_DOUBLE;
+}
+
+static inline size_t occ_number_size(uint8_t type) {
+  return type == BSON_TYPE_INT32 ? 4 : 8;
 }
 
 /* Whether a container starts with its own size and ends with a zero. */
@@ -87,6 +123,18 @@ static inline occ_reader occ_open(const occ_field *container) {
 /* The size of a value, or SIZE_MAX if it is malformed or needs more than `room`. */
 size_t occ_value_size(uint8_t type, const uint8_t *value, size_t room);
 
+/* The same, without a call for the commonest types. Any size above `room` means malformed. */
+static inline size_t occ_measure(uint8_t type, const uint8_t *value, size_t room) {
+  if (occ_is_number(type)) {
+    return occ_number_size(type);
+  }
+  if (room < OCC_EMPTY_SIZE || (type != BSON_TYPE_UTF8 && !occ_is_container(type))) {
+    return occ_value_size(type, value, room);
+  }
+  uint64_t size = (uint64_t)occ_load32(value) + (type == BSON_TYPE_UTF8 ? 4 : 0);
+  return size >= OCC_EMPTY_SIZE && size <= room && value[size - 1] == 0 ? (size_t)size : SIZE_MAX;
+}
+
 /* False at the end and at a malformed field alike; occ_finished tells them apart. */
 static inline bool occ_read(occ_reader *reader, occ_field *field) {
   if (reader->at >= reader->end) {
@@ -100,8 +148,7 @@ static inline bool occ_read(occ_reader *reader, occ_field *field) {
     return false;
   }
   size_t room = (size_t)(reader->end - field->value);
-  field->size =
-      field->type == BSON_TYPE_INT32 ? 4 : occ_value_size(field->type, field->value, room);
+  field->size = occ_measure(field->type, field->value, room);
   if (field->size > room) {
     return false;
   }

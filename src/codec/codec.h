@@ -24,9 +24,10 @@ typedef struct {
   const occ_layout *layout; /* Or NULL. */
   /* Stack indexes. */
   int state;
-  int origins;     /* Weak: table -> its shape. */
-  int undo_logs;   /* Weak: root table -> what its last encoding did to `origins`. */
-  int parsed;      /* Weak: table from plain JSON -> the set of the strings in that JSON. */
+  int origins;   /* Weak: table -> its shape. */
+  int undo_logs; /* Weak: root table -> what its last encoding did to `origins`. */
+  int parsed;    /* Weak: table from plain JSON -> the set of the strings in that JSON. Has [1] once
+                    used. */
   int shape_cache; /* Recent shapes, so that like tables share one. */
   occ_buffer output;
   occ_buffer scratch; /* Holds nothing across the encoding or decoding of a field. */

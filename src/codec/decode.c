@@ -7,7 +7,15 @@
 
 #define MALFORMED "the BSON is malformed: a field has a bad type, length or value"
 
-enum { SLOTS_PER_LEVEL = 8, RECENT_KEYS = 64 };
+enum { SLOTS_PER_LEVEL = 8, RECENT_KEYS = 64, MODEL_LEVELS = 5, MODEL_KEYS = 16 };
+
+/* The items of a list mostly have the same keys and types. Once two documents in a row at one depth
+ * agree, they are the model there: a document like it needs no shape and no keys made for it. */
+typedef struct {
+  const char *last_shape;       /* Only compared. */
+  size_t count;                 /* 0 until there is a model. */
+  occ_field fields[MODEL_KEYS]; /* Their values are those of the document that is being read. */
+} model;
 
 typedef struct {
   const char *text;
@@ -21,7 +29,9 @@ typedef struct {
   int depth;
   const char *problem;
   recent_key keys[RECENT_KEYS];
-  int first_key; /* The stack index of the Lua string of keys[0]. */
+  int first_key;   /* The stack index of the Lua string of keys[0]. */
+  model *models;   /* For depth 2 and on. */
+  int first_model; /* On the stack, each model has its shape and then its keys. */
 } decoder;
 
 static bool refuse(decoder *d, const char *problem) {
@@ -45,7 +55,8 @@ static inline void push_name(decoder *d, const char *text, size_t length) {
   size_t hash = (length * 7) + ((size_t)bytes[0] * 5) + bytes[length / 2];
   recent_key *recent = &d->keys[hash % RECENT_KEYS];
   int slot = d->first_key + (int)(hash % RECENT_KEYS);
-  if (recent->text == NULL || recent->length != length || memcmp(recent->text, text, length) != 0) {
+  if (recent->text == NULL || recent->length != length ||
+      !occ_same_short(recent->text, text, length)) {
     *recent = (recent_key){text, length};
     lua_pushlstring(L, text, length);
     lua_replace(L, slot);
@@ -169,31 +180,112 @@ static occ_shape_kind kind_of(const decoder *d, bool is_array, occ_route route) 
   return route.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
 }
 
-static bool push_container(decoder *d, const occ_field *container, occ_route route) {
+/* Pushes a new table, whose origin is the shape at the absolute index `shape`. */
+static inline void push_table(const decoder *d, int shape, int elements, int members) {
+  lua_State *L = d->codec->L;
+  lua_createtable(L, elements, members);
+  lua_pushvalue(L, -1);
+  lua_pushvalue(L, shape);
+  lua_rawset(L, d->codec->origins);
+  if (d->untyped) {
+    lua_pushvalue(L, -1);
+    lua_pushvalue(L, d->strings);
+    lua_rawset(L, d->codec->parsed);
+  }
+}
+
+static int model_slot(const decoder *d) {
+  return d->first_model + ((d->depth - 2) * (MODEL_KEYS + 1));
+}
+
+/* Reads the document's fields if they have the model's keys and types, and so its shape. */
+static inline bool read_like(model *m, const occ_field *document) {
+  occ_reader reader = occ_open(document);
+  for (occ_field *field = m->fields; field < m->fields + m->count; field++) {
+    size_t head = field->key_length + 2; /* The type, the key and its zero. */
+    size_t room = (size_t)(reader.end - reader.at);
+    if (room < head || !occ_same_short(reader.at, field->key - 1, head)) {
+      return false;
+    }
+    field->value = reader.at + head;
+    field->size = occ_measure(field->type, field->value, room - head);
+    if (field->size > room - head || occ_needs_value(field)) {
+      return false;
+    }
+    reader.at += head + field->size;
+  }
+  return occ_finished(&reader);
+}
+
+/* With the shape of a document that repeats no key on top of the stack. */
+static void consider_model(const decoder *d, model *m, const occ_field *document) {
+  lua_State *L = d->codec->L;
+  const char *shape = lua_tostring(L, -1);
+  if (shape != m->last_shape) {
+    m->last_shape = shape;
+    return;
+  }
+  occ_reader reader = occ_open(document);
+  for (m->count = 0; m->count < MODEL_KEYS && occ_read(&reader, &m->fields[m->count]); m->count++) {
+    const occ_field *field = &m->fields[m->count];
+    if (occ_needs_value(field)) {
+      m->count = 0;
+      return;
+    }
+    lua_pushlstring(L, field->key, field->key_length);
+    lua_replace(L, model_slot(d) + 1 + (int)m->count);
+  }
+  lua_pushvalue(L, -1);
+  lua_replace(L, model_slot(d));
+}
+
+static inline bool push_like_model(decoder *d, const occ_field *fields, int count,
+                                   occ_route route) {
+  lua_State *L = d->codec->L;
+  int shape = model_slot(d);
+  push_table(d, shape, 0, count);
+  for (int i = 0; i < count; i++) {
+    lua_pushvalue(L, shape + 1 + i);
+    if (!push_value(d, &fields[i], route)) {
+      return false;
+    }
+    lua_rawset(L, -3);
+  }
+  return true;
+}
+
+static bool push_with_new_shape(decoder *d, const occ_field *container, occ_route route, model *m) {
   occ_codec *codec = d->codec;
   lua_State *L = codec->L;
-  if (++d->depth > (d->strict ? OCC_MAX_DEPTH : OCC_MAX_MESSAGE_DEPTH)) {
-    return refuse(d, "the BSON is nested deeper than 180 levels");
-  }
-  luaL_checkstack(L, SLOTS_PER_LEVEL, NULL);
   const char *hidden = occ_hidden_at(codec, d->depth);
   bool is_array = container->type == BSON_TYPE_ARRAY;
   occ_outline outline;
   if (!occ_shape_push(codec, container, kind_of(d, is_array, route), hidden, &outline)) {
     return refuse(d, MALFORMED);
   }
-  int count = (int)outline.count;
-  lua_createtable(L, is_array ? count : 0, is_array ? 0 : count);
-  occ_origin_adopt(codec);
-  if (d->untyped) {
-    lua_pushvalue(L, -1);
-    lua_pushvalue(L, d->strings);
-    lua_rawset(L, codec->parsed);
+  if (m != NULL && outline.count <= MODEL_KEYS && !outline.repeats_keys) {
+    consider_model(d, m, container);
   }
-  bool filled = is_array ? fill_array(d, container, route)
-                         : fill_document(d, container, route, hidden, outline.repeats_keys);
+  int count = (int)outline.count;
+  push_table(d, lua_gettop(L), is_array ? count : 0, is_array ? 0 : count);
+  lua_replace(L, -2);
+  return is_array ? fill_array(d, container, route)
+                  : fill_document(d, container, route, hidden, outline.repeats_keys);
+}
+
+static bool push_container(decoder *d, const occ_field *container, occ_route route) {
+  if (++d->depth > (d->strict ? OCC_MAX_DEPTH : OCC_MAX_MESSAGE_DEPTH)) {
+    return refuse(d, "the BSON is nested deeper than 180 levels");
+  }
+  luaL_checkstack(d->codec->L, SLOTS_PER_LEVEL, NULL);
+  bool may_have_model = container->type == BSON_TYPE_DOCUMENT && !route.is_map && d->depth >= 2 &&
+                        d->depth < 2 + MODEL_LEVELS;
+  model *m = may_have_model ? &d->models[d->depth - 2] : NULL;
+  bool pushed = m != NULL && m->count > 0 && read_like(m, container)
+                    ? push_like_model(d, m->fields, (int)m->count, route)
+                    : push_with_new_shape(d, container, route, m);
   d->depth--;
-  return filled;
+  return pushed;
 }
 
 static const char *decode(occ_codec *codec, const occ_field *root, occ_source source) {
@@ -210,11 +302,21 @@ static const char *decode(occ_codec *codec, const occ_field *root, occ_source so
                .untyped = source == OCC_FROM_PLAIN,
                .is_list = root->type == BSON_TYPE_ARRAY,
                .first_key = lua_gettop(codec->L) + 1};
-  luaL_checkstack(codec->L, RECENT_KEYS + SLOTS_PER_LEVEL, NULL);
-  lua_settop(codec->L, d.first_key + RECENT_KEYS - 1);
+  model models[MODEL_LEVELS];
+  for (int i = 0; i < MODEL_LEVELS; i++) {
+    models[i].last_shape = NULL;
+    models[i].count = 0;
+  }
+  d.models = models;
+  d.first_model = d.first_key + RECENT_KEYS;
+  const int slots = RECENT_KEYS + (MODEL_LEVELS * (MODEL_KEYS + 1));
+  luaL_checkstack(codec->L, slots + SLOTS_PER_LEVEL, NULL);
+  lua_settop(codec->L, d.first_key + slots - 1);
   if (d.untyped) {
     lua_newtable(codec->L);
     d.strings = lua_gettop(codec->L);
+    lua_pushboolean(codec->L, true);
+    lua_rawseti(codec->L, codec->parsed, 1);
   }
   push_container(&d, root, occ_route_start(codec->layout));
   return d.problem;

@@ -3,64 +3,14 @@
 
 #include "bson/text.h"
 #include "codec/encoder.h"
-#include "codec/number.h"
+#include "codec/scalar.h"
 #include "codec/state.h"
 #include "codec/value.h"
-
-#include <math.h>
 
 enum { LUAJIT_CDATA = 10 };
 
 static bool has_room(const occ_encoder *e, size_t size) {
   return e->codec->output.length + size <= e->max_size;
-}
-
-static uint8_t integer_type(int64_t integer, uint8_t stored) {
-  int64_t as_double;
-  if (stored == BSON_TYPE_DOUBLE && occ_is_whole((double)integer, &as_double) &&
-      as_double == integer) {
-    return BSON_TYPE_DOUBLE;
-  }
-  bool is_small = integer >= INT32_MIN && integer <= INT32_MAX;
-  return is_small && stored != BSON_TYPE_INT64 ? BSON_TYPE_INT32 : BSON_TYPE_INT64;
-}
-
-static uint8_t float_type(double number, uint8_t stored, int64_t *integer) {
-  bool was_integer = stored == BSON_TYPE_INT32 || stored == BSON_TYPE_INT64;
-  bool may_be_integer =
-      !OCC_LUA_HAS_INTEGERS && stored != BSON_TYPE_DOUBLE && !(number == 0 && signbit(number));
-  if ((was_integer || may_be_integer) && occ_is_whole(number, integer) && occ_fits_lua(*integer)) {
-    return integer_type(*integer, stored);
-  }
-  return BSON_TYPE_DOUBLE;
-}
-
-static uint64_t double_bits(double number, const occ_field *hint) {
-  bool was_nan = isnan(number) && hint && hint->type == BSON_TYPE_DOUBLE && hint->value &&
-                 isnan(occ_load_double(hint->value));
-  return was_nan ? occ_load64(hint->value) : occ_double_bits(number);
-}
-
-static uint8_t write_number(occ_encoder *e, int index, const occ_field *hint) {
-  uint8_t stored = hint ? hint->type : BSON_TYPE_EOD;
-  int64_t integer = 0;
-  double number;
-  uint8_t type;
-  if (occ_is_lua_integer(e->L, index)) {
-    integer = lua_tointeger(e->L, index);
-    number = (double)integer;
-    type = integer_type(integer, stored);
-  } else {
-    number = lua_tonumber(e->L, index);
-    type = float_type(number, stored, &integer);
-  }
-  if (type == BSON_TYPE_INT32) {
-    occ_store32(occ_buffer_extend(&e->codec->output, 4), (uint32_t)integer);
-  } else {
-    uint64_t bits = type == BSON_TYPE_INT64 ? (uint64_t)integer : double_bits(number, hint);
-    occ_store64(occ_buffer_extend(&e->codec->output, 8), bits);
-  }
-  return type;
 }
 
 static bool is_stored_text(const occ_field *hint, const char *text, size_t length) {
@@ -83,7 +33,8 @@ static bool write_string(occ_encoder *e, const occ_place *place, int index, uint
   size_t length;
   const char *text = lua_tolstring(e->L, index, &length);
   bool is_unchanged = is_stored_text(place->stored, text, length);
-  if (e->baseline != NULL && !is_unchanged && is_parsed(e, place, index)) {
+  if (place->parent != NULL && place->parent->is_parsed && !is_unchanged &&
+      is_parsed(e, place, index)) {
     bool is_valid = occ_write_parsed_string(e, place, index, type);
     if (!is_valid || *type != BSON_TYPE_EOD) {
       return is_valid;
@@ -96,10 +47,7 @@ static bool write_string(occ_encoder *e, const occ_place *place, int index, uint
       !is_stored_text(place->hint, text, length) && !is_parsed(e, place, index)) {
     return refuse_text(e, place, text, length);
   }
-  *type = BSON_TYPE_UTF8;
-  uint8_t *bytes = occ_buffer_extend(&e->codec->output, length + 5);
-  occ_store32(bytes, (uint32_t)length + 1);
-  memcpy(bytes + 4, text, length + 1);
+  *type = occ_store_string(occ_buffer_extend(&e->codec->output, length + 5), text, length);
   return true;
 }
 
@@ -120,7 +68,8 @@ static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *ty
   lua_State *L = e->L;
   switch (lua_type(L, index)) {
   case LUA_TNUMBER:
-    *type = write_number(e, index, place->hint);
+    *type = occ_store_number(L, index, place->hint, occ_buffer_extend(&e->codec->output, 8));
+    e->codec->output.length -= 8 - occ_number_size(*type);
     return true;
   case LUA_TSTRING:
     return write_string(e, place, index, type);
@@ -147,7 +96,8 @@ static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *ty
 bool occ_write_field(occ_encoder *e, occ_place *place, int value) {
   occ_buffer *output = &e->codec->output;
   size_t start = output->length;
-  memcpy(occ_buffer_extend(output, place->key_length + 2) + 1, place->key, place->key_length + 1);
+  occ_copy_short(occ_buffer_extend(output, place->key_length + 2) + 1, place->key,
+                 place->key_length + 1);
   uint8_t type = BSON_TYPE_EOD;
   if (!write_value(e, place, value, &type)) {
     return false;
@@ -190,6 +140,7 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   occ_revision revision = occ_revision_begin(codec, table, baseline);
   e.revision = &revision;
   e.baseline = &stored;
+  e.may_retype = lua_rawlen(codec->L, codec->parsed) > 0;
   lua_pushnil(codec->L);
   e.stored_types = lua_gettop(codec->L);
   return write_root(&e, table, &stored);

@@ -94,12 +94,18 @@ bool occ_write_elements(occ_encoder *e, const occ_place *place, const occ_table 
   pairing mixed = shape.kind == OCC_SHAPE_MIXED ? push_pairing(e->L, table) : (pairing){0};
   occ_reader reader = table->stored ? occ_open(table->stored) : (occ_reader){NULL, NULL};
   int slot = lua_gettop(e->L) + 1;
+  char key[OCC_INTEGER_TEXT_SIZE];
+  size_t length = 0;
   for (int i = 0; (size_t)i < table->count; i++) {
-    char key[OCC_INTEGER_TEXT_SIZE];
+    if (i % 10 == 0) {
+      length = occ_format_integer(i, key);
+    } else {
+      key[length - 1]++;
+    }
     occ_field stored;
     occ_place element = {.parent = place,
                          .key = key,
-                         .key_length = occ_format_integer(i, key),
+                         .key_length = length,
                          .index = i + 1,
                          .hint = has_common ? &common.field : NULL,
                          .stored = table->stored && occ_read(&reader, &stored) ? &stored : NULL};

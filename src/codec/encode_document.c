@@ -24,7 +24,7 @@ static inline int find_member(lua_State *L, const occ_table *table, const occ_pl
     return look_up(L, table->contents, name, length, member->parent->route.is_map) ? slot : 0;
   }
   for (const occ_member *at = table->members; at < table->members + table->count; at++) {
-    if (at->length == length && at->name[0] == name[0] && memcmp(at->name, name, length) == 0) {
+    if (at->length == length && occ_same_short(at->name, name, length)) {
       return at->value;
     }
   }

@@ -143,6 +143,7 @@ static void enter(const occ_encoder *e, occ_place *place, int index) {
   const occ_layout *layout = e->codec->layout;
   place->identity = lua_topointer(e->L, index);
   place->table = index;
+  place->is_parsed = e->may_retype && occ_is_parsed(e->codec, index, 0);
   place->depth = place->parent ? place->parent->depth + 1 : 1;
   if (place->parent == NULL || (e->takes_list && place->depth == 2 && place->index > 0)) {
     place->route = occ_route_start(layout);
@@ -165,13 +166,18 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
   if (!occ_survey(e, place, index, few, &table)) {
     return false;
   }
-  if (table.count == 2 && e->baseline && occ_is_parsed(e->codec, index, 0) &&
-      occ_write_parsed_timestamp(e, place)) {
+  if (place->is_parsed && table.count == 2 && occ_write_parsed_timestamp(e, place)) {
     *type = BSON_TYPE_TIMESTAMP;
     lua_settop(e->L, top);
     return true;
   }
   occ_shape origin = occ_origin_push(e->codec, index);
+  if (origin.kind == OCC_SHAPE_DOCUMENT && place->parent != NULL && !place->is_parsed &&
+      !place->wants_list && occ_write_flat(e, &table, origin)) {
+    *type = BSON_TYPE_DOCUMENT;
+    lua_settop(e->L, top);
+    return true;
+  }
   bool follows_baseline = place->parent == NULL && place->stored != NULL;
   occ_field verbatim;
   if (origin.kind == OCC_SHAPE_VERBATIM && !follows_baseline) {

@@ -4,17 +4,21 @@
 
 #include "codec/origin.h"
 
+enum { OCC_FEW_KEYS = 16, OCC_SLOTS_PER_LEVEL = (2 * OCC_FEW_KEYS) + 16 };
+
 typedef struct {
   occ_codec *codec;
   lua_State *L;
   const occ_revision *revision; /* NULL unless this is a save. */
   const occ_field *baseline;    /* The same. */
   int stored_types; /* The stack index of what encode_parsed.c learns about the baseline. */
+  bool may_retype;  /* This is a save, in a Lua state that has read plain JSON. */
   bool takes_list;  /* At the root. Each element then stands for a document. */
   bool is_query;
   bool is_trial; /* The output is only compared with stored bytes, then dropped. */
   size_t max_size;
   int max_depth;
+  uint8_t member_order[OCC_FEW_KEYS]; /* What encode_flat.c remembers of the last table. */
 } occ_encoder;
 
 /* Which of MongoDB's languages a part of a query is in. */
@@ -36,7 +40,8 @@ typedef struct occ_place {
   const occ_field *stored; /* From the baseline, or NULL. */
   /* Set once the value proves to be a table. */
   const void *identity;
-  int table; /* Its stack index. */
+  bool is_parsed; /* It came from plain JSON, and its content may take stored types. */
+  int table;      /* Its stack index. */
   int depth;
   occ_route route;
   occ_context context;
@@ -44,8 +49,6 @@ typedef struct occ_place {
 } occ_place;
 
 enum { OCC_MAX_LIST_SIZE = 16 * OCC_MAX_SIZE };
-
-enum { OCC_FEW_KEYS = 16, OCC_SLOTS_PER_LEVEL = (2 * OCC_FEW_KEYS) + 16 };
 
 /* A key and its value, both held on the stack. */
 typedef struct {
@@ -73,6 +76,9 @@ static inline bool occ_is_ordered(const occ_table *table) {
 
 /* encode.c: writes the value at an absolute index as a field. */
 bool occ_write_field(occ_encoder *e, occ_place *place, int value);
+
+/* encode_flat.c: writes a whole document by a short cut, or returns false with nothing changed. */
+bool occ_write_flat(occ_encoder *e, const occ_table *table, occ_shape shape);
 
 /* encode_table.c: writes the table or the proxy at `index`, and gives its BSON type. */
 bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type);

@@ -22,14 +22,6 @@ void occ_origin_declare_array(const occ_codec *codec, int table);
  */
 bool occ_is_parsed(const occ_codec *codec, int table, int string);
 
-/* As occ_origin_set, for a table that lies on top of its shape; leaves the table. */
-static inline void occ_origin_adopt(const occ_codec *codec) {
-  lua_pushvalue(codec->L, -1);
-  lua_pushvalue(codec->L, -3);
-  lua_rawset(codec->L, codec->origins);
-  lua_replace(codec->L, -2);
-}
-
 /* Encoding for a save moves origins on before the save's fate is known, so it logs the old ones.
  * When the next save of that root starts from the same baseline, the last one did not land. */
 typedef struct {

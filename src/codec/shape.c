@@ -1,17 +1,15 @@
 #include "codec/shape.h"
 
 #include "bson/keys.h"
-#include "bson/text.h"
-
-#include <math.h>
 
 enum { MAX_CACHED_SIZE = 512 };
 
 static inline void add_hint(occ_buffer *shape, const occ_field *field, occ_hint_flag flag) {
   uint8_t *hint = occ_buffer_extend(shape, field->key_length + 3);
   hint[0] = flag == OCC_HINT_TYPE ? occ_hint_type(field->type) : field->type;
-  hint[1] = (uint8_t)flag;
-  memcpy(hint + 2, field->key, field->key_length);
+  size_t length = field->key_length < OCC_LONG_KEY ? field->key_length : OCC_LONG_KEY;
+  hint[1] = (uint8_t)(flag | length << 2);
+  occ_copy_short(hint + 2, field->key, field->key_length);
   hint[field->key_length + 2] = 0;
   if (flag != OCC_HINT_TYPE) {
     occ_store32(occ_buffer_extend(shape, 4), (uint32_t)field->size);
@@ -21,12 +19,6 @@ static inline void add_hint(occ_buffer *shape, const occ_field *field, occ_hint_
 
 void occ_shape_add_key(occ_buffer *shape, const char *key, size_t length) {
   add_hint(shape, &(occ_field){.key = key, .key_length = length}, OCC_HINT_TYPE);
-}
-
-/* LuaJIT drops the payload of a NaN, and encoding refuses some strings when they are new. */
-static inline bool needs_value(const occ_field *field) {
-  return (field->type == BSON_TYPE_DOUBLE && isnan(occ_load_double(field->value))) ||
-         (field->type == BSON_TYPE_UTF8 && !occ_is_fit_text(field->value + 4, field->size - 5));
 }
 
 /* Without `seen`, takes every key for a new one. */
@@ -40,7 +32,7 @@ static bool add_fields(occ_buffer *shape, const occ_field *container, const char
       continue;
     }
     outline->count++;
-    occ_hint_flag flag = needs_value(&field) ? OCC_HINT_VALUE : OCC_HINT_TYPE;
+    occ_hint_flag flag = occ_needs_value(&field) ? OCC_HINT_VALUE : OCC_HINT_TYPE;
     if (container->type == BSON_TYPE_ARRAY) {
       field.key_length = occ_format_integer((int64_t)outline->count, number);
       field.key = number;
@@ -59,7 +51,7 @@ static bool add_elements(occ_buffer *shape, const occ_field *array, occ_outline 
   uint8_t common = BSON_TYPE_EOD;
   bool mixed = false;
   for (; occ_read(&reader, &field); outline->count++) {
-    mixed = mixed || needs_value(&field);
+    mixed = mixed || occ_needs_value(&field);
     if (occ_is_number(field.type)) {
       mixed |= common != BSON_TYPE_EOD && common != field.type;
       common = field.type;
@@ -71,7 +63,7 @@ static bool add_elements(occ_buffer *shape, const occ_field *array, occ_outline 
   }
   shape->data[0] = OCC_SHAPE_MIXED;
   for (reader = occ_open(array); occ_read(&reader, &field);) {
-    bool with_value = occ_is_number(field.type) || needs_value(&field);
+    bool with_value = occ_is_number(field.type) || occ_needs_value(&field);
     field.key_length = 0;
     add_hint(shape, &field, with_value ? OCC_HINT_VALUE : OCC_HINT_TYPE);
   }

@@ -1,11 +1,16 @@
 /* A shape is what a Lua table cannot say about the container that it came from: the order of its
  * keys, the types of its numbers, and whether it is an array. It covers one level, and is a Lua
- * string: a kind, then hints. A hint is a type, a flag, a key and, if flagged, a sized value. */
+ * string: a kind, then hints. A hint is a type, a byte for its flag and the length of its key, the
+ * key and, if flagged, a sized value. */
 #ifndef OCC_CODEC_SHAPE_H
 #define OCC_CODEC_SHAPE_H
 
-#include "bson/reader.h"
+#include "bson/text.h"
 #include "codec/codec.h"
+
+#include <math.h>
+
+enum { OCC_LONG_KEY = 63 }; /* A hint has six bits for the length; from here on it is measured. */
 
 typedef enum {
   OCC_SHAPE_NONE,
@@ -61,6 +66,12 @@ static inline uint8_t occ_hint_type(uint8_t type) {
   return occ_is_number(type) || type == BSON_TYPE_ARRAY ? type : BSON_TYPE_EOD;
 }
 
+/* LuaJIT drops the payload of a NaN, and encoding refuses some strings when they are new. */
+static inline bool occ_needs_value(const occ_field *field) {
+  return (field->type == BSON_TYPE_DOUBLE && isnan(occ_load_double(field->value))) ||
+         (field->type == BSON_TYPE_UTF8 && !occ_is_fit_text(field->value + 4, field->size - 5));
+}
+
 static inline bool occ_shape_is_array(occ_shape_kind kind) {
   return kind >= OCC_SHAPE_ARRAY;
 }
@@ -75,7 +86,9 @@ static inline bool occ_shape_next(occ_shape *shape, occ_hint *hint) {
     return false;
   }
   const char *key = (const char *)shape->at + 2;
-  *hint = (occ_hint){{shape->at[0], key, strlen(key), NULL, 0}, shape->at[1]};
+  size_t length = shape->at[1] >> 2;
+  length = length < OCC_LONG_KEY ? length : strlen(key);
+  *hint = (occ_hint){{shape->at[0], key, length, NULL, 0}, shape->at[1] & 3};
   shape->at += hint->field.key_length + 3;
   if (hint->flag != OCC_HINT_TYPE) {
     hint->field.size = occ_load32(shape->at);
