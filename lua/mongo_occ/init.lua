@@ -2,6 +2,7 @@
 
 local client = require("mongo_occ.client")
 local markers = require("mongo_occ.markers")
+local pack = require("mongo_occ.pack")
 local retry_loop = require("mongo_occ.call.retry_loop")
 local values = require("mongo_occ.values")
 
@@ -31,6 +32,8 @@ local occ = {
   decimal = values.decimal,
   timestamp = values.timestamp,
   regex = values.regex,
+  pack = pack.pack,
+  unpack = pack.unpack,
   encode = values.encode,
   decode = values.decode,
   to_json = values.to_json,

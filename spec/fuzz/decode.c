@@ -1,10 +1,6 @@
 /* Any bytes, as BSON and as JSON: whatever is read must be written back as it was. */
 #include "lua/module.h"
-
-#include <lualib.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "run_lua.h"
 
 /* The keys of arrays are renumbered, so the first encoding is the one that must hold. */
 static const char CHECK[] =
@@ -28,23 +24,6 @@ static const char CHECK[] =
     "  end\n"
     "end\n";
 
-static void must(lua_State *L, int status) {
-  if (status != 0) {
-    fprintf(stderr, "%s\n", lua_tostring(L, -1));
-    abort();
-  }
-}
-
-static lua_State *open_state(void) {
-  lua_State *L = luaL_newstate();
-  luaL_openlibs(L);
-  must(L, luaL_loadstring(L, CHECK));
-  lua_newtable(L);
-  occ_open_values(L);
-  must(L, lua_pcall(L, 1, 1, 0));
-  return L;
-}
-
 /* Few random inputs would start with their own length. */
 static void push_framed(lua_State *L, const uint8_t *data, size_t size) {
   size_t total = size + 5;
@@ -57,7 +36,7 @@ static void push_framed(lua_State *L, const uint8_t *data, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static lua_State *L;
-  L = L ? L : open_state();
+  L = L ? L : open_state(CHECK, occ_open_values);
   lua_pushvalue(L, -1);
   lua_pushlstring(L, (const char *)data, size);
   push_framed(L, data, size);

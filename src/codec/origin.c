@@ -87,6 +87,12 @@ occ_revision occ_revision_begin(const occ_codec *codec, int root, int baseline) 
   return revision;
 }
 
+void occ_revision_forget(const occ_codec *codec, int root) {
+  lua_pushvalue(codec->L, root);
+  lua_pushnil(codec->L);
+  lua_rawset(codec->L, codec->undo_logs);
+}
+
 static void open_log(const occ_codec *codec, const occ_revision *revision) {
   lua_State *L = codec->L;
   occ_push_weak_table(L);

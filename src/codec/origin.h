@@ -31,6 +31,9 @@ typedef struct {
 /* Takes back the root's last revision if it did not land. Pushes one value. */
 occ_revision occ_revision_begin(const occ_codec *codec, int root, int baseline);
 
+/* Keeps the origins as they are, whichever baseline comes next. */
+void occ_revision_forget(const occ_codec *codec, int root);
+
 /* As occ_origin_set, with a way back. */
 void occ_revision_set(const occ_codec *codec, const occ_revision *revision, int table);
 

@@ -9,6 +9,8 @@ void occ_open_clock(lua_State *L);
 void occ_open_inbox(lua_State *L);
 void occ_open_job(lua_State *L);
 void occ_open_keys(lua_State *L);
+void occ_open_merge(lua_State *L);
+void occ_open_pack(lua_State *L);
 void occ_open_pool(lua_State *L);
 void occ_open_rules(lua_State *L);
 void occ_open_values(lua_State *L);

@@ -1,0 +1,168 @@
+-- Values as strings, for skynet.call and ngx.shared. C does the bytes. This file turns held tables
+-- and markers into plain lists and back. The format is a stored one: see docs/memory.md.
+
+local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
+local markers = require("mongo_occ.markers")
+
+local pack = {}
+
+local CONSTANTS = { ALL = markers.ALL, DELETE = markers.DELETE, UNVERSIONED = markers.UNVERSIONED }
+
+---@param source table A collection, or what an earlier `unpack` put in its place.
+---@return string
+local function origin_of(source)
+  local client = source.client
+  if not client then
+    return source.origin
+  end
+  return client.origin and client:origin() or ""
+end
+
+local Value = getmetatable(core.double(0))
+
+---@param value any
+---@return boolean
+local function is_boxed_number(value)
+  return getmetatable(value) == Value and (value.type == "int64" or value.type == "double")
+end
+
+---At the top level a number takes the type that is stored, unless it is boxed. So boxes travel.
+---@param doc table
+---@return table<string, mongo_occ.Number>
+local function boxed_numbers(doc)
+  local boxes = {}
+  for name, value in check.pairs(doc) do
+    if is_boxed_number(value) then
+      boxes[name] = value
+    end
+  end
+  return boxes
+end
+
+---@param doc table
+---@param record mongo_occ.Record
+---@return table?, string?
+local function flatten_held(doc, record)
+  if record.write then
+    return nil, "a save of this document is in flight or in doubt; save it first, then pack it"
+  end
+  local source, state = record.coll, record.state
+  local content, message = core.encode(doc, source.layout, state)
+  if not content then
+    return nil, message
+  end
+  local edits = not core.is_unedited(content, state, source.layout) and content
+  return {
+    "held",
+    origin_of(source),
+    source.place,
+    source.name,
+    source.reading,
+    source.field,
+    state,
+    edits,
+    edits and boxed_numbers(doc),
+  }
+end
+
+---@param value table
+---@return table? list Nil for an ordinary table.
+---@return string? message
+local function flatten(value)
+  local record = held.find(value)
+  if record then
+    return flatten_held(value, record)
+  elseif not markers.is(value) then
+    return nil
+  end
+  for name, constant in pairs(CONSTANTS) do
+    if rawequal(value, constant) then
+      return { name }
+    end
+  end
+  local fields, replacement = markers.fields_of(value), markers.replacement(value)
+  return fields and { "where", fields } or replacement and { "replace", replacement } or nil
+end
+
+---@param reading string
+---@return any layout Nil if it is malformed.
+local function layout_of(reading)
+  local options = core.decode(reading, nil, "outside")
+  local ok, layout = pcall(core.layout, options and options.int_keys, "_occ")
+  return options and ok and layout or nil
+end
+
+---@param list table
+---@return table? doc
+local function revive_held(list)
+  for i = 2, 7 do
+    if type(list[i]) ~= "string" then
+      return nil
+    end
+  end
+  local source = {
+    origin = list[2],
+    place = list[3],
+    name = list[4],
+    reading = list[5],
+    field = list[6],
+    layout = layout_of(list[5]),
+  }
+  local state, edits, boxes = core.unpack_state(list[7]), list[8], list[9] or {}
+  if not (source.layout and state and type(edits or "") == "string" and type(boxes) == "table") then
+    return nil
+  end
+  local doc = core.decode(edits or state, source.layout)
+  for name, box in pairs(boxes) do
+    if not (doc and doc[name] ~= nil and is_boxed_number(box)) then
+      return nil
+    end
+    doc[name] = box
+  end
+  return doc and held.hold(source --[[@as any]], doc, state)
+end
+
+---@param list any From outside.
+---@return table? value Nil if the list is malformed.
+local function revive(list)
+  if type(list) ~= "table" then
+    return nil
+  end
+  local kind, content = list[1], list[2]
+  if kind == "held" then
+    return revive_held(list)
+  elseif type(content) ~= "table" then
+    return CONSTANTS[kind]
+  elseif kind == "where" then
+    return next(content) ~= nil and markers.where(content) or nil
+  end
+  return kind == "replace" and markers.replace(content) or nil
+end
+
+---@return any, string?, mongo_occ.Failure?
+local function results(succeeded, result)
+  if succeeded then
+    return result
+  end
+  return failure.results(failure.new("invalid", result))
+end
+
+---Any value, key or list of documents as a string. A held table stays held, with its edits.
+---@param value any
+---@return string?, string?, mongo_occ.Failure?
+function pack.pack(value)
+  return results(core.pack(value, flatten))
+end
+
+---The value that `occ.pack` made these bytes of, in this Lua state or another.
+---@param bytes string
+---@return any, string?, mongo_occ.Failure?
+function pack.unpack(bytes)
+  check.argument(bytes, "string", "the argument of occ.unpack")
+  return results(core.unpack(bytes, revive))
+end
+
+return pack

@@ -1,0 +1,141 @@
+#include "bson/settle.h"
+
+#include <math.h>
+
+void occ_add_field(occ_bytes *out, const char *key, const occ_field *value) {
+  if (value != NULL) {
+    occ_bytes_add(out, &value->type, 1);
+    occ_bytes_add(out, key, strlen(key) + 1);
+    occ_bytes_add(out, value->value, value->size);
+  }
+}
+
+size_t occ_begin_container(occ_bytes *out, const char *key, uint8_t type) {
+  const uint8_t length[4] = {0};
+  if (key != NULL) {
+    occ_add_field(out, key, &(occ_field){.type = type});
+  }
+  occ_bytes_add(out, length, sizeof length);
+  return out->length - sizeof length;
+}
+
+void occ_end_container(occ_bytes *out, size_t start) {
+  occ_bytes_add(out, "", 1);
+  occ_store32(out->data + start, (uint32_t)(out->length - start));
+}
+
+typedef struct {
+  uint8_t type;
+  int64_t integer; /* Unless it is a double. */
+  double real;
+} number;
+
+/* A missing value is 0. */
+static bool read_number(const occ_field *value, number *n) {
+  *n = (number){.type = value ? value->type : BSON_TYPE_INT32};
+  if (value == NULL || !occ_is_number(n->type)) {
+    return value == NULL;
+  }
+  if (n->type == BSON_TYPE_DOUBLE) {
+    n->real = occ_load_double(value->value);
+    return !isnan(n->real);
+  }
+  n->integer = n->type == BSON_TYPE_INT32 ? (int32_t)occ_load32(value->value)
+                                          : (int64_t)occ_load64(value->value);
+  n->real = (double)n->integer;
+  return true;
+}
+
+static bool is_rounded(number n) {
+  return n.type != BSON_TYPE_DOUBLE && (n.real >= 0x1p63 || (int64_t)n.real != n.integer);
+}
+
+/* One side's difference may overflow although the sum does not. If both do, so does the sum. */
+static bool sum_integers(int64_t base, int64_t mine, int64_t theirs, int64_t *sum) {
+  int64_t difference;
+  if (!__builtin_sub_overflow(mine, base, &difference)) {
+    return !__builtin_add_overflow(theirs, difference, sum);
+  }
+  return !__builtin_sub_overflow(theirs, base, &difference) &&
+         !__builtin_add_overflow(mine, difference, sum);
+}
+
+static bool has_type(const number n[3], uint8_t type) {
+  return n[0].type == type || n[1].type == type || n[2].type == type;
+}
+
+bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out) {
+  number n[3];
+  if (!read_number(sides.base, &n[0]) || !read_number(sides.mine, &n[1]) ||
+      !read_number(sides.theirs, &n[2])) {
+    return false;
+  }
+  uint8_t bytes[8];
+  occ_field result = {.type = BSON_TYPE_DOUBLE, .value = bytes, .size = sizeof bytes};
+  if (has_type(n, BSON_TYPE_DOUBLE)) {
+    double sum = n[2].real + (n[1].real - n[0].real);
+    if (!isfinite(sum) || is_rounded(n[0]) || is_rounded(n[1]) || is_rounded(n[2])) {
+      return false;
+    }
+    occ_store64(bytes, occ_double_bits(sum));
+  } else {
+    int64_t sum;
+    if (!sum_integers(n[0].integer, n[1].integer, n[2].integer, &sum)) {
+      return false;
+    }
+    bool is_wide = has_type(n, BSON_TYPE_INT64) || sum < INT32_MIN || sum > INT32_MAX;
+    result.type = is_wide ? BSON_TYPE_INT64 : BSON_TYPE_INT32;
+    result.size = is_wide ? 8 : 4; /* The low bytes come first. */
+    occ_store64(bytes, (uint64_t)sum);
+  }
+  occ_add_field(out, key, &result);
+  return true;
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int compare_numbers(number a, number b) {
+  if (a.real != b.real || (a.type == BSON_TYPE_DOUBLE && b.type == BSON_TYPE_DOUBLE)) {
+    return ORDER(a.real, b.real);
+  }
+  /* They round to one double, which is therefore whole. */
+  if (a.type == BSON_TYPE_DOUBLE) {
+    return a.real >= 0x1p63 ? 1 : ORDER((int64_t)a.real, b.integer);
+  }
+  return b.type == BSON_TYPE_DOUBLE ? -compare_numbers(b, a) : ORDER(a.integer, b.integer);
+}
+
+/* False if the two have no order. */
+static bool compare_values(const occ_field *a, const occ_field *b, int *order) {
+  number x;
+  number y;
+  if (read_number(a, &x) && read_number(b, &y)) {
+    *order = compare_numbers(x, y);
+    return true;
+  }
+  switch (a->type == b->type ? a->type : BSON_TYPE_EOD) {
+  case BSON_TYPE_DATE_TIME:
+    *order = ORDER((int64_t)occ_load64(a->value), (int64_t)occ_load64(b->value));
+    return true;
+  case BSON_TYPE_TIMESTAMP:
+    *order = ORDER(occ_load64(a->value), occ_load64(b->value));
+    return true;
+  case BSON_TYPE_UTF8:
+    *order = memcmp(a->value + 4, b->value + 4, BSON_MIN(a->size, b->size) - 5);
+    *order = *order != 0 ? *order : ORDER(a->size, b->size);
+    return true;
+  default:
+    return false;
+  }
+}
+
+bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out) {
+  const occ_field *mine = sides.mine ? sides.mine : sides.theirs;
+  const occ_field *theirs = sides.theirs ? sides.theirs : sides.mine;
+  int order = 0;
+  if (mine != NULL && !compare_values(mine, theirs, &order)) {
+    return false;
+  }
+  occ_add_field(out, key, (larger ? order > 0 : order < 0) ? mine : theirs);
+  return true;
+}

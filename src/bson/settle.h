@@ -1,0 +1,31 @@
+/* The merge rules that compute a value from the three sides of one path. */
+#ifndef OCC_BSON_SETTLE_H
+#define OCC_BSON_SETTLE_H
+
+#include "bson/buffer.h"
+#include "bson/reader.h"
+
+/* NULL where the value is missing. */
+typedef struct {
+  const occ_field *base, *mine, *theirs;
+} occ_sides;
+
+/* Each adds the result to `out` as the field `key`, or nothing if the result is no value. Or it
+ * returns false, having added nothing, because the sides conflict. */
+bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out);
+bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out);
+bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out);
+
+/* Adds `value` under `key`, unless it is NULL. */
+void occ_add_field(occ_bytes *out, const char *key, const occ_field *value);
+
+/* Start and end a container whose fields are added in between. The root's key is NULL. */
+size_t occ_begin_container(occ_bytes *out, const char *key, uint8_t type);
+void occ_end_container(occ_bytes *out, size_t start);
+
+/* An empty Lua table may have been stored as either kind of container. */
+static inline bool occ_is_empty(const occ_field *value) {
+  return occ_is_container(value->type) && value->size == OCC_EMPTY_SIZE;
+}
+
+#endif
