@@ -20,6 +20,7 @@
 ---@field message string
 ---@field key? any The key of the call.
 ---@field current? table With `conflict`: the stored document.
+---@field paths? string[] With `conflict` from a merge: the paths that no rule settled.
 ---@field reason? any With `aborted`: what the function gave.
 ---@field code? integer The server's error code.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.

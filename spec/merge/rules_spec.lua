@@ -277,6 +277,18 @@ describe("the option", function()
   end)
 end)
 
+describe("an edit that is made while validate runs", function()
+  it("is not overwritten", function()
+    local coll, base = support.collection(), occ.encode { gold = 1 }
+    local doc = core.decode(base)
+    local function validate()
+      doc.gold = 5
+    end
+    local _, problem = merge.into(coll, doc, base, occ.encode { gold = 2 }, { validate = validate })
+    assert.same({ "invalid", 5 }, { problem.kind, doc.gold })
+  end)
+end)
+
 describe("the changes of a table", function()
   it("are sorted paths", function()
     local coll = support.collection { "bag" }

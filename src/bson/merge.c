@@ -20,6 +20,28 @@ static bool same_bytes(const occ_field *a, const occ_field *b) {
   return a && b ? occ_same_value(a, b) : a == b;
 }
 
+/* A map that has come out with just the stored array's elements stays that array, as in a save. */
+static void keep_stored_array(occ_bytes *out, size_t start, const occ_field *array) {
+  occ_field map;
+  occ_reader written = {out->data + start, out->data + out->length};
+  if (!occ_read(&written, &map) || map.type != BSON_TYPE_DOCUMENT) {
+    return;
+  }
+  occ_index fields = occ_index_new(&map);
+  occ_index elements = occ_index_new(array);
+  bool same = fields.count == elements.count;
+  for (size_t i = 0; same && i < elements.count; i++) {
+    const occ_field *element = &elements.entries[i].field;
+    same = same_bytes(element, occ_index_find(&fields, element));
+  }
+  occ_index_free(&fields);
+  occ_index_free(&elements);
+  if (same) {
+    out->length = start;
+    occ_add_field(out, array->key, array);
+  }
+}
+
 static void merge_key(merger *m, const occ_spot *parent, const level *at, const occ_field *like) {
   occ_sides sides = {occ_index_find(&at->base, like), occ_index_find(&at->mine, like),
                      occ_index_find(&at->theirs, like)};
@@ -27,7 +49,11 @@ static void merge_key(merger *m, const occ_spot *parent, const level *at, const 
     occ_add_field(m->out, like->key, sides.theirs);
   } else {
     occ_spot spot = occ_walk_step(&m->walk, parent, like->key);
+    size_t start = m->out->length;
     merge_value(m, &spot, sides);
+    if (spot.is_map && sides.theirs != NULL && sides.theirs->type == BSON_TYPE_ARRAY) {
+      keep_stored_array(m->out, start, sides.theirs);
+    }
   }
 }
 

@@ -22,6 +22,8 @@ local merge = {}
 local KINDS = { sum = true, max = true, min = true, mine = true, theirs = true }
 KINDS.items, KINDS.strict = true, true
 
+local EDITED = "the table changed while validate or a merge rule ran; they must not edit it or wait"
+
 local NONE = {}
 local PATHS_SHOWN, LONGEST_PATH = 5, 80
 
@@ -93,11 +95,12 @@ local function unwrap(coll, bytes, depth)
   return { root = root, parent = parent, key = key, value = value, bytes = bytes }
 end
 
----What C calls for a function rule. It leaves a `reason` or an `invalid` message in `notes`.
+---What C calls for a function rule. It sets `called`, `reason` and `invalid` in `notes`.
 local function decider(coll, rules, notes)
   return function(position, depth, base, mine, theirs)
     base, mine, theirs =
       unwrap(coll, base, depth), unwrap(coll, mine, depth), unwrap(coll, theirs, depth)
+    notes.called = true
     local result, reason = rules[position].fn(base.value, mine.value, theirs.value)
     if result == nil and reason ~= nil then
       notes.reason = notes.reason or reason
@@ -138,8 +141,8 @@ local function conflict(paths, reason)
 end
 
 ---@return any merged, mongo_occ.Failure?
-local function three_way(coll, base, mine, stored, how)
-  local rules, notes = how.rules or NONE, {}
+local function three_way(coll, base, mine, stored, how, notes)
+  local rules = how.rules or NONE
   local decide = decider(coll, rules, notes)
   local merged, paths =
     core.merge(base, mine, stored, coll.layout, coll.field, rules, how.otherwise, decide)
@@ -166,12 +169,12 @@ end
 function merge.into(coll, doc, base, stored, how)
   how = how or NONE
   local mine, message = core.encode(doc, coll.layout, base)
-  local target, problem = stored, nil
+  local target, problem, notes = stored, nil, {}
   if not how.discard then
     if not mine then
       return failure.invalid(message)
     end
-    target, problem = three_way(coll, base, mine, stored, how)
+    target, problem = three_way(coll, base, mine, stored, how, notes)
   end
   if target and how.validate then
     local copy, unreadable = core.decode(target, coll.layout)
@@ -179,6 +182,14 @@ function merge.into(coll, doc, base, stored, how)
   end
   if problem then
     return nil, problem
+  end
+  if notes.called or how.validate then
+    -- The user's code has run. An edit that it made, or let in by waiting, would be overwritten.
+    local now = core.encode(doc, coll.layout, base)
+    if not (how.discard or now and core.is_unedited(now, mine, coll.layout)) then
+      return failure.invalid(EDITED)
+    end
+    mine = now
   end
   local paths = core.differences(base, stored, coll.layout, coll.field)
   local done, refusal = core.patch(doc, mine, target, coll.layout)
