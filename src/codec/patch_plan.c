@@ -1,7 +1,7 @@
 #include "codec/patch_plan.h"
 
 #include "bson/align.h"
-#include "bson/compare.h"
+#include "bson/recognise.h"
 #include "codec/contents.h"
 #include "codec/decode.h"
 #include "codec/origin.h"
@@ -152,69 +152,6 @@ static bool plan_fields(planner *p, const target *t, const occ_index *olds, cons
   return true;
 }
 
-static bool find_id(const occ_field *element, occ_field *id) {
-  if (element->type != BSON_TYPE_DOCUMENT) {
-    return false;
-  }
-  bool found = false;
-  occ_field field;
-  for (occ_reader reader = occ_open(element); occ_read(&reader, &field);) {
-    if (strcmp(field.key, "_id") == 0 || (!found && strcmp(field.key, "id") == 0)) {
-      *id = field;
-      found = true;
-    }
-  }
-  return found;
-}
-
-static occ_field identify(const occ_field *element) {
-  occ_field id;
-  return find_id(element, &id) ? id : *element;
-}
-
-/* A reference to one mail must not come to show another. */
-static bool have_other_ids(const occ_field *a, const occ_field *b) {
-  occ_field left;
-  occ_field right;
-  return find_id(a, &left) && find_id(b, &right) && !occ_same_content(&left, &right);
-}
-
-/* Elements with one id, such as two swords, are told apart by content first. */
-static void pair_rest_by_id(const occ_index *olds, const occ_index *news, uint32_t *partners) {
-  size_t total = olds->count + news->count + 1;
-  occ_entry *entries = bson_malloc(total * sizeof *entries);
-  uint32_t *positions = bson_malloc(2 * total * sizeof *positions);
-  bool *is_taken = bson_malloc0(total);
-  occ_index rest_new = {.entries = entries};
-  for (size_t i = 0; i < news->count; i++) {
-    const occ_field *from = partners[i] == OCC_UNPAIRED ? NULL : &olds->entries[partners[i]].field;
-    occ_field id;
-    if (find_id(&news->entries[i].field, &id) && !occ_same_content(from, &news->entries[i].field)) {
-      positions[rest_new.count] = (uint32_t)i;
-      entries[rest_new.count++] = news->entries[i];
-    } else if (from != NULL) {
-      is_taken[partners[i]] = true;
-    }
-  }
-  occ_index rest_old = {.entries = entries + rest_new.count};
-  for (size_t i = 0; i < olds->count; i++) {
-    if (!is_taken[i]) {
-      positions[rest_new.count + rest_old.count] = (uint32_t)i;
-      rest_old.entries[rest_old.count++] = olds->entries[i];
-    }
-  }
-  uint32_t *found = positions + total;
-  occ_pair_elements(&rest_old, &rest_new, identify, found);
-  for (size_t i = 0; i < rest_new.count; i++) {
-    bool pairs = found[i] != OCC_UNPAIRED &&
-                 !have_other_ids(&rest_old.entries[found[i]].field, &entries[i].field);
-    partners[positions[i]] = pairs ? positions[rest_new.count + found[i]] : OCC_UNPAIRED;
-  }
-  bson_free(is_taken);
-  bson_free(positions);
-  bson_free(entries);
-}
-
 static int push_position(lua_State *L, size_t position) {
   lua_pushinteger(L, (lua_Integer)position + 1);
   return lua_gettop(L);
@@ -224,8 +161,7 @@ static bool plan_elements(planner *p, const target *t, const occ_index *olds,
                           const occ_index *news) {
   lua_State *L = p->L;
   uint32_t *partners = lua_newuserdata(L, (news->count + 1) * sizeof *partners);
-  occ_pair_elements(olds, news, NULL, partners);
-  pair_rest_by_id(olds, news, partners);
+  occ_recognise_elements(olds, news, partners);
   int top = lua_gettop(L);
   for (size_t i = 0; i < news->count; i++, lua_settop(L, top)) {
     const occ_field *from = partners[i] == OCC_UNPAIRED ? NULL : &olds->entries[partners[i]].field;
