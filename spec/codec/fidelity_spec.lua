@@ -195,6 +195,15 @@ describe("an item among many that are alike", function()
     end
   end)
 
+  it("gains a key though it repeats another", function()
+    local before = { "z", bson.int64(1), "z", bson.int64(2) }
+    local held = read(item(before))
+    for i = 4, 6 do
+      held.bag[i].b = "y"
+    end
+    check.bytes(bag(item { "z", before[2], "z", before[4], "b", "y" }), core.encode(held))
+  end)
+
   it("is refused when it is malformed", function()
     local bytes = bson.doc(bag(item { "z", bson.int64(1), "a", bson.double(2), "name", "y" })).bytes
     for _, length in ipairs { "\0\0\0\0", "\1\0\0\0", "\3\0\0\0", "\255\255\255\255" } do
