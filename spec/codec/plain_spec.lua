@@ -3,6 +3,7 @@ local bson = require "spec.codec.support.bson"
 local check = require "spec.codec.support.check"
 local cjson = require "cjson"
 local core = require "mongo_occ.core"
+local occ = require "mongo_occ"
 local values = require "mongo_occ.values"
 
 local HEX, UUID = "65a1b2c3d4e5f60718293a4b", "73ffd264-44b3-4c69-90e8-e7d1dfc035d4"
@@ -99,6 +100,15 @@ describe("a string from plain JSON", function()
       assert.same({ n = n, sub = { at = later }, list = { { at = later } } }, core.decode(stored))
       collectgarbage()
     end
+  end)
+
+  it("is still told from other strings after occ.pack", function()
+    local stored = { at = time, list = { id }, seen = values.timestamp(7, 1), own = time }
+    local body = parse(values.to_json(stored, PLAIN))
+    body.own, stored.own = "never", later
+    local saved = save(stored, occ.unpack(assert(occ.pack(body))))
+    stored.own = "never"
+    assert.same(stored, saved)
   end)
 
   it("stays text over anything else, and in a new field", function()

@@ -35,6 +35,25 @@ bool occ_is_parsed(const occ_codec *codec, int table, int string) {
   return found;
 }
 
+void occ_mark_parsed(const occ_codec *codec, int table, int string) {
+  lua_State *L = codec->L;
+  if (!occ_is_parsed(codec, table, 0)) {
+    lua_pushboolean(L, true);
+    lua_rawseti(L, codec->parsed, 1);
+    lua_pushvalue(L, table);
+    lua_newtable(L);
+    lua_rawset(L, codec->parsed);
+  }
+  if (string != 0) {
+    lua_pushvalue(L, table);
+    lua_rawget(L, codec->parsed);
+    lua_pushvalue(L, string);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+  }
+}
+
 static void push_hash(lua_State *L, int baseline) {
   size_t size;
   const uint8_t *bytes = occ_check_bytes(L, baseline, &size);

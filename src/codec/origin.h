@@ -22,6 +22,9 @@ void occ_origin_declare_array(const occ_codec *codec, int table);
  */
 bool occ_is_parsed(const occ_codec *codec, int table, int string);
 
+/* Makes that true, for a table that was not decoded. */
+void occ_mark_parsed(const occ_codec *codec, int table, int string);
+
 /* Encoding for a save moves origins on before the save's fate is known, so it logs the old ones.
  * When the next save of that root starts from the same baseline, the last one did not land. */
 typedef struct {

@@ -102,7 +102,14 @@ static bool add_members(packer *p, int table, int depth) {
       lua_pushfstring(L, "a table with a %s as a key cannot be packed", lua_typename(L, type));
       return false;
     }
-    if (!add_value(p, contents + 1, depth) || !add_value(p, contents + 2, depth)) {
+    if (!add_value(p, contents + 1, depth)) {
+      return false;
+    }
+    if (lua_istable(L, -1) ? occ_is_parsed(p->codec, contents + 2, 0)
+                           : occ_is_parsed(p->codec, table, contents + 2)) {
+      occ_buffer_add_byte(&p->out, OCC_PACK_PARSED);
+    }
+    if (!add_value(p, contents + 2, depth)) {
       return false;
     }
   }

@@ -102,8 +102,16 @@ static bool push_table(unpacker *u, uint8_t tag, int depth) {
       lua_pop(L, 1);
       return true;
     }
+    bool is_parsed = u->at < u->end && *u->at == OCC_PACK_PARSED;
+    u->at += is_parsed;
     if (!is_key(L) || !push_value(u, depth) || lua_isnil(L, -1)) {
       return false;
+    }
+    int value = lua_gettop(L);
+    if (is_parsed && lua_istable(L, value)) {
+      occ_mark_parsed(u->codec, value, 0);
+    } else if (is_parsed && lua_type(L, value) == LUA_TSTRING) {
+      occ_mark_parsed(u->codec, value - 2, value);
     }
     lua_rawset(L, -3);
   }
