@@ -3,15 +3,14 @@
 local check = require("mongo_occ.check")
 local collection = require("mongo_occ.collection")
 local command = require("mongo_occ.call.command")
+local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
 local transact = require("mongo_occ.call.transact")
-local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Stats
 ---@field commits integer Guarded writes that landed.
@@ -24,17 +23,17 @@ local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Client
 ---@field db? string The URI's database.
----@field timeout number
----@field threads integer
+---@field hosts string As the URI lists them.
+---@field defaults mongo_occ.CallOptions
 ---@field host mongo_occ.Host
 ---@field pool any
 ---@field closed boolean
 ---@field counts mongo_occ.Stats
----@field flights table<mongo_occ.Flight, true>
+---@field marks? string What the servers had named themselves by when it was closed.
 ---@field lanes table<string, mongo_occ.Lane>
 ---@field lanes_swept number
 ---@field leaderless_until? number
----@field unique_keys table<string, true> Fields that are known to have a unique index.
+---@field unique_keys table<string, true|table> Fields with a unique index, or its partial filter.
 local Client = { __name = "mongo_occ.client" }
 Client.__index = Client
 
@@ -47,20 +46,21 @@ local client = {}
 function client.connect(uri, opts)
   check.argument(uri, "string", "the URI")
   local given = check.options(opts, options.client)
-  local adapter, threads = host.find(given.host), given.threads or 32
-  local pool, detail = core.pool(uri, threads, given.max_queue or 10000, adapter.shares_pools)
+  local adapter, threads, most =
+    host.find(given.host), given.threads or 32, given.max_queue or 10000
+  local pool, detail, hosts =
+    core.pool(uri, threads, most, given.batch ~= false, adapter.shares_pools)
   if not pool then
     return failure.results(failure.new("invalid", "the URI: " .. detail))
   end
   local self = {
     db = detail ~= "" and detail or nil,
-    timeout = given.timeout or options.DEFAULT_TIMEOUT,
-    threads = threads,
+    hosts = hosts,
+    defaults = { timeout = given.timeout or options.DEFAULT_TIMEOUT },
     host = adapter,
     pool = pool,
     closed = false,
     counts = { commits = 0, conflicts = 0, retries = 0, combined = 0, unknown = 0 },
-    flights = setmetatable({}, { __mode = "k" }),
     lanes = {},
     lanes_swept = 0,
     unique_keys = {},
@@ -68,18 +68,22 @@ function client.connect(uri, opts)
   return (setmetatable(self, Client))
 end
 
-local function check_call(self, opts, rules)
+local function check_self(self)
   if getmetatable(self) ~= Client then
     check.misuse("call a client's methods with a colon, as in client:collection(name)")
   end
-  return check.options(opts, rules)
+end
+
+local function begin(self, opts, rules)
+  check_self(self)
+  return context.begin(self, self.defaults, opts, rules)
 end
 
 ---@param name string
 ---@param opts? mongo_occ.CollectionOptions
 ---@return mongo_occ.Collection
 function Client:collection(name, opts)
-  check_call(self)
+  check_self(self)
   return collection.new(self, name, opts)
 end
 
@@ -88,10 +92,10 @@ end
 ---@param opts? { db: string?, timeout: number? }
 ---@return table?, string?, mongo_occ.Failure?
 function Client:command(cmd, opts)
-  local given = check_call(self, opts, options.command)
+  local call = begin(self, opts, options.command)
   check.argument(cmd, "table", "the command")
-  local db, deadline = given.db or self.db or "admin", core.now() + (given.timeout or self.timeout)
-  return report.results({ name = db, client = self }, nil, command.run(self, db, cmd, deadline))
+  local db = call.opts.db or self.db or "admin"
+  return report.results({ name = db, client = self }, nil, command.run(call, db, cmd))
 end
 
 ---Saves held documents of any collections: all of them, or none.
@@ -99,14 +103,13 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Client:save_atomically(docs, opts)
-  local deadline = core.now() + (check_call(self, opts, options.call).timeout or self.timeout)
+  local call = begin(self, opts, options.call)
   docs = check.list(docs, "the documents")
-  if #docs == 0 then
-    return true
+  local failed = docs[1] and save.together(call, docs)
+  if failed then
+    return report.results(failed.coll, failed.given, nil, failed.problem)
   end
-  local place, problem = save.together(self, docs, deadline)
-  local doc = docs[place or 1]
-  return report.results(held.record(doc).coll, doc._id, true, problem)
+  return true
 end
 
 ---Reads the documents, calls `fn(doc1, doc2, ...)`, and saves all of them or none.
@@ -117,20 +120,16 @@ end
 ---@return mongo_occ.Info|string info Or the failure's message.
 ---@return mongo_occ.Failure?
 function Client:transact(entries, fn, opts)
-  local given = check_call(self, opts, options.transact)
+  local call = begin(self, opts, options.transact)
   entries = check.list(entries, "the entries")
   check.argument(entries[1], "table", "the first entry")
   check.argument(fn, "function", "fn")
-  local docs, info = transact.run(self, entries, fn, given)
-  if not docs then
-    return failure.results(info --[[@as mongo_occ.Failure]])
-  end
-  return docs, info --[[@as mongo_occ.Info]]
+  return transact.run(call, entries, fn)
 end
 
 ---@return mongo_occ.Stats
 function Client:stats()
-  check_call(self)
+  check_self(self)
   local stats = {}
   for name, count in pairs(self.counts) do
     stats[name] = count
@@ -141,9 +140,15 @@ end
 
 ---Ends the calls in progress and frees the threads. It never waits on the network.
 function Client:close()
-  check_call(self)
-  self.closed = true
-  transport.close(self)
+  check_self(self)
+  self.closed, self.marks = true, self.marks or self.pool:marks()
+  self.pool:close()
+end
+
+---Names the cluster that its tables come from: see store/origin.lua.
+---@return string
+function Client:origin()
+  return self.hosts .. " " .. (self.marks or self.pool:marks())
 end
 
 Client.__close = Client.close

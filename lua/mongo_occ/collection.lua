@@ -1,11 +1,12 @@
 -- A collection's public methods. Each checks its arguments and hands the work on.
 
 local check = require("mongo_occ.check")
-local core = require("mongo_occ.core")
+local conflict = require("mongo_occ.store.conflict")
+local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
 local indexes = require("mongo_occ.call.indexes")
-local keys = require("mongo_occ.store.keys")
 local markers = require("mongo_occ.markers")
 local modify = require("mongo_occ.call.modify")
 local modify_many = require("mongo_occ.call.modify_many")
@@ -31,20 +32,16 @@ function collection.new(client, name, opts)
   return setmetatable(settings.read(client, name, opts), Collection) --[[@as mongo_occ.Collection]]
 end
 
-local function timeout_of(self, opts, rules)
+local function begin(self, opts, rules)
   if getmetatable(self) ~= Collection then
     check.misuse("call a collection's methods with a colon, as in coll:get(key)")
   end
-  return check.options(opts, rules or options.call).timeout or self.defaults.timeout
-end
-
-local function deadline_of(self, opts, rules)
-  return core.now() + timeout_of(self, opts, rules)
+  return context.begin(self.client, self.defaults, opts, rules or options.call, self)
 end
 
 ---The document with this key.
 ---@param key any An `_id`, or an `occ.where`.
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.ReadOptions
 ---@param malformed? mongo_occ.Failure Only ever the third result of a constructor.
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:get(key, opts, malformed)
@@ -52,34 +49,35 @@ function Collection:get(key, opts, malformed)
     -- The results of a constructor, as in get(occ.object_id(text_from_a_url)).
     return report.results(self, nil, nil, malformed)
   end
-  local deadline, parsed, problem = deadline_of(self, opts), keys.parse(key)
-  local state
-  if parsed then
-    state, problem = read.one(self, parsed, deadline)
+  local call, state = begin(self, opts, options.read), nil
+  local fields, problem = read.key(key)
+  if fields then
+    call.key = fields
+    state, problem = read.one(call, call)
   end
   if state then
     return report.results(self, key, held.open(self, state))
   end
-  return report.results(self, key, nil, problem or held.conflict(self, false))
+  return report.results(self, key, nil, problem or conflict.with(self, false))
 end
 
 ---The documents with these keys, in their order, with `false` for a missing one.
 ---@param list any[]
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.ReadOptions
 ---@return (table|false)[]?, string?, mongo_occ.Failure?
 function Collection:get_many(list, opts)
-  local deadline, parsed = deadline_of(self, opts), {}
-  list = check.list(list, "the keys")
-  for i, key in ipairs(list) do
-    local problem
-    parsed[i], problem = keys.parse(key)
+  local call, targets = begin(self, opts, options.read), {}
+  for i, given in ipairs(check.list(list, "the keys")) do
+    local key, problem = read.key(given)
     if problem then
-      return report.results(self, key, nil, problem)
+      return report.results(self, given, nil, problem)
     end
+    targets[i] = { coll = self, key = key, given = given }
+    host.breathe(self.client.host)
   end
-  local states, problem, place = read.many(self, parsed, deadline)
+  local states, problem = read.many(call, targets)
   if not states then
-    return report.results(self, place and list[place], nil, problem)
+    return report.results(self, call.culprit and call.culprit.given, nil, problem)
   end
   return report.results(self, nil, held.open_all(self, states))
 end
@@ -89,9 +87,9 @@ end
 ---@param opts? mongo_occ.FindOptions
 ---@return table[]?, string?, mongo_occ.Failure?
 function Collection:find(filter, opts)
-  local timeout = timeout_of(self, opts, options.find)
+  local call = begin(self, opts, options.find)
   check.argument(filter == nil and {} or filter, "table", "the filter")
-  return report.results(self, nil, query.find(self, filter or {}, opts or {}, timeout))
+  return report.results(self, nil, query.find(call, filter or {}))
 end
 
 ---An iterator over any number of documents, in `_id` order. It raises on failure.
@@ -99,9 +97,9 @@ end
 ---@param opts? mongo_occ.ScanOptions
 ---@return fun(): table?
 function Collection:scan(filter, opts)
-  local timeout = timeout_of(self, opts, options.scan)
+  local call = begin(self, opts, options.scan)
   check.argument(filter == nil and {} or filter, "table", "the filter")
-  return query.scan(self, filter or {}, (opts or {}).after, timeout)
+  return query.scan(call, filter or {})
 end
 
 ---Stores a new document, and returns it with its `_id` and first version.
@@ -109,10 +107,10 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:insert(doc, opts)
-  local deadline = deadline_of(self, opts)
+  local call = begin(self, opts)
   check.argument(doc, "table", "the document")
-  local stored, problem, id = primitive.insert(self, doc, deadline)
-  return report.results(self, id == nil and rawget(doc, "_id") or id, stored, problem)
+  local stored, problem = primitive.insert(call, doc)
+  return report.results(self, call.given, stored, problem)
 end
 
 ---Creates an index, and returns its name.
@@ -120,9 +118,9 @@ end
 ---@param opts? mongo_occ.IndexOptions
 ---@return string?, string?, mongo_occ.Failure?
 function Collection:create_index(fields, opts)
-  local deadline = deadline_of(self, opts, options.index)
+  local call = begin(self, opts, options.index)
   check.argument(fields, "table", "the index's keys")
-  return report.results(self, nil, indexes.create(self, fields, opts or {}, deadline))
+  return report.results(self, nil, indexes.create(call, fields))
 end
 
 ---Applies update operators if the document is at `version`. Returns the new version.
@@ -132,8 +130,8 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return any, string?, mongo_occ.Failure?
 function Collection:update_if(key, version, update, opts)
-  local deadline = deadline_of(self, opts)
-  return report.results(self, key, primitive.update_if(self, key, version, update, deadline))
+  local call = begin(self, opts)
+  return report.results(self, key, primitive.update_if(call, key, version, update))
 end
 
 ---Replaces the document if it is at `version`. Returns the new version.
@@ -143,8 +141,8 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return any, string?, mongo_occ.Failure?
 function Collection:replace_if(key, version, doc, opts)
-  local deadline = deadline_of(self, opts)
-  return report.results(self, key, primitive.replace_if(self, key, version, doc, deadline))
+  local call = begin(self, opts)
+  return report.results(self, key, primitive.replace_if(call, key, version, doc))
 end
 
 ---Deletes the document if it is at `version`.
@@ -153,8 +151,8 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:delete_if(key, version, opts)
-  local deadline = deadline_of(self, opts)
-  return report.results(self, key, primitive.delete_if(self, key, version, deadline))
+  local call = begin(self, opts)
+  return report.results(self, key, primitive.delete_if(call, key, version))
 end
 
 ---As `update_if`, but returns the document from before the write, or after it.
@@ -164,39 +162,26 @@ end
 ---@param opts? { returning: "before"|"after"|nil, timeout: number? }
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:find_and_modify_if(key, version, update, opts)
-  local deadline = deadline_of(self, opts, options.find_and_modify)
-  local returning = opts and opts.returning or "before"
-  local doc, problem = primitive.find_and_modify_if(self, key, version, update, returning, deadline)
-  return report.results(self, key, doc, problem)
+  local call = begin(self, opts, options.find_and_modify)
+  return report.results(self, key, primitive.find_and_modify_if(call, key, version, update))
 end
 
 ---Sends what changed since this table was read or last saved.
 ---@param doc table A document that the library returned.
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.ReadOptions
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:save(doc, opts)
-  local deadline = deadline_of(self, opts)
-  check.argument(doc, "table", "the document")
-  local problem = save.each(self, { doc }, deadline)[1]
-  return report.results(self, doc._id, doc, problem)
+  local item = save.each(begin(self, opts, options.read), { doc })[1]
+  return report.results(self, item.given, doc, item.problem)
 end
 
 ---Saves each document under its own guard, in a few round trips.
 ---@param docs table[]
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.ReadOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:save_many(docs, opts)
-  local deadline = deadline_of(self, opts)
-  docs = check.list(docs, "the documents")
-  local problems, ids = save.each(self, docs, deadline), {}
-  for i in pairs(problems) do
-    ids[i] = docs[i]._id
-  end
-  local partial = report.partial(self, ids, docs, problems, #docs)
-  if partial then
-    return failure.results(partial)
-  end
-  return true
+  local call = begin(self, opts, options.read)
+  return report.batch(self, save.each(call, check.list(docs, "the documents")), true)
 end
 
 ---Reads the document, calls `fn(doc, attempt)`, saves, and starts again on a conflict.
@@ -207,13 +192,9 @@ end
 ---@return mongo_occ.Info|string info Or the failure's message.
 ---@return mongo_occ.Failure?
 function Collection:modify(key, fn, opts)
-  timeout_of(self)
+  local call = begin(self, opts, options.modify)
   check.argument(fn, "function", "fn")
-  local doc, info = modify.run(self, key, fn, check.options(opts, options.modify))
-  if not doc then
-    return failure.results(info --[[@as mongo_occ.Failure]])
-  end
-  return doc, info --[[@as mongo_occ.Info]]
+  return modify.run(call, key, fn)
 end
 
 ---As `modify`, for each key. Only the documents that conflicted are tried again.
@@ -222,21 +203,17 @@ end
 ---@param opts? mongo_occ.ModifyManyOptions
 ---@return table[]?, string?, mongo_occ.Failure?
 function Collection:modify_many(list, fn, opts)
-  timeout_of(self)
+  local call = begin(self, opts, options.modify_many)
   list = check.list(list, "the keys")
   check.argument(fn, "function", "fn")
-  local docs, problem = modify_many.run(self, list, fn, check.options(opts, options.modify_many))
-  if problem then
-    return failure.results(problem)
-  end
-  return docs
+  return modify_many.run(call, list, fn)
 end
 
 ---The HTTP entity tag that `if_match` takes.
 ---@param doc_or_version any
 ---@return string?, string?, mongo_occ.Failure?
 function Collection:etag(doc_or_version)
-  timeout_of(self)
+  begin(self)
   local version = doc_or_version
   if type(version) == "table" and not rawequal(version, markers.UNVERSIONED) then
     local record = held.find(version)

@@ -14,6 +14,7 @@
 ---| "server" # The server refused.
 ---| "unknown" # The write may have landed, or may still land.
 ---| "partial" # Some items of a batch failed.
+---| "missed" # Inside the library only: a guard did not match.
 
 ---@class mongo_occ.Failure
 ---@field kind mongo_occ.Kind
@@ -22,6 +23,7 @@
 ---@field current? table With `conflict`: the stored document.
 ---@field paths? string[] With `conflict` from a merge: the paths that no rule settled.
 ---@field reason? any With `aborted`: what the function gave.
+---@field settled? boolean From a save: its earlier save has landed; only newer edits failed.
 ---@field code? integer The server's error code.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.
 ---@field docs? (table|false)[] With `partial`: the document of each item that succeeded.
@@ -40,6 +42,16 @@ local Failure = {
 ---@return mongo_occ.Failure
 function failure.new(kind, message)
   return setmetatable({ kind = kind, message = message }, Failure)
+end
+
+---@param problem mongo_occ.Failure
+---@return mongo_occ.Failure
+function failure.copy(problem)
+  local copy = {}
+  for name, value in pairs(problem) do
+    copy[name] = value
+  end
+  return setmetatable(copy, Failure)
 end
 
 ---The results of an inner call that met bad data.

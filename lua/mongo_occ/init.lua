@@ -3,7 +3,7 @@
 local client = require("mongo_occ.client")
 local markers = require("mongo_occ.markers")
 local pack = require("mongo_occ.pack")
-local retry_loop = require("mongo_occ.call.retry_loop")
+local retry = require("mongo_occ.call.retry")
 local values = require("mongo_occ.values")
 
 ---@class mongo_occ
@@ -12,7 +12,7 @@ local occ = {
 
   connect = client.connect,
   where = markers.where,
-  retry = retry_loop.run,
+  retry = retry.on_conflict,
 
   ALL = markers.ALL,
   DELETE = markers.DELETE,

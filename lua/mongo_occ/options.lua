@@ -6,12 +6,16 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.CallOptions
 ---@field timeout? number Seconds for the whole call.
 
+---@class mongo_occ.ReadOptions: mongo_occ.CallOptions
+---@field linearizable? boolean Never answer from a primary that has been replaced.
+
 ---@class mongo_occ.ClientOptions: mongo_occ.CallOptions
 ---@field host? string|mongo_occ.Host How calls wait: a host's name, or an adapter.
 ---@field threads? integer Operations in flight at once; 32.
 ---@field max_queue? integer Operations waiting for a thread; 10000.
+---@field batch? boolean Whether waiting calls on one collection share commands; true.
 
----@class mongo_occ.RetryOptions: mongo_occ.CallOptions
+---@class mongo_occ.RetryOptions: mongo_occ.ReadOptions
 ---@field attempts? integer A cap on attempts.
 ---@field backoff? { base: number?, cap: number? }|fun(attempt: integer): number
 ---@field on_retry? fun(attempt: integer, failure: mongo_occ.Failure)
@@ -40,12 +44,12 @@ local core = require("mongo_occ.core")
 ---@field from? table A held document: the first attempt skips the read.
 ---@field if_match? string An HTTP If-Match header.
 
----@class mongo_occ.FindOptions: mongo_occ.CallOptions
+---@class mongo_occ.FindOptions: mongo_occ.ReadOptions
 ---@field sort? table An `occ.ordered`, or a table with one key.
 ---@field limit? integer
 ---@field skip? integer
 
----@class mongo_occ.ScanOptions: mongo_occ.CallOptions
+---@class mongo_occ.ScanOptions: mongo_occ.ReadOptions
 ---@field after? any Resume after this `_id`.
 
 ---@class mongo_occ.IndexOptions: mongo_occ.CallOptions
@@ -157,10 +161,14 @@ options.DEFAULT_TIMEOUT = 15
 
 options.call = { timeout = at_least_zero(true) }
 
-options.client = extend(
-  options.call,
-  { host = either(STRING, TABLE), threads = whole(1, 4096), max_queue = whole(0, 2 ^ 31 - 1) }
-)
+options.read = extend(options.call, { linearizable = BOOLEAN })
+
+options.client = extend(options.call, {
+  host = either(STRING, TABLE),
+  threads = whole(1, 4096),
+  max_queue = whole(0, 2 ^ 31 - 1),
+  batch = BOOLEAN,
+})
 
 options.command = extend(options.call, { db = DATABASE })
 
@@ -176,7 +184,7 @@ local retrying = extend(options.call, {
 })
 
 options.retry = retrying
-options.transact = extend(retrying, { once = STRING })
+options.transact = extend(retrying, { once = STRING, linearizable = BOOLEAN })
 options.modify_many = extend(options.transact, { create = TABLE })
 options.modify = extend(options.modify_many, { from = TABLE, if_match = STRING })
 
@@ -192,12 +200,13 @@ options.collection = extend(retrying, {
   int_keys = TABLE,
   shard_key = either(PATH, list_of(PATH, 32)),
   combine = BOOLEAN,
+  linearizable = BOOLEAN,
 })
 
-options.find = extend(options.call, { sort = TABLE, limit = COUNT, skip = COUNT })
+options.find = extend(options.read, { sort = TABLE, limit = COUNT, skip = COUNT })
 options.find_and_modify = extend(options.call, { returning = one_of("before", "after") })
 
-options.scan = extend(options.call, {
+options.scan = extend(options.read, {
   after = {
     function()
       return true

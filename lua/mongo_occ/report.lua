@@ -1,7 +1,8 @@
 -- Turns the library's inner failures, which give only a cause, into those that callers see.
 
+local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local keys = require("mongo_occ.store.keys")
+local markers = require("mongo_occ.markers")
 
 local report = {}
 
@@ -9,20 +10,57 @@ local report = {}
 ---@type table<mongo_occ.Failure, mongo_occ.Client>
 report.origins = setmetatable({}, { __mode = "k" })
 
+local LONGEST_DESCRIPTION = 80
+
+local function render(value, depth)
+  if type(value) == "string" then
+    local text = value:sub(1, LONGEST_DESCRIPTION)
+    if #text < #value then
+      text = text:gsub("[\192-\255][\128-\191]*$", "") .. "..."
+    end
+    -- Keys come from requests and messages go to logs, so nothing but text gets through.
+    local unsafe = core.encode({ text = text }) and '[%c"\\]' or '[%c"\\\128-\255]'
+    return '"'
+      .. text:gsub(unsafe, function(character)
+        return ("\\%03d"):format(character:byte())
+      end)
+      .. '"'
+  elseif type(value) == "number" and value % 1 == 0 and not tostring(value):find("^%-?%d+$") then
+    return ("%.17g"):format(value)
+  elseif type(value) ~= "table" or markers.is(value) then
+    return tostring(value):sub(1, LONGEST_DESCRIPTION)
+  end
+  local parts = {}
+  for name, item in pairs(value) do
+    if depth > 1 or #parts == 4 then
+      parts[#parts + 1] = "..."
+      break
+    end
+    parts[#parts + 1] = render(name, depth + 1) .. ": " .. render(item, depth + 1)
+  end
+  table.sort(parts)
+  return "{" .. table.concat(parts, ", ") .. "}"
+end
+
+---A key as a message shows it.
+---@param given any
+---@return string
+function report.describe(given)
+  local where = markers.fields_of(given)
+  return where and "where " .. render(where, 0) or render(given, 0)
+end
+
 ---A copy that names the collection and the key: one inner failure can reach many callers.
 ---@param subject { name: string, client: mongo_occ.Client }
 ---@param key any
 ---@param problem mongo_occ.Failure
 ---@return mongo_occ.Failure
 function report.about(subject, key, problem)
-  local where = key == nil and subject.name or subject.name .. " " .. keys.describe(key)
+  local where = key == nil and subject.name or subject.name .. " " .. report.describe(key)
   local reason = problem.reason
-  local public = failure.new(
-    problem.kind,
-    type(reason) == "string" and reason or where .. ": " .. problem.message
-  )
-  public.key, public.code, public.current, public.reason =
-    key, problem.code, problem.current, reason
+  local public = failure.copy(problem)
+  public.key = key
+  public.message = type(reason) == "string" and reason or where .. ": " .. problem.message
   if problem.kind == "unknown" then
     subject.client.counts.unknown = subject.client.counts.unknown + 1
   elseif problem.kind == "conflict" then
@@ -45,27 +83,29 @@ function report.results(subject, key, value, problem)
   return value
 end
 
----The failure of a batch, if any item failed.
+---The results of a batch: `value`, unless an item has failed.
+---@generic T
 ---@param coll mongo_occ.Collection
----@param given any[] The key of each item.
----@param docs table[]
----@param problems table<integer, mongo_occ.Failure>
----@param count integer
----@return mongo_occ.Failure?
-function report.partial(coll, given, docs, problems, count)
-  if next(problems) == nil then
-    return nil
+---@param tasks { given: any, doc: table?, problem: mongo_occ.Failure? }[]
+---@param value T
+---@return T?, string?, mongo_occ.Failure?
+function report.batch(coll, tasks, value)
+  local failed = 0
+  for _, task in ipairs(tasks) do
+    failed = failed + (task.problem and 1 or 0)
   end
-  local items, rest, failed, first = {}, {}, 0, nil
-  for i = 1, count do
-    local item = problems[i] and report.about(coll, given[i], problems[i]) or false
-    items[i], rest[i] = item, not item and docs[i]
-    failed, first = failed + (item and 1 or 0), first or item
+  if failed == 0 then
+    return value
+  end
+  local items, docs, first = {}, {}, nil
+  for i, task in ipairs(tasks) do
+    items[i] = task.problem and report.about(coll, task.given, task.problem) or false
+    docs[i], first = not items[i] and task.doc, first or items[i]
   end
   local summary = "%s: %d of %d documents failed; the first: %s"
-  local partial = failure.new("partial", summary:format(coll.name, failed, count, tostring(first)))
-  partial.items, partial.docs = items, rest
-  return partial
+  local partial = failure.new("partial", summary:format(coll.name, failed, #tasks, tostring(first)))
+  partial.items, partial.docs = items, docs
+  return failure.results(partial)
 end
 
 return report

@@ -62,10 +62,11 @@ function settings.read(client, name, given)
     receipts = opts.receipts or 0,
     combines = opts.combine ~= false,
     defaults = {
-      timeout = opts.timeout or client.timeout,
+      timeout = opts.timeout or client.defaults.timeout,
       attempts = opts.attempts,
       backoff = opts.backoff,
       on_retry = opts.on_retry,
+      linearizable = opts.linearizable,
     },
   }
   self.settings = assert(core.encode({

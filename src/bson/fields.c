@@ -16,6 +16,11 @@ bool occ_view_field(const bson_t *doc, const char *name, bson_t *view) {
   return bson_iter_init_find(&iter, doc, name) && occ_view(&iter, view);
 }
 
+const bson_t *occ_view_bytes(const uint8_t *document, bson_t *view) {
+  bson_init_static(view, document, occ_load32(document));
+  return view;
+}
+
 const char *occ_text_field(const bson_t *doc, const char *name) {
   bson_iter_t iter;
   bool found = bson_iter_init_find(&iter, doc, name) && BSON_ITER_HOLDS_UTF8(&iter);
@@ -95,11 +100,34 @@ void occ_push(bson_t *array, uint32_t *length, const bson_value_t *value) {
   BSON_APPEND_VALUE(array, index, value);
 }
 
+void occ_push_last(const bson_t *values, uint32_t most, bson_t *array, uint32_t *length) {
+  uint32_t left = bson_count_keys(values);
+  bson_iter_t iter;
+  for (bson_iter_init(&iter, values); bson_iter_next(&iter); left--) {
+    if (left <= most) {
+      occ_push(array, length, bson_iter_value(&iter));
+    }
+  }
+}
+
 bson_value_t occ_document_value(const bson_t *doc) {
   return (bson_value_t){
       .value_type = BSON_TYPE_DOCUMENT,
       .value.v_doc = {.data = (uint8_t *)bson_get_data(doc), .data_len = doc->len},
   };
+}
+
+void occ_append_bytes(bson_t *out, const char *name, const uint8_t *document, bson_type_t type) {
+  bson_t view;
+  occ_view_bytes(document, &view);
+  (type == BSON_TYPE_ARRAY ? bson_append_array : bson_append_document)(out, name, -1, &view);
+}
+
+void occ_begin_element(bson_t *array, size_t index, bson_t *element) {
+  char buffer[16];
+  const char *name = NULL;
+  bson_uint32_to_string((uint32_t)index, &name, buffer, sizeof buffer);
+  BSON_APPEND_DOCUMENT_BEGIN(array, name, element);
 }
 
 void occ_append_wrapped(bson_t *out, const char *name, const char *key, const bson_value_t *value) {

@@ -16,6 +16,10 @@ void occ_push_bson(lua_State *L, const bson_t *doc) {
   lua_pushlstring(L, (const char *)bson_get_data(doc), doc->len);
 }
 
+void occ_push_state(lua_State *L, const bson_t *doc) {
+  occ_state_push(L, bson_get_data(doc), doc->len);
+}
+
 void occ_define_type(lua_State *L, const char *name, const luaL_Reg *methods,
                      lua_CFunction release) {
   luaL_newmetatable(L, name);

@@ -1,4 +1,5 @@
-/* BSON crosses into Lua as strings. These keep C's buffers from leaking if Lua raises meanwhile. */
+/* BSON crosses into Lua as strings and states. These keep C's buffers from leaking if Lua raises
+ * meanwhile. */
 #ifndef OCC_LUA_BYTES_H
 #define OCC_LUA_BYTES_H
 
@@ -9,6 +10,7 @@
 /* A view of a string or a state, valid while that stays on the stack. */
 const bson_t *occ_check_bson(lua_State *L, int argument, bson_t *view);
 void occ_push_bson(lua_State *L, const bson_t *doc);
+void occ_push_state(lua_State *L, const bson_t *doc);
 
 typedef struct {
   bson_t *first, *second;

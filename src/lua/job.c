@@ -1,159 +1,188 @@
-/* A submitted request as a Lua object. Collecting it gives the job up, so a killed caller leaks
- * nothing. */
+#include "lua/job.h"
+
+#include "bson/reader.h"
+#include "codec/number.h"
+#include "codec/state.h"
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/module.h"
-#include "occ/request.h"
 
 #define JOB "mongo_occ.job"
 
-typedef struct {
-  occ_request *request; /* NULL once released. */
-  bool submitted;
-} job_handle;
+occ_job_handle *occ_push_job(lua_State *L) {
+  return occ_push_object(L, JOB, sizeof(occ_job_handle));
+}
 
-static bool is_inherited(const job_handle *handle) {
-  return handle->submitted && occ_pool_inherited(handle->request->job.pool);
+occ_job_handle *occ_check_job(lua_State *L, int index) {
+  return luaL_checkudata(L, index, JOB);
+}
+
+static void let_go(occ_job_handle *handle) {
+  if (handle->request) {
+    occ_pool_stop(&handle->request->job);
+    occ_job_release(&handle->request->job);
+    handle->request = NULL;
+  }
 }
 
 static int release(lua_State *L) {
-  job_handle *handle = lua_touserdata(L, 1);
-  if (handle->request && !handle->submitted) {
-    handle->request->job.destroy(&handle->request->job);
-  } else if (handle->request && !is_inherited(handle)) {
-    occ_pool_give_up(&handle->request->job);
-    occ_pool_release(&handle->request->job);
-  }
-  handle->request = NULL;
+  let_go(lua_touserdata(L, 1));
   return 0;
 }
 
-static job_handle *check_job(lua_State *L) {
-  job_handle *handle = luaL_checkudata(L, 1, JOB);
-  luaL_argcheck(L, handle->request, 1, "the job is finished");
-  return handle;
+static occ_job *job_at(lua_State *L) {
+  occ_request *request = occ_check_job(L, 1)->request;
+  return request ? &request->job : NULL;
 }
 
-/* submit(pool, kind, parts, deadline, inbox?, number?): a job, or nil if the queue is full. */
-static int submit(lua_State *L) {
-  static const char *const kinds[] = {"find",  "fetch",       "query", "command",
-                                      "write", "transaction", NULL};
-  occ_pool *pool = occ_check_pool(L, 1);
-  luaL_argcheck(L, pool, 1, "the pool is closed");
-  occ_request_kind kind = (occ_request_kind)luaL_checkoption(L, 2, NULL, kinds);
-  luaL_checktype(L, 3, LUA_TTABLE);
-  size_t count = lua_rawlen(L, 3);
-  luaL_argcheck(L, count > 0, 3, "no parts");
-  double deadline = luaL_checknumber(L, 4);
-  occ_inbox *inbox = lua_toboolean(L, 5) ? occ_check_inbox(L, 5) : NULL;
-  double number = luaL_optnumber(L, 6, 0);
-
-  job_handle *handle = occ_push_object(L, JOB, sizeof *handle);
-  occ_request *request = handle->request = occ_request_new(kind, count);
-  for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
-    bson_t part;
-    lua_rawgeti(L, 3, (int)i + 1);
-    request->parts[i] = bson_copy(occ_check_bson(L, lua_gettop(L), &part));
-  }
-  request->job.deadline = deadline;
-  request->job.inbox = inbox;
-  request->job.number = number;
-  handle->submitted = occ_pool_submit(pool, &request->job);
-  if (!handle->submitted) {
-    request->job.destroy(&request->job);
-    handle->request = NULL;
-    lua_pushnil(L);
-  }
-  return 1;
-}
-
-static int is_done(lua_State *L) {
-  lua_pushboolean(L, check_job(L)->request->job.state == OCC_JOB_DONE);
-  return 1;
+/* When to stop waiting for it; nil if it is not active. */
+static int limit(lua_State *L) {
+  occ_job *job = job_at(L);
+  double moment = job ? occ_pool_limit(job) : 0;
+  lua_pushnumber(L, moment);
+  return moment != 0;
 }
 
 static int block(lua_State *L) {
-  job_handle *handle = check_job(L);
-  if (!is_inherited(handle)) {
-    occ_pool_wait(&handle->request->job, luaL_checknumber(L, 2));
+  occ_job *job = job_at(L);
+  if (job) {
+    occ_pool_wait(job, luaL_checknumber(L, 2));
   }
   return 0;
 }
 
-static void push_documents(lua_State *L, const occ_outcome *outcome) {
-  lua_newtable(L);
-  int count = 0;
-  for (size_t at = 0; at < outcome->size;) {
-    uint32_t size = 0;
-    memcpy(&size, outcome->documents + at, sizeof size);
-    size = BSON_UINT32_FROM_LE(size);
-    lua_pushlstring(L, (const char *)outcome->documents + at, size);
-    lua_rawseti(L, -2, ++count);
-    at += size;
-  }
+/* The number that the inbox gets when it ends; nil if it has ended. */
+static int watch(lua_State *L) {
+  occ_job *job = job_at(L);
+  double number = job ? occ_pool_watch(job, occ_check_inbox(L, 2)) : 0;
+  lua_pushnumber(L, number);
+  return number != 0;
 }
 
-static void push_outcome(lua_State *L, const occ_outcome *outcome) {
-  static const char *const verdicts[] = {
-      [OCC_DONE] = "done",      [OCC_DOUBT] = "unknown",           [OCC_MISSED] = "missed",
-      [OCC_EXISTS] = "exists",  [OCC_DUPLICATE] = "duplicate_key", [OCC_PAST_LIMIT] = "invalid",
-      [OCC_REFUSED] = "server", [OCC_UNAVAILABLE] = "unavailable",
-  };
-  lua_createtable(L, 0, 2);
-  lua_pushstring(L, verdicts[outcome->verdict]);
-  lua_setfield(L, -2, "verdict");
-  if (outcome->verdict == OCC_DONE) {
-    push_documents(L, outcome);
-    lua_setfield(L, -2, "documents");
-    return;
+static int stop(lua_State *L) {
+  occ_job *job = job_at(L);
+  if (job) {
+    occ_pool_stop(job);
   }
-  lua_pushboolean(L, outcome->transient);
-  lua_setfield(L, -2, "transient");
-  lua_pushstring(L, outcome->message);
-  lua_setfield(L, -2, "message");
-  if (outcome->code != 0) {
-    lua_pushinteger(L, outcome->code);
-    lua_setfield(L, -2, "code");
-  }
+  return 0;
 }
 
-static void push_unfinished(lua_State *L, const job_handle *handle, occ_job_state state) {
-  bson_error_t why;
-  if (state == OCC_JOB_ABANDONED) {
-    bson_set_error(&why, 0, 0, "no reply came in time");
+/* The next of its documents, or false. The collector cannot see them, so the last one frees them.
+ */
+static int next_document(lua_State *L) {
+  occ_job_handle *handle = occ_check_job(L, 1);
+  const occ_request *request = handle->request;
+  const occ_bytes *documents =
+      request && request->is_concluded ? &request->outcome.documents : NULL;
+  if (documents && handle->taken < documents->length) {
+    size_t size = occ_load32(documents->data + handle->taken);
+    occ_state_push(L, documents->data + handle->taken, size);
+    handle->taken += size;
   } else {
-    bson_error_t trouble = occ_pool_trouble(handle->request->job.pool);
-    bson_set_error(&why, 0, 0, "no server was ready in time%s%s", trouble.message[0] ? ": " : "",
-                   trouble.message);
+    lua_pushboolean(L, false);
   }
-  occ_outcome outcome = {.verdict = occ_request_unfinished(handle->request, state),
-                         .transient = true,
-                         .message = why.message};
-  push_outcome(L, &outcome);
+  if (documents && handle->taken == documents->length) {
+    let_go(handle);
+  }
+  return 1;
 }
 
-/* Stops waiting, frees the job, and returns its outcomes. */
-static int finish(lua_State *L) {
-  job_handle *handle = check_job(L);
+static int push_failure(lua_State *L, occ_verdict verdict, const char *message, int32_t code) {
+  static const char *const kinds[] = {
+      [OCC_DOUBT] = "unknown",           [OCC_MISSED] = "missed",      [OCC_EXISTS] = "exists",
+      [OCC_DUPLICATE] = "duplicate_key", [OCC_PAST_LIMIT] = "invalid", [OCC_REFUSED] = "server",
+      [OCC_UNAVAILABLE] = "unavailable",
+  };
+  lua_pushstring(L, kinds[verdict]);
+  lua_pushstring(L, message && message[0] ? message : NULL);
+  lua_pushinteger(L, code);
+  return 3;
+}
+
+/* Its first document or false, and its count; or nil, its count, and a failure's kind, message and
+ * code. It can be asked only once, unless the kind is "unknown". */
+static int result(lua_State *L) {
+  occ_job_handle *handle = occ_check_job(L, 1);
   occ_request *request = handle->request;
-  occ_job_state state = is_inherited(handle) ? OCC_JOB_ABANDONED : occ_pool_give_up(&request->job);
-  lua_createtable(L, (int)request->outcome_count, 0);
-  for (size_t i = 0; i < request->outcome_count; i++) {
-    if (state == OCC_JOB_DONE) {
-      push_outcome(L, &request->outcomes[i]);
-    } else {
-      push_unfinished(L, handle, state);
-    }
-    lua_rawseti(L, -2, (int)i + 1);
+  luaL_argcheck(L, request, 1, "its result has been taken");
+  bson_error_t why;
+  occ_verdict standing = request->is_concluded ? OCC_DONE : occ_request_standing(request, &why);
+  bool is_concluded = request->is_concluded;
+  const occ_outcome *outcome = &request->outcome;
+  int64_t count = is_concluded ? outcome->count : 0;
+  if (is_concluded && outcome->verdict == OCC_DONE) {
+    next_document(L);
+    occ_push_integer(L, count);
+    return 2;
   }
-  release(L);
+  lua_pushnil(L);
+  occ_push_integer(L, count);
+  int results =
+      2 + (is_concluded ? push_failure(L, outcome->verdict, outcome->message, outcome->code)
+                        : push_failure(L, standing, why.message, (int32_t)why.code));
+  if (is_concluded || standing != OCC_DOUBT) {
+    let_go(handle);
+  }
+  return results;
+}
+
+/* request("query" | "ask" | "command", db, freshness, part, ...): the parts make up the command. */
+static int new_request(lua_State *L) {
+  static const char *const actions[] = {"query", "ask", "command", NULL};
+  occ_statement statement = {.action = OCC_QUERY + luaL_checkoption(L, 1, NULL, actions),
+                             .db = luaL_checkstring(L, 2),
+                             .freshness = occ_check_freshness(L, 3)};
+  int last = lua_gettop(L);
+  occ_scratch *scratch = occ_push_scratch(L);
+  for (int i = 4; i <= last; i++) {
+    bson_t part;
+    bson_concat(scratch->first, occ_check_bson(L, i, &part));
+  }
+  statement.change = bson_get_data(scratch->first);
+  occ_job_handle *handle = occ_push_job(L);
+  handle->request = occ_request_new(occ_statement_copy(&statement));
+  occ_scratch_free(scratch);
   return 1;
+}
+
+/* transaction(jobs): one job that does all of theirs or none. They are used up. */
+static int new_transaction(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  size_t count = lua_rawlen(L, 1);
+  luaL_argcheck(L, count > 0, 1, "no members");
+  occ_job_handle **jobs = (occ_job_handle **)lua_newuserdata(L, count * sizeof(void *));
+  for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
+    lua_rawgeti(L, 1, (int)i + 1);
+    jobs[i] = occ_check_job(L, -1);
+    luaL_argcheck(L, jobs[i]->request, 1, "a member is used up");
+  }
+  occ_job_handle *handle = occ_push_job(L);
+  occ_statement **members = (occ_statement **)bson_malloc(count * sizeof(void *));
+  for (size_t i = 0; i < count; i++) {
+    members[i] = jobs[i]->request->statement;
+    jobs[i]->request->statement = NULL;
+    let_go(jobs[i]);
+  }
+  handle->request = occ_request_new_transaction(members, count);
+  return 1;
+}
+
+occ_freshness occ_check_freshness(lua_State *L, int index) {
+  static const char *const names[] = {"own_writes", "all_seen", "linearizable", NULL};
+  return (occ_freshness)luaL_checkoption(L, index, names[0], names);
 }
 
 void occ_open_job(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"is_done", is_done}, {"block", block}, {"finish", finish}, {NULL, NULL}};
+      {"limit", limit},   {"block", block},        {"watch", watch}, {"stop", stop},
+      {"result", result}, {"next", next_document}, {NULL, NULL},
+  };
+  static const luaL_Reg functions[] = {
+      {"request", new_request}, {"transaction", new_transaction}, {NULL, NULL}};
   occ_define_type(L, JOB, methods, release);
-  lua_pushcfunction(L, submit);
-  lua_setfield(L, -2, "submit");
+  luaL_setfuncs(L, functions, 0);
+  lua_pushnumber(L, OCC_GRACE);
+  lua_setfield(L, -2, "GRACE");
+  occ_push_job(L);
+  lua_setfield(L, -2, "ENDED"); /* Stands in a list for a job whose result has been taken. */
 }

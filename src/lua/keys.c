@@ -4,28 +4,24 @@
 #include "lua/module.h"
 #include "occ/key.h"
 
-static int key_filter(lua_State *L) {
+/* What is wrong with a key, or nothing. */
+static int key_fault(lua_State *L) {
   bson_t key;
   bson_error_t error;
-  if (!occ_key_check(occ_check_bson(L, 1, &key), &error)) {
-    return occ_return_error(L, NULL, &error);
+  if (occ_key_check(occ_check_bson(L, 1, &key), &error)) {
+    return 0;
   }
-  occ_scratch *scratch = occ_push_scratch(L);
-  occ_key_filter(&key, scratch->first);
-  return occ_return_scratch(L, scratch);
+  lua_pushstring(L, error.message);
+  return 1;
 }
 
-static int keys_filter(lua_State *L) {
-  luaL_checktype(L, 1, LUA_TTABLE);
+/* nest(name, bytes): a document with that one field. */
+static int nest(lua_State *L) {
+  bson_t inner;
+  const char *name = luaL_checkstring(L, 1);
+  occ_check_bson(L, 2, &inner);
   occ_scratch *scratch = occ_push_scratch(L);
-  uint32_t count = (uint32_t)lua_rawlen(L, 1);
-  for (uint32_t added = 0; added < count; lua_pop(L, 1)) {
-    bson_t key;
-    lua_rawgeti(L, 1, (int)added + 1);
-    bson_value_t value = occ_document_value(occ_check_bson(L, lua_gettop(L), &key));
-    occ_push(scratch->second, &added, &value);
-  }
-  occ_keys_filter(scratch->second, scratch->first);
+  BSON_APPEND_DOCUMENT(scratch->first, name, &inner);
   return occ_return_scratch(L, scratch);
 }
 
@@ -56,12 +52,9 @@ static int put_fields(lua_State *L) {
 
 static int id_key(lua_State *L) {
   bson_t state;
-  bson_iter_t id;
   occ_check_bson(L, 1, &state);
   occ_scratch *scratch = occ_push_scratch(L);
-  if (bson_iter_init_find(&id, &state, "_id")) {
-    bson_append_iter(scratch->first, NULL, 0, &id);
-  }
+  occ_key_of(&state, scratch->first);
   return occ_return_scratch(L, scratch);
 }
 
@@ -79,9 +72,8 @@ static int field_names(lua_State *L) {
 
 void occ_open_keys(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"key_filter", key_filter}, {"keys_filter", keys_filter},
-      {"identity", identity},     {"put_fields", put_fields},
-      {"id_key", id_key},         {"field_names", field_names},
+      {"key_fault", key_fault},   {"nest", nest},     {"identity", identity},
+      {"put_fields", put_fields}, {"id_key", id_key}, {"field_names", field_names},
       {"key_finds", key_finds},   {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);

@@ -13,6 +13,5 @@ __attribute__((visibility("default"))) int luaopen_mongo_occ_core(lua_State *L) 
   occ_open_pool(L);
   occ_open_rules(L);
   occ_open_values(L);
-  occ_open_writes(L);
   return 1;
 }

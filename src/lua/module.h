@@ -14,6 +14,5 @@ void occ_open_pack(lua_State *L);
 void occ_open_pool(lua_State *L);
 void occ_open_rules(lua_State *L);
 void occ_open_values(lua_State *L);
-void occ_open_writes(lua_State *L);
 
 #endif

@@ -1,21 +1,23 @@
-/* A client's handle on its pool. */
+/* A client's handle on its pool, which starts afresh in the child of a fork. */
 #include "lua/bytes.h"
-#include "lua/handles.h"
+#include "lua/job.h"
 #include "lua/module.h"
-#include "pool/driver.h"
 #include "pool/registry.h"
+#include "pool/uri.h"
 
 #define POOL "mongo_occ.pool"
 
 typedef struct {
   mongoc_uri_t *uri; /* NULL once closed. */
   occ_pool_limits limits;
+  bool mixes;
   char *shared_as; /* Its name in the registry, or NULL for a pool of its own. */
   occ_pool *pool;  /* Made on first use. */
 } pool_handle;
 
-occ_pool *occ_check_pool(lua_State *L, int argument) {
-  pool_handle *handle = luaL_checkudata(L, argument, POOL);
+/* NULL once it is closed. */
+static occ_pool *check_pool(lua_State *L) {
+  pool_handle *handle = luaL_checkudata(L, 1, POOL);
   if (handle->uri && (!handle->pool || occ_pool_inherited(handle->pool))) {
     handle->pool = handle->shared_as
                        ? occ_registry_join(handle->shared_as, handle->uri, handle->limits)
@@ -24,33 +26,42 @@ occ_pool *occ_check_pool(lua_State *L, int argument) {
   return handle->pool;
 }
 
+static void push_hosts(lua_State *L, const mongoc_uri_t *uri) {
+  const char *service = mongoc_uri_get_srv_hostname(uri);
+  lua_pushstring(L, service ? service : "");
+  for (const mongoc_host_list_t *host = mongoc_uri_get_hosts(uri); host; host = host->next) {
+    lua_pushfstring(L, "%s,", host->host_and_port);
+    lua_concat(L, 2);
+  }
+}
+
+/* pool(uri, threads, max_queue, mixes, shared): the pool, the URI's database and its hosts. */
 static int new_pool(lua_State *L) {
   const char *text = luaL_checkstring(L, 1);
   occ_pool_limits limits = {.threads = (int)luaL_checkinteger(L, 2),
                             .max_queue = (int)luaL_checkinteger(L, 3)};
-  bool shared = lua_toboolean(L, 4);
+  bool mixes = lua_toboolean(L, 4);
+  bool shared = lua_toboolean(L, 5);
   pool_handle *handle = occ_push_object(L, POOL, sizeof *handle);
   bson_error_t error;
-  handle->uri = occ_driver_uri(text, &error);
+  handle->uri = occ_uri_parse(text, &error);
   if (!handle->uri) {
     return occ_return_error(L, NULL, &error);
   }
-  /* Each thread has one connection to a server. */
-  int connections = mongoc_uri_get_option_as_int32(handle->uri, MONGOC_URI_MAXPOOLSIZE, 0);
-  if (connections > 0 && connections < limits.threads) {
-    limits.threads = connections;
-  }
-  handle->limits = limits;
+  handle->limits = occ_pool_limits_for(handle->uri, limits);
+  handle->mixes = mixes;
   if (shared) {
     handle->shared_as = bson_strdup_printf("%d %d %s", limits.threads, limits.max_queue, text);
   }
   lua_pushstring(L, mongoc_uri_get_database(handle->uri));
-  return 2;
+  push_hosts(L, handle->uri);
+  return 3;
 }
 
 static int close_pool(lua_State *L) {
   pool_handle *handle = luaL_checkudata(L, 1, POOL);
   if (handle->pool && !occ_pool_inherited(handle->pool)) {
+    occ_pool_dismiss(handle->pool, handle);
     (handle->shared_as ? occ_registry_leave : occ_pool_close)(handle->pool);
   }
   mongoc_uri_destroy(handle->uri);
@@ -59,16 +70,65 @@ static int close_pool(lua_State *L) {
   return 0;
 }
 
+static void add_job(lua_State *L, int index, occ_submission *submission) {
+  occ_request *request = occ_check_job(L, index)->request;
+  if (request) {
+    submission->jobs[submission->count++] = &request->job;
+  }
+}
+
+/* submit(job, deadline) or submit(jobs, deadline, first, last): false if the queue is full. */
+static int submit(lua_State *L) {
+  occ_pool *pool = check_pool(L);
+  luaL_argcheck(L, pool, 1, "the pool is closed");
+  const pool_handle *handle = lua_touserdata(L, 1);
+  occ_job *only = NULL;
+  occ_submission submission = {&only, 0, luaL_checknumber(L, 3), handle, handle->mixes};
+  if (lua_istable(L, 2)) {
+    lua_Integer first = luaL_checkinteger(L, 4);
+    size_t count = (size_t)(luaL_checkinteger(L, 5) - first + 1);
+    submission.jobs = (occ_job **)lua_newuserdata(L, count * sizeof(occ_job *));
+    for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
+      lua_rawgeti(L, 2, (int)first + (int)i);
+      add_job(L, -1, &submission);
+    }
+  } else {
+    add_job(L, 2, &submission);
+  }
+  lua_pushboolean(L, submission.count == 0 || occ_pool_submit(pool, &submission));
+  return 1;
+}
+
 static int load(lua_State *L) {
-  occ_pool *pool = occ_check_pool(L, 1);
+  occ_pool *pool = check_pool(L);
   occ_pool_load measured = pool ? occ_pool_measure(pool) : (occ_pool_load){0};
   lua_pushinteger(L, measured.in_flight);
   lua_pushinteger(L, measured.queued);
   return 2;
 }
 
+static int trouble(lua_State *L) {
+  occ_pool *pool = check_pool(L);
+  bson_error_t cause = pool ? occ_driver_trouble(occ_pool_driver(pool)) : (bson_error_t){0};
+  lua_pushstring(L, cause.message[0] ? cause.message : NULL);
+  return 1;
+}
+
+static int marks(lua_State *L) {
+  occ_pool *pool = check_pool(L);
+  char words[OCC_MARKS_SIZE] = "";
+  if (pool) {
+    occ_driver_marks(occ_pool_driver(pool), words);
+  }
+  lua_pushstring(L, words);
+  return 1;
+}
+
 void occ_open_pool(lua_State *L) {
-  static const luaL_Reg methods[] = {{"close", close_pool}, {"load", load}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"submit", submit},   {"close", close_pool}, {"load", load},
+      {"trouble", trouble}, {"marks", marks},      {NULL, NULL},
+  };
   occ_define_type(L, POOL, methods, close_pool);
   lua_pushcfunction(L, new_pool);
   lua_setfield(L, -2, "pool");

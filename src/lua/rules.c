@@ -1,12 +1,12 @@
 #include "lua/rules.h"
 
 #include "codec/number.h"
+#include "codec/state.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "occ/etag.h"
 #include "occ/receipts.h"
 #include "occ/state.h"
-#include "occ/statement.h"
 
 typedef struct {
   occ_rules rules;
@@ -33,32 +33,12 @@ static int first(lua_State *L) {
   bson_error_t error;
   occ_check_bson(L, 2, &content);
   occ_scratch *scratch = occ_push_scratch(L);
-  return occ_state_first(rules, &content, scratch->first, &error)
-             ? occ_return_scratch(L, scratch)
-             : occ_return_error(L, scratch, &error);
-}
-
-static int next(lua_State *L) {
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t before;
-  bson_t content;
-  occ_check_bson(L, 2, &before);
-  occ_edit edit = {.content = occ_check_bson(L, 3, &content),
-                   .replaces = lua_toboolean(L, 4),
-                   .creates = lua_toboolean(L, 5),
-                   .always = lua_toboolean(L, 6)};
-  edit.once = luaL_optlstring(L, 7, NULL, &edit.once_size);
-  occ_scratch *scratch = occ_push_scratch(L);
-  bson_error_t error;
-  if (!occ_state_next(rules, &before, &edit, scratch->first, &error)) {
+  if (!occ_state_first(rules, &content, scratch->first, &error)) {
     return occ_return_error(L, scratch, &error);
   }
-  if (bson_empty(scratch->first)) {
-    lua_pushboolean(L, false);
-    occ_scratch_free(scratch);
-    return 1;
-  }
-  return occ_return_scratch(L, scratch);
+  occ_push_state(L, scratch->first);
+  occ_scratch_free(scratch);
+  return 1;
 }
 
 static int push_version(lua_State *L, const occ_rules *rules, const occ_version *version) {
@@ -111,13 +91,20 @@ static int if_match(lua_State *L) {
   return 1;
 }
 
-static int is_current(lua_State *L) {
+static int compare(lua_State *L, bool (*test)(const occ_rules *, const bson_t *, const bson_t *)) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t held;
   bson_t stored;
-  lua_pushboolean(
-      L, occ_state_is_current(rules, occ_check_bson(L, 2, &held), occ_check_bson(L, 3, &stored)));
+  lua_pushboolean(L, test(rules, occ_check_bson(L, 2, &held), occ_check_bson(L, 3, &stored)));
   return 1;
+}
+
+static int is_current(lua_State *L) {
+  return compare(L, occ_state_is_current);
+}
+
+static int has_same_values(lua_State *L) {
+  return compare(L, occ_state_has_same_values);
 }
 
 static int remembers(lua_State *L) {
@@ -128,32 +115,38 @@ static int remembers(lua_State *L) {
   return 1;
 }
 
-static int prove(lua_State *L) {
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t packed;
-  bson_t stored;
-  occ_statement_reader reader;
-  const bson_t *receipt = occ_statement_unpack(occ_check_bson(L, 2, &packed), &reader)->receipt;
-  occ_check_bson(L, 3, &stored);
-  occ_version made;
-  occ_proof proof = receipt ? occ_receipts_prove(rules, &stored, receipt, &made) : OCC_UNPROVEN;
-  if (proof == OCC_LANDED) {
-    return push_version(L, rules, &made);
-  }
-  if (proof == OCC_LOST) {
-    lua_pushboolean(L, false);
-  } else {
-    lua_pushnil(L);
-  }
+static int size_of_state(lua_State *L) {
+  lua_pushinteger(L, (lua_Integer)lua_rawlen(L, 1));
+  return 1;
+}
+
+static int same_bytes(lua_State *L) {
+  bson_t left;
+  bson_t right;
+  lua_pushboolean(L, bson_equal(occ_check_bson(L, 1, &left), occ_check_bson(L, 2, &right)));
   return 1;
 }
 
 void occ_open_rules(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"first", first},           {"next", next},           {"version", version}, {"etag", etag},
-      {"is_current", is_current}, {"remembers", remembers}, {"prove", prove},     {NULL, NULL},
+      {"first", first},
+      {"version", version},
+      {"etag", etag},
+      {"is_current", is_current},
+      {"has_same_values", has_same_values},
+      {"remembers", remembers},
+      {NULL, NULL},
   };
   static const luaL_Reg functions[] = {{"rules", new_rules}, {"if_match", if_match}, {NULL, NULL}};
   occ_define_type(L, OCC_RULES, methods, NULL);
+  luaL_getmetatable(L, OCC_RULES);
+  lua_getfield(L, -1, "__index");
+  luaL_setfuncs(L, occ_job_makers, 0);
+  luaL_newmetatable(L, OCC_STATE_TYPE);
+  lua_pushcfunction(L, same_bytes);
+  lua_setfield(L, -2, "__eq");
+  lua_pushcfunction(L, size_of_state);
+  lua_setfield(L, -2, "__len");
+  lua_pop(L, 3);
   luaL_setfuncs(L, functions, 0);
 }

@@ -10,4 +10,7 @@
 /* The rules that a method was called on. */
 const occ_rules *occ_check_rules(lua_State *L);
 
+/* writes.c: further methods. */
+extern const luaL_Reg occ_job_makers[];
+
 #endif

@@ -1,85 +1,116 @@
-/* The functions that build guarded writes. Each takes the rules first, and returns a write's table,
- * or nil and a message. */
-#include "bson/diff.h"
-#include "bson/fields.h"
+/* The methods of a collection's rules that make jobs. One that makes a write returns the job and
+ * what is stored once it lands, or nil and a message. */
+#include "codec/encode.h"
+#include "codec/state.h"
 #include "lua/bytes.h"
-#include "lua/module.h"
+#include "lua/job.h"
 #include "lua/rules.h"
+#include "occ/key.h"
+#include "occ/state.h"
 #include "occ/write.h"
 
-/* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */
-#define MAX_STATEMENT_SIZE (OCC_MAX_SIZE + 12 * 1024)
+/* Everything that Lua allocates for a write comes first, so that an error there leaks nothing. */
+typedef struct {
+  occ_write write;
+  occ_scratch *scratch;
+  occ_job_handle *job;
+  bson_error_t error;
+} making;
 
-static occ_write write_into(const occ_scratch *scratch) {
-  return (occ_write){.statement = scratch->first, .result = scratch->second};
+static void begin(lua_State *L, making *made) {
+  made->scratch = occ_push_scratch(L);
+  made->job = occ_push_job(L);
+  made->write = (occ_write){.result = made->scratch->first};
 }
 
-static int return_write(lua_State *L, occ_scratch *scratch) {
-  static const char *const actions[] = {
-      [OCC_INSERT] = "insert",   [OCC_UPDATE] = "update", [OCC_REPLACE] = "update",
-      [OCC_PIPELINE] = "update", [OCC_DELETE] = "delete",
-  };
-  if (scratch->first->len > MAX_STATEMENT_SIZE) {
-    bson_error_t error;
-    bson_set_error(&error, 0, 0,
-                   "the write and its guard are %u bytes, past the limit of 16 MiB; split the "
-                   "document",
-                   scratch->first->len);
+/* With the job on top. `state` is the index of what it was made from. */
+static int finish(lua_State *L, making *made, int state) {
+  if (!made->write.statement || !occ_write_fits(&made->write, &made->error)) {
+    return occ_return_error(L, made->scratch, &made->error);
+  }
+  made->job->request = occ_request_new(made->write.statement);
+  if (bson_empty(made->write.result)) {
+    lua_pushvalue(L, state);
+  } else {
+    occ_push_state(L, made->write.result);
+  }
+  occ_scratch_free(made->scratch);
+  return 2;
+}
+
+static const bson_t *optional_state(lua_State *L, int index, bson_t *view) {
+  return lua_toboolean(L, index) ? occ_check_bson(L, index, view) : NULL;
+}
+
+static int push_write(lua_State *L, const occ_rules *rules, int before, int after) {
+  bson_t views[2];
+  const bson_t *from = optional_state(L, before, &views[0]);
+  const bson_t *to = optional_state(L, after, &views[1]);
+  making made;
+  begin(L, &made);
+  occ_write_between(rules, from, to, &made.write);
+  return finish(L, &made, after);
+}
+
+/* write(before, after): false stands for no document. */
+static int write_between(lua_State *L) {
+  return push_write(L, occ_check_rules(L), 2, 3);
+}
+
+/* edit(layout, state, table, how, once?, with_write?): the state that the table's content makes of
+ * `state`, or false if that is no change; with a write, its job comes second. */
+static int edit(lua_State *L) {
+  enum { LAYOUT = 2, STATE, TABLE, HOW, ONCE, WITH_WRITE };
+  static const char *const hows[] = {"edits",   "replaces",  "overwrites",
+                                     "creates", "recreates", NULL};
+  const occ_rules *rules = occ_check_rules(L);
+  lua_settop(L, WITH_WRITE);
+  bson_t before;
+  bson_t content;
+  occ_check_bson(L, STATE, &before);
+  occ_edit change = {.content = &content, .how = (occ_how)luaL_checkoption(L, HOW, "edits", hows)};
+  change.once = luaL_optlstring(L, ONCE, NULL, &change.once_size);
+  occ_scratch *scratch = occ_push_scratch(L);
+
+  occ_codec codec;
+  occ_codec_begin(&codec, L, luaL_checkudata(L, LAYOUT, OCC_LAYOUT_TYPE));
+  if (!occ_encode(&codec, TABLE, STATE)) {
+    lua_pushnil(L);
+    lua_insert(L, -2);
+    return 2;
+  }
+  bson_error_t error;
+  bson_init_static(&content, codec.output.data, codec.output.length);
+  bool is_valid = occ_state_next(rules, &before, &change, scratch->first, &error);
+  occ_codec_end(&codec);
+  if (!is_valid) {
     return occ_return_error(L, scratch, &error);
   }
-  occ_statement_reader reader;
-  const occ_statement *statement = occ_statement_unpack(scratch->first, &reader);
-  lua_createtable(L, 0, 12);
-  occ_push_bson(L, scratch->first);
-  lua_setfield(L, -2, "statement");
-  occ_push_bson(L, scratch->second);
-  lua_setfield(L, -2, "result");
-  lua_pushstring(L, actions[statement->action]);
-  lua_setfield(L, -2, "action");
-  lua_pushboolean(L, occ_statement_batches(statement));
-  lua_setfield(L, -2, "batches");
+  if (bson_empty(scratch->first)) {
+    lua_pushboolean(L, false);
+  } else {
+    occ_push_state(L, scratch->first);
+  }
   occ_scratch_free(scratch);
-  return 1;
+  if (!lua_toboolean(L, -1) || !lua_toboolean(L, WITH_WRITE)) {
+    return 1;
+  }
+  push_write(L, rules, STATE, lua_gettop(L));
+  if (!lua_isnil(L, -2)) {
+    lua_insert(L, -2);
+  }
+  return 2;
 }
 
-static int from_state(lua_State *L, void (*build)(const occ_rules *, const bson_t *, occ_write)) {
+/* touch(state) */
+static int touch(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t state;
   occ_check_bson(L, 2, &state);
-  occ_scratch *scratch = occ_push_scratch(L);
-  build(rules, &state, write_into(scratch));
-  return return_write(L, scratch);
-}
-
-static int write_insert(lua_State *L) {
-  return from_state(L, occ_write_insert);
-}
-
-static int write_delete(lua_State *L) {
-  return from_state(L, occ_write_delete);
-}
-
-static int write_touch(lua_State *L) {
-  return from_state(L, occ_write_touch);
-}
-
-static int write_change(lua_State *L) {
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t before;
-  bson_t after;
-  occ_check_bson(L, 2, &before);
-  occ_check_bson(L, 3, &after);
-  occ_scratch *scratch = occ_push_scratch(L);
-
-  const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
-  bson_t set = BSON_INITIALIZER;
-  bson_t unset = BSON_INITIALIZER;
-  bool by_paths =
-      occ_diff(&before, &after, ignored, &set, &unset) && set.len + unset.len < OCC_MAX_SIZE;
-  occ_write_change(rules, &before, &after, by_paths ? &set : NULL, &unset, write_into(scratch));
-  bson_destroy(&unset);
-  bson_destroy(&set);
-  return return_write(L, scratch);
+  making made;
+  begin(L, &made);
+  occ_write_touch(rules, &state, &made.write);
+  return finish(L, &made, 2);
 }
 
 /* The Lua layer has checked the version's type. */
@@ -91,7 +122,8 @@ static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key
   return target;
 }
 
-static int write_update_if(lua_State *L) {
+/* update_if(key, version, update, returning?) */
+static int update_if(lua_State *L) {
   static const char *const returns[] = {"nothing", "before", "after", NULL};
   const occ_rules *rules = occ_check_rules(L);
   bson_t key;
@@ -99,41 +131,59 @@ static int write_update_if(lua_State *L) {
   occ_target target = check_target(L, rules, &key);
   occ_check_bson(L, 4, &update);
   occ_returning returning = (occ_returning)luaL_checkoption(L, 5, "nothing", returns);
-  occ_scratch *scratch = occ_push_scratch(L);
-  bson_error_t error;
-  return occ_write_update_if(rules, &target, &update, returning, write_into(scratch), &error)
-             ? return_write(L, scratch)
-             : occ_return_error(L, scratch, &error);
+  making made;
+  begin(L, &made);
+  occ_write_update_if(rules, &target, &update, returning, &made.write, &made.error);
+  return finish(L, &made, 3);
 }
 
-static int write_replace_if(lua_State *L) {
+/* replace_if(key, version, content) */
+static int replace_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t key;
   bson_t content;
   occ_target target = check_target(L, rules, &key);
   occ_check_bson(L, 4, &content);
-  occ_scratch *scratch = occ_push_scratch(L);
-  bson_error_t error;
-  return occ_write_replace_if(rules, &target, &content, write_into(scratch), &error)
-             ? return_write(L, scratch)
-             : occ_return_error(L, scratch, &error);
+  making made;
+  begin(L, &made);
+  occ_write_replace_if(rules, &target, &content, &made.write, &made.error);
+  return finish(L, &made, 3);
 }
 
-static int write_delete_if(lua_State *L) {
+/* delete_if(key, version) */
+static int delete_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t key;
   occ_target target = check_target(L, rules, &key);
-  occ_scratch *scratch = occ_push_scratch(L);
-  occ_write_delete_if(rules, &target, write_into(scratch));
-  return return_write(L, scratch);
+  making made;
+  begin(L, &made);
+  occ_write_delete_if(rules, &target, &made.write);
+  return finish(L, &made, 3);
 }
 
-void occ_open_writes(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"write_insert", write_insert},       {"write_change", write_change},
-      {"write_delete", write_delete},       {"write_touch", write_touch},
-      {"write_update_if", write_update_if}, {"write_replace_if", write_replace_if},
-      {"write_delete_if", write_delete_if}, {NULL, NULL},
-  };
-  luaL_setfuncs(L, functions, 0);
+/* read(key or state, freshness?, versions_only?) */
+static int read_by_key(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t given;
+  occ_check_bson(L, 2, &given);
+  occ_freshness freshness = occ_check_freshness(L, 3);
+  bool versions_only = lua_toboolean(L, 4);
+  occ_job_handle *job = occ_push_job(L);
+  bson_t id = BSON_INITIALIZER;
+  if (lua_isuserdata(L, 2)) {
+    occ_key_of(&given, &id);
+  }
+  occ_statement statement = occ_statement_on(rules, OCC_READ, bson_empty(&id) ? &given : &id);
+  statement.freshness = freshness;
+  statement.versions_only = versions_only;
+  job->request = occ_request_new(occ_statement_copy(&statement));
+  bson_destroy(&id);
+  return 1;
 }
+
+const luaL_Reg occ_job_makers[] = {
+    {"read", read_by_key},    {"edit", edit},
+    {"write", write_between}, {"touch", touch},
+    {"update_if", update_if}, {"replace_if", replace_if},
+    {"delete_if", delete_if}, {NULL, NULL},
+};

@@ -1,108 +1,140 @@
+#include "occ/classify.h"
+
 #include "bson/fields.h"
 #include "occ/codes.h"
-#include "occ/outcome.h"
 
 typedef struct {
-  const occ_link *link;
-  const occ_attempt *attempt;
   const bson_t *reply;
-  bool earlier_doubt; /* A send before the last one may have been applied. */
+  occ_activity activity;
+  size_t count;
+  bool routed;
+  bool is_durable; /* The reply has no write concern error. */
 } evidence;
 
-static bool from_server(const bson_error_t *error) {
-  return error->domain == MONGOC_ERROR_SERVER;
+static bool mentions(const char *message, const char *words) {
+  return message && strstr(message, words) != NULL;
 }
 
-static bool from_network(const bson_error_t *error) {
-  return error->domain == MONGOC_ERROR_STREAM ||
-         (error->domain == MONGOC_ERROR_PROTOCOL &&
-          error->code == MONGOC_ERROR_PROTOCOL_INVALID_REPLY);
-}
-
-/* A mongod turns a single statement away before it starts. A batch can be stopped half-way, and
- * mongos may be reporting its own second try. */
-static bool turned_away(const evidence *seen, const bson_error_t *error) {
-  return from_server(error) && occ_code_is_not_primary((int32_t)error->code) &&
-         seen->attempt->count == 1 && !seen->link->routed;
-}
-
-static occ_verdict refusal(int32_t code, const bson_t *details) {
-  bson_t index;
-  if (code != OCC_CODE_DUPLICATE_KEY) {
-    return occ_code_is_past_limit(code) ? OCC_PAST_LIMIT : OCC_REFUSED;
+void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_outcome *outcome) {
+  const char *message = error->message;
+  /* The driver blames the credentials for whatever ends a login, and drops the server's code. So
+   * only the server's own words are final; anything else gets a few more tries. */
+  if (error->domain == MONGOC_ERROR_CLIENT && error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE &&
+      !mentions(message, "socket")) {
+    occ_outcome_set(outcome, OCC_REFUSED, !mentions(message, "uthentication failed"),
+                    OCC_CODE_AUTHENTICATION_FAILED, message);
+  } else if (error->domain == MONGOC_ERROR_BSON) {
+    occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0, message);
+  } else if (error->domain == MONGOC_ERROR_SERVER_SELECTION && !link->driver->limits_selection) {
+    occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, NULL); /* One spell of selection is over. */
+  } else {
+    bool lasting = error->domain == MONGOC_ERROR_SERVER_SELECTION ||
+                   (error->domain == MONGOC_ERROR_PROTOCOL &&
+                    error->code == MONGOC_ERROR_PROTOCOL_BAD_WIRE_VERSION);
+    occ_outcome_set(outcome, OCC_UNAVAILABLE, !lasting, 0, message);
   }
-  bool on_id = details && occ_view_field(details, "keyPattern", &index) &&
+}
+
+/* An error in a reply: the command's own, or an entry's. */
+typedef struct {
+  int32_t code;
+  const char *message;
+  const bson_t *details;
+  bool transient;
+} server_error;
+
+static server_error read_error(const bson_t *details) {
+  int32_t code = (int32_t)occ_number_field(details, "code");
+  return (server_error){
+      .code = code,
+      .message = occ_text_field(details, "errmsg"),
+      .details = details,
+      .transient = occ_code_is_transient(code) ||
+                   mongoc_error_has_label(details, "RetryableError") ||
+                   mongoc_error_has_label(details, "RetryableWriteError") ||
+                   mongoc_error_has_label(details, "TransientTransactionError"),
+  };
+}
+
+static occ_verdict refusal(const server_error *error) {
+  bson_t index;
+  if (error->code != OCC_CODE_DUPLICATE_KEY) {
+    return occ_code_is_past_limit(error->code) ? OCC_PAST_LIMIT : OCC_REFUSED;
+  }
+  bool on_id = occ_view_field(error->details, "keyPattern", &index) &&
                bson_count_keys(&index) == 1 && bson_has_field(&index, "_id");
   return on_id ? OCC_EXISTS : OCC_DUPLICATE;
 }
 
-/* Nothing left this process. */
-static void judge_unsent(const evidence *seen, const bson_error_t *error, occ_outcome *outcome) {
-  bool credentials =
-      error->domain == MONGOC_ERROR_CLIENT && error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE;
-  /* The driver also blames the credentials when the connection breaks while they are checked. */
-  if (credentials && !strstr(error->message, "socket")) {
-    occ_outcome_set(outcome, OCC_REFUSED, false, OCC_CODE_AUTHENTICATION_FAILED, error->message);
-  } else if (error->domain == MONGOC_ERROR_BSON || error->domain == MONGOC_ERROR_COLLECTION ||
-             error->domain == MONGOC_ERROR_CURSOR || error->domain == MONGOC_ERROR_COMMAND) {
-    occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0, error->message);
+/* A cluster can refuse a batch's upsert where it takes the plain update. */
+static void not_written(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+  occ_outcome_set(outcome, error->transient ? OCC_UNAVAILABLE : refusal(error), error->transient,
+                  error->code, error->message);
+  outcome->splits = seen->count > 1 && outcome->verdict == OCC_REFUSED;
+}
+
+/* mongos may have given up on a shard that goes on. */
+static void in_doubt(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+  occ_outcome_set(outcome, OCC_DOUBT, error->transient, error->code, error->message);
+  outcome->may_run = seen->routed;
+  outcome->splits = seen->count > 1 && (!error->transient || error->code == OCC_CODE_TIME_LIMIT);
+}
+
+/* Only a statement that found its document can fail in these ways. */
+static bool is_from_execution(const server_error *error) {
+  return error->code == OCC_CODE_DUPLICATE_KEY || error->code == OCC_CODE_VALIDATION ||
+         mentions(error->message, "Plan executor error");
+}
+
+/* An error that stands for one statement is its refusal, whatever the code, unless it came from
+ * outside the statement. `is_mixed` says that errors of a whole command arrive in the same place:
+ * always with findAndModify, and through mongos, which copies a shard's to each entry. */
+static void judge_statement(const evidence *seen, const server_error *error, bool is_mixed,
+                            occ_outcome *outcome) {
+  bool is_own = !is_mixed || is_from_execution(error);
+  bool is_early = !is_own && occ_code_is_early(error->code);
+  bool may_follow_others = !is_own && !is_early && seen->count > 1;
+  if (seen->activity != OCC_STAGES &&
+      (error->transient || occ_code_proves_nothing(error->code) || may_follow_others)) {
+    in_doubt(seen, error, outcome);
   } else {
-    bool lasting =
-        (error->domain == MONGOC_ERROR_SERVER_SELECTION && seen->link->limits_selection) ||
-        error->code == MONGOC_ERROR_PROTOCOL_BAD_WIRE_VERSION;
-    occ_outcome_set(outcome, OCC_UNAVAILABLE, !lasting, 0, error->message);
+    not_written(seen, error, outcome);
+    outcome->is_firm = seen->is_durable && !is_early;
   }
 }
 
-static void judge_code(const evidence *seen, int32_t code, const char *message,
-                       const bson_t *details, occ_outcome *outcome) {
-  occ_activity activity = seen->attempt->activity;
-  bool transient = occ_code_is_transient(code);
-  bool unwritten = activity == OCC_READS || activity == OCC_TRANSACTS;
-  if (activity == OCC_COMMANDS) {
-    unwritten = !transient;
-  } else if (activity == OCC_TRANSACTS || activity == OCC_COMMITS_TRANSACTION) {
-    bool aborted = mongoc_error_has_label(seen->reply, "TransientTransactionError") &&
-                   !bson_has_field(seen->reply, "writeConcernError");
-    unwritten |= aborted && (!seen->earlier_doubt || code == OCC_CODE_NO_SUCH_TRANSACTION);
-    transient |= aborted;
-  }
-  if (!unwritten && (seen->earlier_doubt || !occ_code_is_refusal(code))) {
-    occ_outcome_set(outcome, OCC_DOUBT, transient, code, message);
-  } else {
-    occ_outcome_set(outcome, transient ? OCC_UNAVAILABLE : refusal(code, details), transient, code,
-                    message);
-  }
+/* A mongod turns a single statement away before it starts. A batch can be stopped half-way, and
+ * mongos may be reporting its own second try. */
+static bool was_turned_away(const evidence *seen, const server_error *error) {
+  return mongoc_error_has_label(seen->reply, "NoWritesPerformed") ||
+         (occ_code_is_not_primary(error->code) && seen->count == 1 && !seen->routed &&
+          seen->activity != OCC_COMMANDS);
 }
 
-/* The command as a whole failed, or got no reply. */
-static void judge_error(const evidence *seen, const bson_error_t *error, occ_outcome *outcome) {
-  occ_activity activity = seen->attempt->activity;
-  if (activity == OCC_WRITES && turned_away(seen, error) && !seen->earlier_doubt) {
-    occ_outcome_set(outcome, OCC_UNAVAILABLE, true, (int32_t)error->code, error->message);
-  } else if (from_server(error)) {
-    judge_code(seen, (int32_t)error->code, error->message, seen->reply, outcome);
-  } else if (activity == OCC_READS && !from_network(error)) {
-    judge_unsent(seen, error, outcome);
+static void judge_command(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+  occ_activity activity = seen->activity;
+  bool aborted = activity == OCC_ENDS_TRANSACTION && seen->is_durable &&
+                 mongoc_error_has_label(seen->reply, "TransientTransactionError");
+  if (activity == OCC_READS || activity == OCC_STAGES || aborted || was_turned_away(seen, error) ||
+      (activity == OCC_COMMANDS && !error->transient)) {
+    not_written(seen, error, outcome);
+    outcome->is_firm = aborted && error->code == OCC_CODE_NO_SUCH_TRANSACTION;
+  } else if (activity == OCC_WRITES_AND_RETURNS) {
+    judge_statement(seen, error, true, outcome);
+  } else if (occ_code_is_early(error->code)) {
+    not_written(seen, error, outcome);
   } else {
-    bool unwritten = activity == OCC_READS || activity == OCC_TRANSACTS;
-    occ_outcome_set(outcome, unwritten ? OCC_UNAVAILABLE : OCC_DOUBT, true, 0, error->message);
+    in_doubt(seen, error, outcome); /* The server applies a batch, and then builds the reply. */
   }
 }
 
 static void judge_miss(const evidence *seen, occ_outcome *outcome) {
-  /* The driver's retry carries the first send's number, so the server would have reported that
-   * send's match. Whether it can still match later depends on the guard. */
-  bool durable = !bson_has_field(seen->reply, "writeConcernError");
-  if (seen->earlier_doubt && !(durable && seen->attempt->miss_is_final)) {
-    occ_outcome_set(outcome, OCC_DOUBT, false, 0, "the first send got no clear answer");
-  } else {
-    occ_outcome_set(outcome, OCC_MISSED, !durable, 0, NULL);
-  }
+  occ_outcome_set(outcome, OCC_MISSED, !seen->is_durable, 0, NULL);
+  outcome->is_firm = seen->is_durable;
 }
 
 /* Judges the statements that have an error of their own, and counts them. */
-static size_t judge_write_errors(const evidence *seen, occ_outcome *outcomes) {
+static size_t judge_entries(const evidence *seen, occ_outcome *outcomes) {
   size_t judged = 0;
   bson_t errors;
   bson_t entry;
@@ -112,31 +144,35 @@ static size_t judge_write_errors(const evidence *seen, occ_outcome *outcomes) {
   }
   for (bson_iter_init(&iter, &errors); bson_iter_next(&iter) && occ_view(&iter, &entry);) {
     uint64_t index = (uint64_t)occ_number_field(&entry, "index");
-    int32_t code = (int32_t)occ_number_field(&entry, "code");
-    if (index >= seen->attempt->count) {
+    server_error error = read_error(&entry);
+    if (index >= seen->count) {
       continue;
     }
     judged++;
-    if (seen->attempt->count > 1 && code == OCC_CODE_IMMUTABLE_FIELD) {
+    if (seen->count > 1 && error.code == OCC_CODE_IMMUTABLE_FIELD) {
       judge_miss(seen, &outcomes[index]); /* How a batch reports a miss: see send.c. */
     } else {
-      judge_code(seen, code, occ_text_field(&entry, "errmsg"), &entry, &outcomes[index]);
+      judge_statement(seen, &error, seen->routed, &outcomes[index]);
     }
   }
   return judged;
 }
 
 static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
-  size_t count = seen->attempt->count;
-  size_t expected = count - judge_write_errors(seen, outcomes);
+  int64_t expected = (int64_t)(seen->count - judge_entries(seen, outcomes));
   bson_t last;
   bool nested = occ_view_field(seen->reply, "lastErrorObject", &last);
   int64_t matched = occ_number_field(nested ? &last : seen->reply, "n");
-  for (size_t i = 0; i < count && matched < (int64_t)expected; i++) {
-    if (outcomes[i].verdict == OCC_DONE && count == 1) {
+  bool adds_up = matched == expected && !bson_has_field(seen->reply, "upserted");
+  for (size_t i = 0; i < seen->count; i++) {
+    if (outcomes[i].verdict != OCC_DONE) {
+      continue;
+    }
+    outcomes[i].count = seen->count == 1 ? matched : 1;
+    if (seen->count == 1 && matched == 0) {
       judge_miss(seen, &outcomes[i]);
-    } else if (outcomes[i].verdict == OCC_DONE) {
-      occ_outcome_set(&outcomes[i], OCC_DOUBT, false, 0, "the batch's reply does not add up");
+    } else if (seen->count > 1 && !adds_up) {
+      in_doubt(seen, &(server_error){.message = "the batch's reply does not add up"}, &outcomes[i]);
     }
   }
 }
@@ -144,43 +180,66 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
 /* What was applied but not made durable may still be rolled back. */
 static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
   bson_t concern;
-  if (!occ_view_field(seen->reply, "writeConcernError", &concern)) {
-    return;
-  }
-  for (size_t i = 0; i < seen->attempt->count; i++) {
-    if (outcomes[i].verdict == OCC_DONE) {
-      occ_outcome_set(&outcomes[i], OCC_DOUBT, true, (int32_t)occ_number_field(&concern, "code"),
-                      occ_text_field(&concern, "errmsg"));
+  if (occ_view_field(seen->reply, "writeConcernError", &concern)) {
+    server_error error = read_error(&concern);
+    for (size_t i = 0; i < seen->count; i++) {
+      if (outcomes[i].verdict == OCC_DONE) {
+        occ_outcome_set(&outcomes[i], OCC_DOUBT, true, error.code, error.message);
+      }
     }
   }
 }
 
-void occ_classify(const occ_link *link, const occ_attempt *attempt, const bson_error_t *error,
-                  occ_outcome *outcomes) {
-  const occ_witness *witness = &link->witness;
-  evidence seen = {.link = link, .attempt = attempt, .reply = witness->reply};
-  seen.earlier_doubt =
-      attempt->repeated || (witness->sends > 1 && !turned_away(&seen, &witness->first_error));
-  if (attempt->activity == OCC_READS) {
-    seen.earlier_doubt = false;
-  } else if (witness->sends > 0) {
-    error = witness->error.domain ? &witness->error : NULL;
+static void raise_to(_Atomic uint64_t *clock, uint64_t time) {
+  for (uint64_t known = *clock;
+       known < time && !atomic_compare_exchange_weak(clock, &known, time);) {
   }
+}
 
-  for (size_t i = 0; i < attempt->count; i++) {
-    if (!error) {
-      occ_outcome_set(&outcomes[i], OCC_DONE, false, 0, NULL);
-    } else if (witness->sends == 0 && !attempt->repeated) {
-      judge_unsent(&seen, error, &outcomes[i]);
-    } else {
-      judge_error(&seen, error, &outcomes[i]);
+/* Later reads must not be older than this reply. */
+static void note_time(occ_driver *driver, const evidence *seen) {
+  bson_iter_t field;
+  uint32_t seconds = 0;
+  uint32_t increment = 0;
+  if (seen->is_durable && seen->activity != OCC_COMMANDS && seen->activity != OCC_STAGES &&
+      bson_iter_init_find(&field, seen->reply, "operationTime")) {
+    bson_iter_timestamp(&field, &seconds, &increment);
+    raise_to(&driver->seen, (uint64_t)seconds << 32 | increment);
+    if (seen->activity != OCC_READS) {
+      raise_to(&driver->written, (uint64_t)seconds << 32 | increment);
     }
   }
-  if (error || attempt->activity == OCC_READS) {
+}
+
+void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
+                  occ_outcome *outcomes, size_t count) {
+  const bson_t *reply = &exchange->reply;
+  evidence seen = {reply, activity, count, link->routed,
+                   !bson_has_field(reply, "writeConcernError")};
+  bool is_answered = bson_has_field(reply, "ok");
+  server_error error = is_answered && !exchange->ok ? read_error(reply) : (server_error){0};
+  for (size_t i = 0; i < count; i++) {
+    if (exchange->ok) {
+      occ_outcome_set(&outcomes[i], OCC_DONE, false, 0, NULL);
+    } else if (!exchange->was_sent) {
+      occ_classify_unsent(link, &exchange->error, &outcomes[i]);
+    } else if (is_answered) {
+      judge_command(&seen, &error, &outcomes[i]);
+    } else {
+      bool writes = activity != OCC_READS && activity != OCC_STAGES;
+      occ_outcome_set(&outcomes[i], writes ? OCC_DOUBT : OCC_UNAVAILABLE, true, 0,
+                      exchange->error.message);
+      outcomes[i].may_run = true;
+    }
+  }
+  if (!exchange->ok) {
     return;
   }
-  if (attempt->activity == OCC_WRITES || attempt->activity == OCC_TRANSACTS) {
+  note_time(link->driver, &seen);
+  if (activity != OCC_READS && activity != OCC_COMMANDS && activity != OCC_ENDS_TRANSACTION) {
     judge_matches(&seen, outcomes);
   }
-  judge_durability(&seen, outcomes);
+  if (activity != OCC_READS) {
+    judge_durability(&seen, outcomes);
+  }
 }

@@ -12,46 +12,39 @@ bool occ_code_is_past_limit(int32_t code) {
   }
 }
 
-bool occ_code_is_refusal(int32_t code) {
+bool occ_code_is_early(int32_t code) {
   switch (code) {
-  case 2:  /* BadValue */
-  case 9:  /* FailedToParse */
-  case 13: /* Unauthorized */
+  case 2: /* BadValue */
+  case 9: /* FailedToParse */
+  case OCC_CODE_UNAUTHORIZED:
   case 14: /* TypeMismatch */
+  case 15: /* Overflow: the command is nested too deep */
   case 16: /* InvalidLength */
   case OCC_CODE_ILLEGAL_OPERATION:
-  case 22: /* InvalidBSON */
-  case 28: /* PathNotViable */
-  case 40: /* ConflictingUpdateOperators */
-  case 52: /* DollarPrefixedFieldName */
-  case 53: /* InvalidIdField */
-  case 54: /* NotSingleValueField */
-  case 55: /* InvalidDBRef */
-  case 56: /* EmptyFieldName */
-  case 57: /* DottedFieldName */
-  case 61: /* ShardKeyNotFound */
-  case OCC_CODE_IMMUTABLE_FIELD:
+  case 22:    /* InvalidBSON */
+  case 61:    /* ShardKeyNotFound */
   case 72:    /* InvalidOptions */
   case 73:    /* InvalidNamespace */
-  case 121:   /* DocumentValidationFailure */
   case 166:   /* CommandNotSupportedOnView */
-  case 168:   /* InvalidPipelineOperator */
-  case 171:   /* CannotIndexParallelArrays */
-  case 201:   /* CannotBuildIndexKeys */
-  case 224:   /* QueryFeatureNotAllowed */
-  case 263:   /* OperationNotSupportedInTransaction */
-  case 10003: /* A capped document cannot grow */
-  case OCC_CODE_DUPLICATE_KEY:
-  case 16410: /* A $ name in an upsert's guard */
-  case 16746: /* An ambiguous index path */
-  case 16755: /* Bad geometry for an index */
-  case 31025: /* A shard key change without the whole key */
-  case 40352: /* An empty name in an upsert's guard */
+  case 8000:  /* Refused by Atlas's proxy */
   case 40414: /* A missing field in the command */
   case 40415: /* An unknown field in the command */
     return true;
   default:
-    return occ_code_is_past_limit(code);
+    return false;
+  }
+}
+
+bool occ_code_proves_nothing(int32_t code) {
+  switch (code) {
+  case 1:   /* InternalError */
+  case 8:   /* UnknownError */
+  case 83:  /* WriteResultsUnavailable */
+  case 217: /* IncompleteTransactionHistory */
+  case OCC_CODE_NUMBER_TOO_OLD:
+    return true;
+  default:
+    return false;
   }
 }
 
@@ -61,15 +54,16 @@ bool occ_code_is_not_primary(int32_t code) {
 
 bool occ_code_is_transient(int32_t code) {
   switch (code) {
-  case 6:     /* HostUnreachable */
-  case 7:     /* HostNotFound */
-  case 24:    /* LockTimeout */
-  case 43:    /* CursorNotFound */
-  case 50:    /* MaxTimeMSExpired */
+  case 6:  /* HostUnreachable */
+  case 7:  /* HostNotFound */
+  case 24: /* LockTimeout */
+  case 43: /* CursorNotFound */
+  case OCC_CODE_TIME_LIMIT:
   case 63:    /* StaleShardVersion */
   case 64:    /* WriteConcernTimeout */
   case 82:    /* NoProgressMade */
   case 89:    /* NetworkTimeout */
+  case 90:    /* CallbackCanceled */
   case 91:    /* ShutdownInProgress */
   case 112:   /* WriteConflict */
   case 133:   /* FailedToSatisfyReadPreference */
@@ -78,12 +72,20 @@ bool occ_code_is_transient(int32_t code) {
   case 175:   /* QueryPlanKilled */
   case 189:   /* PrimarySteppedDown */
   case 202:   /* NetworkInterfaceExceededTimeLimit */
+  case 237:   /* CursorKilled */
+  case 249:   /* StaleDbVersion */
   case 262:   /* ExceededTimeLimit */
+  case 279:   /* ClientDisconnect */
+  case 355:   /* InterruptedDueToStorageChange */
+  case 365:   /* TemporarilyUnavailable */
+  case 384:   /* ConnectionError */
+  case 462:   /* IngressRequestRateLimitExceeded */
   case 9001:  /* SocketException */
   case 11600: /* InterruptedAtShutdown */
   case 11601: /* Interrupted */
   case 11602: /* InterruptedDueToReplStateChange */
   case 13388: /* StaleConfig */
+  case 46841: /* ClientMarkedKilled */
     return true;
   default:
     return occ_code_is_not_primary(code);

@@ -1,4 +1,4 @@
-/* The server's error codes, sorted by what they prove. A code in no class proves nothing. */
+/* The few server error codes that mean more than their place in a reply shows. */
 #ifndef OCC_OCC_CODES_H
 #define OCC_OCC_CODES_H
 
@@ -6,16 +6,22 @@
 #include <stdint.h>
 
 enum {
+  OCC_CODE_UNAUTHORIZED = 13,
   OCC_CODE_AUTHENTICATION_FAILED = 18,
   OCC_CODE_ILLEGAL_OPERATION = 20,
+  OCC_CODE_TIME_LIMIT = 50,
   OCC_CODE_IMMUTABLE_FIELD = 66,
+  OCC_CODE_VALIDATION = 121,
+  OCC_CODE_NUMBER_TOO_OLD = 225,
   OCC_CODE_NO_SUCH_TRANSACTION = 251,
   OCC_CODE_DUPLICATE_KEY = 11000,
 };
 
-/* The statement itself is at fault, and so was not applied. */
-bool occ_code_is_refusal(int32_t code);
-/* A refusal of its size or depth. */
+/* As the error of a whole command, it is raised before any statement runs. */
+bool occ_code_is_early(int32_t code);
+/* The server broke down, or cannot tell what a session did. It is no refusal of a statement. */
+bool occ_code_proves_nothing(int32_t code);
+/* A refusal of a document's size or depth. */
 bool occ_code_is_past_limit(int32_t code);
 /* The node is not the primary. */
 bool occ_code_is_not_primary(int32_t code);

@@ -3,39 +3,60 @@
 #include "bson/fields.h"
 #include "occ/receipts.h"
 
+/* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */
+#define MAX_STATEMENT_SIZE (OCC_MAX_SIZE + 12 * 1024)
+
 #define PARTS(draft)                                                                               \
   {                                                                                                \
     &(draft)->filter, &(draft)->change, &(draft)->receipt, &(draft)->set, &(draft)->unset,         \
         &(draft)->inc, &(draft)->push, &(draft)->current_date                                      \
   }
 
-void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action) {
+void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action,
+                     const bson_t *key) {
   bson_t *parts[] = PARTS(draft);
   for (size_t i = 0; i < sizeof parts / sizeof(bson_t *); i++) {
     bson_init(parts[i]);
   }
   draft->rules = rules;
-  draft->statement = (occ_statement){
-      .db = rules->db,
-      .collection = rules->collection,
-      .action = action,
-      .filter = &draft->filter,
-      .change = &draft->change,
-  };
+  draft->statement = occ_statement_on(rules, action, key);
 }
 
-void occ_draft_end(occ_draft *draft, occ_write write) {
-  occ_statement_pack(&draft->statement, write.statement);
+occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
+  occ_statement *statement = &draft->statement;
+  statement->filter = bson_get_data(&draft->filter);
+  statement->change = statement->change ? statement->change : bson_get_data(&draft->change);
+  if (stored && statement->receipt && statement->type == OCC_TIMESTAMP) {
+    statement->unstamped = bson_get_data(stored);
+  }
+  statement->batches = (statement->action == OCC_INSERT || statement->action == OCC_UPDATE) &&
+                       statement->returning == OCC_RETURN_NOTHING && statement->by_id &&
+                       !bson_has_field(&draft->change, "$setOnInsert");
+  statement = occ_statement_copy(statement);
   bson_t *parts[] = PARTS(draft);
   for (size_t i = 0; i < sizeof parts / sizeof(bson_t *); i++) {
     bson_destroy(parts[i]);
   }
+  return statement;
+}
+
+bool occ_write_fits(occ_write *write, bson_error_t *error) {
+  size_t size = occ_statement_size(write->statement);
+  if (size <= MAX_STATEMENT_SIZE) {
+    return true;
+  }
+  bson_free(write->statement);
+  return OCC_INVALID(error,
+                     "the write and its guard are %zu bytes, past the limit of 16 MiB; "
+                     "split the document",
+                     size);
 }
 
 bool occ_draft_receipt(occ_draft *draft, const occ_version *base) {
   if (draft->rules->receipts > 0) {
     occ_receipt_new(base, &draft->receipt);
-    draft->statement.receipt = &draft->receipt;
+    draft->kept_commits = occ_receipts_blind_limit(draft->rules);
+    draft->statement.receipt = bson_get_data(&draft->receipt);
   }
   return draft->statement.receipt != NULL;
 }
@@ -47,7 +68,7 @@ static void add_receipt(occ_draft *draft) {
   BSON_APPEND_ARRAY_BEGIN(&operand, "$each", &each);
   BSON_APPEND_DOCUMENT(&each, "0", &draft->receipt);
   bson_append_array_end(&operand, &each);
-  BSON_APPEND_INT32(&operand, "$slice", -(int32_t)draft->rules->receipts);
+  BSON_APPEND_INT32(&operand, "$slice", -(int32_t)draft->kept_commits);
   bson_append_document_end(&draft->push, &operand);
 }
 

@@ -8,13 +8,16 @@ typedef struct {
   bson_t filter, change, receipt;
   /* The library's own operands, which join the caller's in occ_draft_operators. */
   bson_t set, unset, inc, push, current_date;
+  uint32_t kept_commits; /* How long the list of commits may be afterwards. */
   occ_statement statement;
   const occ_rules *rules;
 } occ_draft;
 
-void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action);
-/* Packs the statement and frees the draft. */
-void occ_draft_end(occ_draft *draft, occ_write write);
+/* `key` must outlast the draft. */
+void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action,
+                     const bson_t *key);
+/* Frees the draft and returns its statement. `stored` is what that is to store, if it is known. */
+occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored);
 
 /* Makes the write's receipt, if the collection keeps them. */
 bool occ_draft_receipt(occ_draft *draft, const occ_version *base);

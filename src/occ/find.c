@@ -1,72 +1,128 @@
 #include "occ/find.h"
 
+#include <math.h>
+
 #include "bson/fields.h"
+#include "occ/classify.h"
+#include "pool/platform.h"
 
 #define MAX_DOCUMENTS 100000
 #define MAX_BYTES ((size_t)64 * 1024 * 1024)
 
-static void conclude(occ_request *request, const occ_link *link, const bson_error_t *error) {
-  occ_classify(link, &(occ_attempt){.activity = OCC_READS, .count = 1}, error, request->outcomes);
+void occ_append_time_limit(bson_t *command, double deadline) {
+  double milliseconds = ceil((deadline - occ_now()) * 1000);
+  if (milliseconds < INT32_MAX && !bson_has_field(command, "maxTimeMS")) {
+    BSON_APPEND_INT32(command, "maxTimeMS", (int32_t)fmax(milliseconds, 1));
+  }
 }
 
-/* A plain command costs the driver about half of what a cursor does. */
-static void find_one_batch(occ_request *request, occ_link *link, const char *db,
-                           const char *collection) {
-  bson_t command = BSON_INITIALIZER;
-  BSON_APPEND_UTF8(&command, "find", collection);
-  BSON_APPEND_DOCUMENT(&command, "filter", request->parts[1]);
-  bson_concat(&command, request->parts[2]);
-  bson_t reply;
-  bson_error_t error;
-  bool ok =
-      mongoc_client_read_command_with_opts(link->client, db, &command, NULL, NULL, &reply, &error);
-  bson_t cursor;
+/* After a weaker write, a majority read could miss the version that was just written. A new primary
+ * can be behind with its majority snapshot, so a read names the time that it must have reached. */
+static void append_read_concern(const occ_reading *reading, bson_t *command) {
+  const occ_link *link = reading->link;
+  const occ_driver *driver = link->driver;
+  uint64_t time = reading->freshness == OCC_ALL_SEEN ? driver->seen : driver->written;
+  bson_t concern;
+  BSON_APPEND_DOCUMENT_BEGIN(command, "readConcern", &concern);
+  if (reading->freshness == OCC_LINEARIZABLE && !link->standalone) {
+    BSON_APPEND_UTF8(&concern, "level", "linearizable");
+  } else {
+    BSON_APPEND_UTF8(&concern, "level", driver->uses_majority ? "majority" : "local");
+    if (time != 0 && !link->standalone &&
+        (driver->uses_majority || reading->freshness == OCC_ALL_SEEN)) {
+      BSON_APPEND_TIMESTAMP(&concern, "afterClusterTime", (uint32_t)(time >> 32), (uint32_t)time);
+    }
+  }
+  bson_append_document_end(command, &concern);
+}
+
+typedef struct {
+  int64_t id; /* 0 once the server has no more. */
+  char *collection;
+  size_t count;
+} cursor;
+
+static void take_batch(const bson_t *reply, cursor *open, occ_outcome *outcome) {
+  bson_t view;
   bson_t batch;
   bson_t doc;
   bson_iter_t iter;
-  if (occ_view_field(&reply, "cursor", &cursor) && occ_view_field(&cursor, "firstBatch", &batch)) {
-    for (bson_iter_init(&iter, &batch); bson_iter_next(&iter) && occ_view(&iter, &doc);) {
-      occ_outcome_add_document(request->outcomes, &doc);
-    }
+  open->id = 0;
+  if (!occ_view_field(reply, "cursor", &view) || !(occ_view_field(&view, "firstBatch", &batch) ||
+                                                   occ_view_field(&view, "nextBatch", &batch))) {
+    return;
   }
-  conclude(request, link, ok ? NULL : &error);
-  bson_destroy(&reply);
+  for (bson_iter_init(&iter, &batch); bson_iter_next(&iter) && occ_view(&iter, &doc);) {
+    occ_bytes_add(&outcome->documents, bson_get_data(&doc), doc.len);
+    open->count++;
+  }
+  open->id = occ_number_field(&view, "id");
+  const char *name = occ_text_field(&view, "ns");
+  if (open->id != 0 && !open->collection) {
+    open->collection = bson_strdup(name && strchr(name, '.') ? strchr(name, '.') + 1 : "");
+  }
+}
+
+static void fetch(const occ_reading *reading, const bson_t *command, cursor *open,
+                  occ_outcome *outcome) {
+  occ_exchange exchange;
+  occ_link_send(reading->link, &(occ_message){reading->db, command, OCC_TO_PRIMARY, NULL},
+                &exchange);
+  occ_classify(reading->link, &exchange, OCC_READS, outcome, 1);
+  take_batch(&exchange.reply, open, outcome);
+  bson_destroy(&exchange.reply);
+}
+
+static void kill_cursor(const occ_reading *reading, cursor *open) {
+  bson_t *command =
+      BCON_NEW("killCursors", open->collection, "cursors", "[", BCON_INT64(open->id), "]");
+  occ_outcome ignored = {0};
+  fetch(reading, command, open, &ignored);
+  occ_outcome_destroy(&ignored);
+  bson_destroy(command);
+}
+
+static bool is_past_cap(const occ_reading *reading, const cursor *open,
+                        const occ_outcome *outcome) {
+  return reading->is_capped &&
+         (open->count > MAX_DOCUMENTS || outcome->documents.length > MAX_BYTES);
+}
+
+void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
+  append_read_concern(reading, command);
+  occ_append_time_limit(command, reading->deadline);
+  cursor open = {0};
+  fetch(reading, command, &open, outcome);
+  while (open.id != 0 && !is_past_cap(reading, &open, outcome) && occ_now() < reading->deadline) {
+    bson_t *more = BCON_NEW("getMore", BCON_INT64(open.id), "collection", open.collection);
+    fetch(reading, more, &open, outcome);
+    bson_destroy(more);
+  }
+  if (is_past_cap(reading, &open, outcome)) {
+    occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0,
+                    "the result is past 100,000 documents or 64 MiB; use a limit, or scan");
+  } else if (open.id != 0) {
+    occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, "no reply came in time");
+  }
+  if (open.id != 0) {
+    kill_cursor(reading, &open);
+  }
+  bson_free(open.collection);
+}
+
+void occ_run_command(occ_link *link, const occ_statement *statement, double deadline,
+                     occ_outcome *outcome) {
+  bson_t given;
+  bson_t command;
+  bson_copy_to(occ_view_bytes(statement->change, &given), &command);
+  if (statement->action == OCC_ASK) {
+    occ_append_time_limit(&command, deadline);
+  }
+  occ_exchange exchange;
+  occ_link_send(link, &(occ_message){statement->db, &command, OCC_BY_DRIVER, NULL}, &exchange);
+  occ_classify(link, &exchange, statement->action == OCC_ASK ? OCC_READS : OCC_COMMANDS, outcome,
+               1);
+  occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
+  bson_destroy(&exchange.reply);
   bson_destroy(&command);
-}
-
-/* False if there is more than one call may return. */
-static bool collect(occ_request *request, mongoc_cursor_t *cursor) {
-  occ_outcome *outcome = request->outcomes;
-  const bson_t *doc = NULL;
-  for (int count = 1; request->job.state == OCC_JOB_CLAIMED && mongoc_cursor_next(cursor, &doc);
-       count++) {
-    if (request->kind == OCC_FIND &&
-        (count > MAX_DOCUMENTS || outcome->size + doc->len > MAX_BYTES)) {
-      return false;
-    }
-    occ_outcome_add_document(outcome, doc);
-  }
-  return true;
-}
-
-static void find_all(occ_request *request, occ_link *link, const char *db, const char *name) {
-  mongoc_collection_t *collection = mongoc_client_get_collection(link->client, db, name);
-  mongoc_cursor_t *cursor =
-      mongoc_collection_find_with_opts(collection, request->parts[1], request->parts[2], NULL);
-  bson_error_t error;
-  if (collect(request, cursor)) {
-    conclude(request, link, mongoc_cursor_error(cursor, &error) ? &error : NULL);
-  } else {
-    occ_request_conclude(request, OCC_PAST_LIMIT, false, 0,
-                         "the result is past 100,000 documents or 64 MiB; use a limit, or scan");
-  }
-  mongoc_cursor_destroy(cursor);
-  mongoc_collection_destroy(collection);
-}
-
-void occ_find_run(occ_request *request, occ_link *link) {
-  const bson_t *place = request->parts[0];
-  bool one_batch = occ_flag_field(request->parts[2], "singleBatch");
-  (one_batch ? find_one_batch : find_all)(request, link, occ_text_field(place, "db"),
-                                          occ_text_field(place, "collection"));
 }

@@ -46,38 +46,62 @@ static bool sole_value(const bson_t *key, bson_iter_t *value) {
          !BSON_ITER_HOLDS_NULL(value);
 }
 
-void occ_keys_filter(const bson_t *keys, bson_t *filter) {
+void occ_keys_filter(const uint8_t *const *keys, size_t count, bool as_ranges, bson_t *filter) {
   bson_t values = BSON_INITIALIZER;
   bson_t branches = BSON_INITIALIZER;
   uint32_t value_count = 0;
-  uint32_t branch_count = 0;
+  size_t branch_count = 0;
   const char *path = NULL;
   bson_t key;
-  bson_t branch = BSON_INITIALIZER;
-  bson_iter_t iter;
+  bson_t branch;
   bson_iter_t value;
-  for (bson_iter_init(&iter, keys); bson_iter_next(&iter) && occ_view(&iter, &key);) {
-    if (sole_value(&key, &value)) {
+  for (size_t i = 0; i < count; i++) {
+    bool is_plain = sole_value(occ_view_bytes(keys[i], &key), &value);
+    if (is_plain && !as_ranges) {
       path = bson_iter_key(&value);
       occ_push(&values, &value_count, bson_iter_value(&value));
+      continue;
+    }
+    occ_begin_element(&branches, branch_count++, &branch);
+    if (is_plain) {
+      BCON_APPEND(&branch, bson_iter_key(&value), "{", "$gte", BCON_ITER(&value), "$lte",
+                  BCON_ITER(&value), "}");
     } else {
       occ_key_filter(&key, &branch);
-      bson_value_t whole = occ_document_value(&branch);
-      occ_push(&branches, &branch_count, &whole);
-      bson_reinit(&branch);
     }
+    bson_append_document_end(&branches, &branch);
   }
-  if (path) {
-    bson_value_t list = occ_document_value(&values);
-    list.value_type = BSON_TYPE_ARRAY;
-    occ_append_wrapped(&branch, path, "$in", &list);
-    bson_value_t whole = occ_document_value(&branch);
-    occ_push(&branches, &branch_count, &whole);
+  if (path && branch_count == 0) {
+    BCON_APPEND(filter, path, "{", "$in", BCON_ARRAY(&values), "}");
+  } else {
+    if (path) {
+      occ_begin_element(&branches, branch_count, &branch);
+      BCON_APPEND(&branch, path, "{", "$in", BCON_ARRAY(&values), "}");
+      bson_append_document_end(&branches, &branch);
+    }
+    BSON_APPEND_ARRAY(filter, "$or", &branches);
   }
-  BSON_APPEND_ARRAY(filter, "$or", &branches);
-  bson_destroy(&branch);
   bson_destroy(&branches);
   bson_destroy(&values);
+}
+
+bool occ_keys_have_same_fields(const uint8_t *left, const uint8_t *right) {
+  occ_field roots[] = {occ_root(left, occ_load32(left)), occ_root(right, occ_load32(right))};
+  occ_reader ours = occ_open(&roots[0]);
+  occ_reader theirs = occ_open(&roots[1]);
+  for (occ_field one, other; occ_read(&ours, &one);) {
+    if (!occ_read(&theirs, &other) || strcmp(one.key, other.key) != 0) {
+      return false;
+    }
+  }
+  return occ_finished(&theirs);
+}
+
+void occ_key_of(const bson_t *doc, bson_t *key) {
+  bson_iter_t id;
+  if (bson_iter_init_find(&id, doc, "_id")) {
+    bson_append_iter(key, NULL, 0, &id);
+  }
 }
 
 static bool find_path(const bson_t *doc, const char *path, bson_iter_t *value) {

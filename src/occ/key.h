@@ -8,8 +8,13 @@
 bool occ_key_check(const bson_t *key, bson_error_t *error);
 
 void occ_key_filter(const bson_t *key, bson_t *filter);
-/* For many keys, all with the same fields. `keys` holds them as its values. */
-void occ_keys_filter(const bson_t *keys, bson_t *filter);
+/* For many keys, all with the same fields. A clustered collection scans for $in, from the least id
+ * to the greatest, but seeks for each of a list of ranges. */
+void occ_keys_filter(const uint8_t *const *keys, size_t count, bool as_ranges, bson_t *filter);
+bool occ_keys_have_same_fields(const uint8_t *left, const uint8_t *right);
+
+/* The `_id` key of a document; empty if it has no `_id`. */
+void occ_key_of(const bson_t *doc, bson_t *key);
 
 /* Finds a stored document again: its `_id` and its shard key. */
 void occ_document_filter(const occ_rules *rules, const bson_t *doc, bson_t *filter);

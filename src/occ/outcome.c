@@ -2,24 +2,23 @@
 
 void occ_outcome_set(occ_outcome *outcome, occ_verdict verdict, bool transient, int32_t code,
                      const char *message) {
-  char *copy = bson_strdup(message);
-  bson_free(outcome->message);
-  outcome->message = copy;
-  outcome->verdict = verdict;
-  outcome->transient = transient;
-  outcome->code = code;
+  char *former = outcome->message;
+  *outcome = (occ_outcome){.verdict = verdict,
+                           .transient = transient,
+                           .code = code,
+                           .message = bson_strdup(message),
+                           .documents = outcome->documents};
+  bson_free(former);
 }
 
-void occ_outcome_add_document(occ_outcome *outcome, const bson_t *doc) {
-  if (outcome->size + doc->len > outcome->capacity) {
-    outcome->capacity = outcome->capacity * 2 + doc->len;
-    outcome->documents = bson_realloc(outcome->documents, outcome->capacity);
-  }
-  memcpy(outcome->documents + outcome->size, bson_get_data(doc), doc->len);
-  outcome->size += doc->len;
+void occ_outcome_move(occ_outcome *to, occ_outcome *from) {
+  occ_outcome_destroy(to);
+  *to = *from;
+  *from = (occ_outcome){0};
 }
 
 void occ_outcome_destroy(occ_outcome *outcome) {
   bson_free(outcome->message);
-  bson_free(outcome->documents);
+  bson_free(outcome->documents.data);
+  *outcome = (occ_outcome){0};
 }

@@ -1,52 +1,37 @@
-/* What a result of the driver means. Every promise about faults rests on occ_classify. */
+/* What came of sending one statement once. It says nothing about other copies of the statement. */
 #ifndef OCC_OCC_OUTCOME_H
 #define OCC_OCC_OUTCOME_H
 
-#include "pool/driver.h"
+#include "bson/buffer.h"
 
 typedef enum {
+  OCC_UNAVAILABLE, /* Also that of an outcome that is yet to be set. */
   OCC_DONE,
-  OCC_DOUBT, /* It may have been written, or may yet be. All that follow are "not written". */
+  OCC_DOUBT, /* It may have been written. All but this and DONE are "not written". */
   OCC_MISSED,
   OCC_EXISTS,
   OCC_DUPLICATE,
   OCC_PAST_LIMIT,
   OCC_REFUSED,
-  OCC_UNAVAILABLE,
 } occ_verdict;
 
 typedef struct {
   occ_verdict verdict;
   bool transient; /* Sending it again may end differently. */
-  int32_t code;   /* The server's, or 0. */
+  bool splits;    /* The statements that it was sent with may be the cause. */
+  bool may_run;   /* With DOUBT: it may be running still, or on its way. */
+  bool is_firm;  /* The server ran the statement itself, and a majority stands behind its answer. */
+  int32_t code;  /* The server's, or 0. */
+  int64_t count; /* The documents that a write matched; the member that a transaction failed on. */
   char *message;
-  uint8_t *documents; /* What was read or returned, end to end. */
-  size_t size, capacity;
+  occ_bytes documents; /* What was read or returned, end to end. */
 } occ_outcome;
 
-typedef enum {
-  OCC_READS,
-  OCC_COMMANDS,  /* A caller's command, which may write. */
-  OCC_WRITES,    /* Guarded statements. */
-  OCC_TRANSACTS, /* One statement inside a transaction, where nothing is written yet. */
-  OCC_COMMITS_TRANSACTION,
-} occ_activity;
-
-typedef struct {
-  occ_activity activity;
-  size_t count; /* Statements, and so outcomes. */
-  bool miss_is_final;
-  bool repeated; /* An earlier commit of this transaction is in doubt. */
-} occ_attempt;
-
-/* `error` is the driver's, or NULL if it reported success. The rest comes from the link's witness.
- */
-void occ_classify(const occ_link *link, const occ_attempt *attempt, const bson_error_t *error,
-                  occ_outcome *outcomes);
-
+/* Keeps the documents, and clears the rest. */
 void occ_outcome_set(occ_outcome *outcome, occ_verdict verdict, bool transient, int32_t code,
                      const char *message);
-void occ_outcome_add_document(occ_outcome *outcome, const bson_t *doc);
+/* Leaves `from` empty. */
+void occ_outcome_move(occ_outcome *to, occ_outcome *from);
 void occ_outcome_destroy(occ_outcome *outcome);
 
 #endif

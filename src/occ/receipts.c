@@ -14,14 +14,21 @@ bool occ_receipts_list(const bson_t *doc, const char *list, bson_t *entries) {
   return occ_view_field(doc, OCC_RECEIPTS_FIELD, &record) && occ_view_field(&record, list, entries);
 }
 
-static void append_last(const bson_t *entries, uint32_t most, bson_t *array, uint32_t *length) {
-  uint32_t left = bson_count_keys(entries);
-  bson_iter_t iter;
-  for (bson_iter_init(&iter, entries); bson_iter_next(&iter); left--) {
-    if (left <= most) {
-      occ_push(array, length, bson_iter_value(&iter));
-    }
-  }
+uint32_t occ_receipts_count(const bson_t *doc, const char *list) {
+  bson_t entries;
+  return occ_receipts_list(doc, list, &entries) ? bson_count_keys(&entries) : 0;
+}
+
+/* Dropping a list's oldest entry puts the whole list in the oplog. So it grows by this much, and is
+ * then cut back at once. */
+static uint32_t slack_of(const occ_rules *rules) {
+  return rules->receipts / 8;
+}
+
+uint32_t occ_receipts_blind_limit(const occ_rules *rules) {
+  uint32_t chance = 0;
+  occ_random(&chance, sizeof chance);
+  return chance % (slack_of(rules) + 1) == 0 ? rules->receipts : 2 * rules->receipts;
 }
 
 void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const char *list,
@@ -32,7 +39,9 @@ void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const char *lis
   uint32_t length = 0;
   BSON_APPEND_ARRAY_BEGIN(&longer, list, &array);
   if (occ_receipts_list(doc, list, &view)) {
-    append_last(&view, rules->receipts - 1, &array, &length);
+    uint32_t count = bson_count_keys(&view);
+    bool has_room = count < rules->receipts + slack_of(rules);
+    occ_push_last(&view, has_room ? count : rules->receipts - 1, &array, &length);
   }
   occ_push(&array, &length, entry);
   bson_append_array_end(&longer, &array);

@@ -14,11 +14,14 @@ typedef enum { OCC_UNPROVEN, OCC_LANDED, OCC_LOST } occ_proof;
 /* An entry with a new token, for a write that replaces `base`. */
 void occ_receipt_new(const occ_version *base, bson_t *receipt);
 
-/* Appends to `fields` the record of `doc`, with `entry` added to one list and the oldest dropped.
- */
+/* Appends to `fields` the record of `doc`, with `entry` added to one list. */
 void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const char *list,
                       const bson_value_t *entry, bson_t *fields);
 
+/* How many commits to keep, for a write that has not read the list. */
+uint32_t occ_receipts_blind_limit(const occ_rules *rules);
+
+uint32_t occ_receipts_count(const bson_t *doc, const char *list);
 bool occ_receipts_list(const bson_t *doc, const char *list, bson_t *entries);
 bool occ_receipts_have_key(const bson_t *doc, const char *key, size_t size);
 

@@ -1,38 +1,52 @@
-/* One attempt at one operation, as a job for the pool. */
+/* A statement as a job for the pool, with all that is known about its fate. */
 #ifndef OCC_OCC_REQUEST_H
 #define OCC_OCC_REQUEST_H
 
 #include "occ/outcome.h"
+#include "occ/statement.h"
+#include "occ/ticket.h"
 #include "pool/job.h"
 
+/* What the next trip does for a request. All but the first are for a write that may have landed. */
 typedef enum {
-  OCC_FIND,        /* Parts: { db, collection }, a filter, the driver's options. */
-  OCC_FETCH,       /* The same for a list of keys, which bounds the result by itself. */
-  OCC_QUERY,       /* Parts: { db }, a command that only reads. */
-  OCC_COMMAND,     /* Parts: { db }, any command. */
-  OCC_WRITE,       /* Parts: statements, with an outcome each. */
-  OCC_TRANSACTION, /* Parts: statements, with an outcome each. All land or none. */
-} occ_request_kind;
+  OCC_SEND,
+  OCC_REPLAY, /* Sends it again under its ticket. */
+  OCC_CLOSE,  /* Sends a higher number, after which a copy that arrives late is refused. */
+  OCC_RESEND, /* Sends it again with no ticket, where its guard makes that safe. */
+  OCC_LOOK,   /* Reads its document's receipts. */
+} occ_step;
 
 typedef struct {
   occ_job job;
-  occ_request_kind kind;
-  bson_t **parts;
-  size_t part_count;
-  occ_outcome *outcomes;
-  size_t outcome_count;
+  occ_statement *statement;
+  occ_statement **members; /* Of a transaction. */
+  size_t member_count, witness;
+
+  /* The lock covers the rest. */
+  occ_step step;
+  int tries;
+  bool goes_alone;
+  atomic_bool is_concluded; /* Then `outcome` is its fate, and never changes. */
+  occ_outcome outcome;      /* Until then, the cause of its doubt, or else of its last failure. */
+
+  /* For a write. */
+  int copies;    /* Sent, and not yet answered. */
+  bool in_doubt; /* A copy may have been applied. */
+  bool may_run;  /* A copy may be applied yet. */
+  int sends_left, looks_left;
+  occ_ticket *ticket;
+  int32_t place;      /* In the command that the ticket was issued for. */
+  occ_outcome answer; /* "Not written", which holds once the ticket is closed. */
+  double answered_at; /* 0 while there is no such answer. */
+  occ_bytes returned; /* By a transaction's members. */
 } occ_request;
 
-/* The caller fills in the parts and the job's deadline and inbox. `job.destroy` frees it. */
-occ_request *occ_request_new(occ_request_kind kind, size_t part_count);
+/* These take the statements over. occ_job_release frees a request. */
+occ_request *occ_request_new(occ_statement *statement);
+occ_request *occ_request_new_transaction(occ_statement **members, size_t count);
 
-/* The verdict on a request that was given up in `state`, before it was done. */
-occ_verdict occ_request_unfinished(const occ_request *request, occ_job_state state);
-
-/* Gives every statement of a request the same outcome. */
-void occ_request_conclude(occ_request *request, occ_verdict verdict, bool transient, int32_t code,
-                          const char *message);
-/* Claims the job, or concludes that its time ran out. */
-bool occ_request_claim(occ_request *request);
+/* What its caller is told while it has no conclusion. `message` is empty if no server was
+ * ever ready. */
+occ_verdict occ_request_standing(occ_request *request, bson_error_t *why);
 
 #endif

@@ -1,42 +1,125 @@
 #include "occ/send.h"
 
 #include "bson/fields.h"
+#include "occ/classify.h"
+#include "occ/find.h"
 
-static bool find_and_modify(mongoc_collection_t *collection, const occ_statement *statement,
-                            const bson_t *options, bson_error_t *error) {
-  bson_t command = BSON_INITIALIZER;
-  BSON_APPEND_UTF8(&command, "findAndModify", statement->collection);
-  BSON_APPEND_DOCUMENT(&command, "query", statement->filter);
-  if (statement->action == OCC_PIPELINE) {
-    BSON_APPEND_ARRAY(&command, "update", statement->change);
-  } else {
-    BSON_APPEND_DOCUMENT(&command, "update", statement->change);
+#define NO_SUCH_FIELD OCC_RECEIPTS_FIELD ".never"
+
+void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
+                      occ_exchange *exchange) {
+  occ_link *link = sending->link;
+  bool is_numbered = sending->session.number != 0;
+  if (is_numbered) {
+    BSON_APPEND_INT64(command, "txnNumber", sending->session.number);
   }
-  BSON_APPEND_BOOL(&command, "new", statement->returning == OCC_RETURN_AFTER);
-  BSON_APPEND_BOOL(&command, "upsert", statement->action == OCC_INSERT);
-  bool ok = mongoc_collection_write_command_with_opts(collection, &command, options, NULL, error);
-  bson_destroy(&command);
-  return ok;
+  if (sending->setting == OCC_STARTS_TRANSACTION) {
+    BCON_APPEND(command, "startTransaction", BCON_BOOL(true), "readConcern", "{", "level",
+                link->driver->uses_majority ? "majority" : "local", "}");
+  }
+  if (sending->setting != OCC_BY_ITSELF) {
+    BSON_APPEND_BOOL(command, "autocommit", false);
+  } else {
+    bson_concat(command, link->driver->write_concerns[link->standalone]);
+  }
+  /* A standalone has no locks to wait for, and only its reply can say what became of a write. */
+  if (!link->standalone) {
+    occ_append_time_limit(command, sending->deadline);
+  }
+  occ_message message = {db, command, OCC_AS_GIVEN, is_numbered ? sending->session.id : NULL};
+  occ_link_send(link, &message, exchange);
+  bson_t token;
+  if (sending->rescue && occ_view_field(&exchange->reply, "recoveryToken", &token)) {
+    sending->rescue->length = 0;
+    occ_bytes_add(sending->rescue, bson_get_data(&token), token.len);
+  }
 }
 
-static bool call_driver(mongoc_collection_t *collection, const occ_statement *statement,
-                        bson_t *options, bson_error_t *error) {
-  const bson_t *filter = statement->filter;
-  const bson_t *change = statement->change;
-  if (statement->returning != OCC_RETURN_NOTHING) {
-    return find_and_modify(collection, statement, options, error);
-  }
-  if (statement->action == OCC_DELETE) {
-    return mongoc_collection_delete_one(collection, filter, options, NULL, error);
-  }
-  BSON_APPEND_BOOL(options, "validate", false); /* The driver refuses keys that servers take. */
+static bson_type_t change_type(const occ_statement *statement) {
+  return statement->action == OCC_PIPELINE ? BSON_TYPE_ARRAY : BSON_TYPE_DOCUMENT;
+}
+
+/* A batch's reply counts its matches without naming them. So each update is an upsert that cannot
+ * succeed: a miss tries to change _id, inserts nothing, and is reported at its own index. */
+static void append_telling_update(const occ_statement *statement, bson_t *entry) {
+  bson_t view;
+  bson_t update;
+  bson_t on_insert;
+  bson_t none = BSON_INITIALIZER;
+  BSON_APPEND_DOCUMENT_BEGIN(entry, "u", &update);
+  bson_concat(&update, occ_view_bytes(statement->change, &view));
+  BSON_APPEND_DOCUMENT_BEGIN(&update, "$setOnInsert", &on_insert);
+  BSON_APPEND_ARRAY(&on_insert, "_id", &none);
+  bson_append_document_end(&update, &on_insert);
+  bson_append_document_end(entry, &update);
+  BSON_APPEND_BOOL(entry, "upsert", true);
+}
+
+static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *entry) {
+  bson_t view;
   if (statement->action == OCC_INSERT) {
-    return mongoc_collection_insert_one(collection, change, options, NULL, error);
+    bson_concat(entry, occ_view_bytes(statement->change, &view));
+    return;
   }
-  if (statement->action == OCC_REPLACE) {
-    return mongoc_collection_replace_one(collection, filter, change, options, NULL, error);
+  occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
+  if (statement->action == OCC_DELETE) {
+    BSON_APPEND_INT32(entry, "limit", 1);
+  } else if (in_batch) {
+    append_telling_update(statement, entry);
+  } else {
+    occ_append_bytes(entry, "u", statement->change, change_type(statement));
   }
-  return mongoc_collection_update_one(collection, filter, change, options, NULL, error);
+}
+
+static void fill_blank(const occ_statement *statement, bool in_batch, bson_t *entry) {
+  (void)in_batch;
+  bson_t view;
+  bson_t filter;
+  BSON_APPEND_DOCUMENT_BEGIN(entry, "q", &filter);
+  bson_concat(&filter, occ_view_bytes(statement->filter, &view));
+  BCON_APPEND(&filter, NO_SUCH_FIELD, "{", "$exists", BCON_BOOL(false), "$type", "bool", "}");
+  bson_append_document_end(entry, &filter);
+  BCON_APPEND(entry, "u", "{", "$unset", "{", NO_SUCH_FIELD, BCON_BOOL(true), "}", "}");
+}
+
+typedef struct {
+  const char *name, *list;
+  void (*fill)(const occ_statement *statement, bool in_batch, bson_t *entry);
+} command_form;
+
+static void build_list(const command_form *form, const occ_statement *const *statements,
+                       size_t count, bson_t *command) {
+  BSON_APPEND_UTF8(command, form->name, statements[0]->collection);
+  bson_t list;
+  bson_t entry;
+  BSON_APPEND_ARRAY_BEGIN(command, form->list, &list);
+  for (size_t i = 0; i < count; i++) {
+    occ_begin_element(&list, i, &entry);
+    form->fill(statements[i], count > 1, &entry);
+    bson_append_document_end(&list, &entry);
+  }
+  bson_append_array_end(command, &list);
+  if (count > 1) {
+    BSON_APPEND_BOOL(command, "ordered", false);
+  }
+}
+
+static void append_places(const int32_t *places, size_t count, bson_t *command) {
+  bson_t list;
+  BSON_APPEND_ARRAY_BEGIN(command, "stmtIds", &list);
+  for (uint32_t added = 0; added < count;) {
+    occ_push(&list, &added,
+             &(bson_value_t){.value_type = BSON_TYPE_INT32, .value.v_int32 = places[added]});
+  }
+  bson_append_array_end(command, &list);
+}
+
+static void build_find_and_modify(const occ_statement *statement, bson_t *command) {
+  BSON_APPEND_UTF8(command, "findAndModify", statement->collection);
+  occ_append_bytes(command, "query", statement->filter, BSON_TYPE_DOCUMENT);
+  occ_append_bytes(command, "update", statement->change, change_type(statement));
+  BSON_APPEND_BOOL(command, "new", statement->returning == OCC_RETURN_AFTER);
+  BSON_APPEND_BOOL(command, "upsert", statement->action == OCC_INSERT);
 }
 
 /* Whether `stored` is `sent`, with the server's timestamp in the place of a zero one. */
@@ -56,106 +139,82 @@ static bool is_stamped(const bson_t *sent, const bson_t *stored) {
 }
 
 /* Learns an insert's timestamp. If another write came first the zero stays, and never matches. */
-static void read_back(mongoc_collection_t *collection, mongoc_client_session_t *session,
-                      const bson_t *sent, occ_outcome *outcome) {
+static void read_back(const occ_sending *sending, const occ_statement *insert,
+                      occ_outcome *outcome) {
+  bson_t sent;
   bson_iter_t id;
-  bson_iter_init_find(&id, sent, "_id");
-  bson_t *filter = BCON_NEW("_id", "{", "$eq", BCON_ITER(&id), "}");
-  bson_t options = BSON_INITIALIZER;
-  if (!session || mongoc_client_session_append(session, &options, NULL)) {
-    mongoc_cursor_t *cursor = mongoc_collection_find_with_opts(collection, filter, &options, NULL);
-    const bson_t *stored = NULL;
-    if (mongoc_cursor_next(cursor, &stored) && is_stamped(sent, stored)) {
-      occ_outcome_add_document(outcome, stored);
-    }
-    mongoc_cursor_destroy(cursor);
-  }
-  bson_destroy(&options);
-  bson_destroy(filter);
-}
-
-void occ_send_one(occ_link *link, mongoc_client_session_t *session, const occ_statement *statement,
-                  occ_outcome *outcome) {
-  mongoc_collection_t *collection =
-      mongoc_client_get_collection(link->client, statement->db, statement->collection);
-  /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
-  bool reads_back =
-      link->routed && statement->action == OCC_INSERT && statement->returning != OCC_RETURN_NOTHING;
-  occ_statement sent = *statement;
-  sent.returning = reads_back ? OCC_RETURN_NOTHING : statement->returning;
-
-  bson_t options = BSON_INITIALIZER;
-  bson_t reply = BSON_INITIALIZER;
-  bson_error_t error;
-  occ_link_observe(link, &reply);
-  bool ok = (!session || mongoc_client_session_append(session, &options, &error)) &&
-            call_driver(collection, &sent, &options, &error);
-
-  occ_attempt attempt = {
-      .activity = session ? OCC_TRANSACTS : OCC_WRITES,
-      .count = 1,
-      .miss_is_final = statement->miss_is_final,
-  };
-  occ_classify(link, &attempt, ok ? NULL : &error, outcome);
-  bson_t returned;
-  if (outcome->verdict == OCC_DONE && occ_view_field(&reply, "value", &returned)) {
-    occ_outcome_add_document(outcome, &returned);
-  }
-  occ_link_observe(link, NULL);
-  if (outcome->verdict == OCC_DONE && reads_back) {
-    read_back(collection, session, statement->change, outcome);
-  }
-  bson_destroy(&reply);
-  bson_destroy(&options);
-  mongoc_collection_destroy(collection);
-}
-
-/* A batch's reply counts its matches without naming them. So each update is an upsert that cannot
- * succeed: a miss tries to change _id, inserts nothing, and is reported at its own index. */
-static bool add_to_batch(mongoc_bulk_operation_t *batch, const occ_statement *statement,
-                         bson_error_t *error) {
-  bson_t options = BSON_INITIALIZER;
-  bson_t update = BSON_INITIALIZER;
-  BSON_APPEND_BOOL(&options, "validate", false);
-  bool added = false;
-  if (statement->action == OCC_INSERT) {
-    added = mongoc_bulk_operation_insert_with_opts(batch, statement->change, &options, error);
+  bson_iter_init_find(&id, occ_view_bytes(insert->change, &sent), "_id");
+  bson_t *command = BCON_NEW("find", insert->collection, "filter", "{", "_id", "{", "$eq",
+                             BCON_ITER(&id), "}", "}", "singleBatch", BCON_BOOL(true));
+  occ_exchange exchange;
+  if (sending->setting == OCC_BY_ITSELF) {
+    occ_link_send(sending->link, &(occ_message){insert->db, command, OCC_TO_PRIMARY, NULL},
+                  &exchange);
   } else {
-    BSON_APPEND_BOOL(&options, "upsert", true);
-    bson_concat(&update, statement->change);
-    BCON_APPEND(&update, "$setOnInsert", "{", "_id", "[", "]", "}");
-    added = mongoc_bulk_operation_update_one_with_opts(batch, statement->filter, &update, &options,
-                                                       error);
+    occ_sending within = *sending;
+    within.setting = OCC_IN_TRANSACTION;
+    occ_send_command(&within, insert->db, command, &exchange);
   }
-  bson_destroy(&update);
-  bson_destroy(&options);
-  return added;
+  bson_iter_t root;
+  bson_iter_t first;
+  bson_t stored;
+  if (bson_iter_init(&root, &exchange.reply) &&
+      bson_iter_find_descendant(&root, "cursor.firstBatch.0", &first) &&
+      occ_view(&first, &stored) && is_stamped(&sent, &stored)) {
+    occ_bytes_add(&outcome->documents, bson_get_data(&stored), stored.len);
+  }
+  bson_destroy(&exchange.reply);
+  bson_destroy(command);
 }
 
-void occ_send_batch(occ_link *link, bson_t *const *packed, size_t count, occ_outcome *outcomes) {
-  occ_statement_reader reader;
-  const occ_statement *first = occ_statement_unpack(packed[0], &reader);
-  occ_attempt attempt = {
-      .activity = OCC_WRITES, .count = count, .miss_is_final = first->miss_is_final};
-  mongoc_collection_t *collection =
-      mongoc_client_get_collection(link->client, first->db, first->collection);
-  bson_t *options = BCON_NEW("ordered", BCON_BOOL(false));
-  mongoc_bulk_operation_t *batch =
-      mongoc_collection_create_bulk_operation_with_opts(collection, options);
+void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
+              occ_outcome *outcomes) {
+  static const command_form inserts = {"insert", "documents", fill_entry};
+  static const command_form updates = {"update", "updates", fill_entry};
+  static const command_form deletes = {"delete", "deletes", fill_entry};
+  const occ_statement *first = statements[0];
+  bool returns = first->returning != OCC_RETURN_NOTHING;
+  /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
+  bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
+  occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;
 
-  bson_t reply = BSON_INITIALIZER;
-  bson_error_t error;
-  bool ok = true;
-  for (size_t i = 0; ok && i < count; i++) {
-    ok = add_to_batch(batch, occ_statement_unpack(packed[i], &reader), &error);
+  bson_t command = BSON_INITIALIZER;
+  if (activity == OCC_WRITES_AND_RETURNS) {
+    build_find_and_modify(first, &command);
+  } else {
+    const command_form *form = first->action == OCC_DELETE ? &deletes : &updates;
+    build_list(first->action == OCC_INSERT ? &inserts : form, statements, count, &command);
+    if (sending->places) {
+      append_places(sending->places, count, &command);
+    }
   }
-  occ_link_observe(link, &reply);
-  ok = ok && mongoc_bulk_operation_execute(batch, NULL, &error) != 0;
-  occ_classify(link, &attempt, ok ? NULL : &error, outcomes);
+  occ_exchange exchange;
+  occ_send_command(sending, first->db, &command, &exchange);
+  occ_classify(sending->link, &exchange, sending->setting == OCC_BY_ITSELF ? activity : OCC_STAGES,
+               outcomes, count);
+  bson_t returned;
+  if (outcomes->verdict == OCC_DONE && reads_back) {
+    read_back(sending, first, outcomes);
+  } else if (outcomes->verdict == OCC_DONE && occ_view_field(&exchange.reply, "value", &returned)) {
+    occ_bytes_add(&outcomes->documents, bson_get_data(&returned), returned.len);
+  }
+  bson_destroy(&exchange.reply);
+  bson_destroy(&command);
+}
 
-  occ_link_observe(link, NULL);
-  bson_destroy(&reply);
-  mongoc_bulk_operation_destroy(batch);
-  bson_destroy(options);
-  mongoc_collection_destroy(collection);
+void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
+                     size_t count, occ_outcome *outcomes) {
+  static const command_form blanks = {"update", "updates", fill_blank};
+  bson_t command = BSON_INITIALIZER;
+  build_list(&blanks, statements, count, &command);
+  occ_exchange exchange;
+  occ_send_command(sending, statements[0]->db, &command, &exchange);
+  /* With no upsert, the reply reads as that of a single miss. */
+  occ_classify(sending->link, &exchange, OCC_WRITES, outcomes, 1);
+  for (size_t i = 1; i < count; i++) {
+    occ_outcome_set(&outcomes[i], outcomes->verdict, outcomes->transient, outcomes->code, NULL);
+    outcomes[i].is_firm = outcomes->is_firm && !bson_has_field(&exchange.reply, "writeErrors");
+  }
+  bson_destroy(&exchange.reply);
+  bson_destroy(&command);
 }

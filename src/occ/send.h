@@ -1,16 +1,33 @@
-/* Hands guarded statements to the driver, through the calls that it retries exactly once. */
+/* Sends the commands that write. */
 #ifndef OCC_OCC_SEND_H
 #define OCC_OCC_SEND_H
 
 #include "occ/outcome.h"
 #include "occ/statement.h"
+#include "pool/link.h"
 
-/* `session` is a transaction's, or NULL. */
-void occ_send_one(occ_link *link, mongoc_client_session_t *session, const occ_statement *statement,
-                  occ_outcome *outcome);
+typedef enum { OCC_BY_ITSELF, OCC_STARTS_TRANSACTION, OCC_IN_TRANSACTION } occ_setting;
 
-/* Packed statements that batch, all with one action and collection, and few enough for one command.
- */
-void occ_send_batch(occ_link *link, bson_t *const *packed, size_t count, occ_outcome *outcomes);
+typedef struct {
+  occ_link *link;
+  occ_session session; /* With the number 0, the server does not remember the write. */
+  const int32_t
+      *places; /* For a repeat: each statement's place in the command that first had it. */
+  occ_setting setting;
+  double deadline;   /* The server drops the write then. */
+  occ_bytes *rescue; /* Receives what another mongos needs to finish the transaction. */
+} occ_sending;
+
+/* One statement of any kind, or several that batch and have one action and collection. */
+void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
+              occ_outcome *outcomes);
+
+/* In place of each statement, an update that reaches the same shard and matches nothing. */
+void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
+                     size_t count, occ_outcome *outcomes);
+
+/* Adds what makes a command part of the session, and sends it. */
+void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
+                      occ_exchange *exchange);
 
 #endif

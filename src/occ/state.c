@@ -1,5 +1,6 @@
 #include "occ/state.h"
 
+#include "bson/equal.h"
 #include "bson/fields.h"
 #include "occ/key.h"
 #include "occ/receipts.h"
@@ -43,10 +44,7 @@ static bool check_size(const bson_t *state, bson_error_t *error) {
 
 static bool check_id(const bson_t *content, bson_error_t *error) {
   bson_t key = BSON_INITIALIZER;
-  bson_iter_t id;
-  if (bson_iter_init_find(&id, content, "_id")) {
-    bson_append_iter(&key, NULL, 0, &id);
-  }
+  occ_key_of(content, &key);
   bool valid = occ_key_check(&key, error);
   bson_destroy(&key);
   return valid;
@@ -103,18 +101,19 @@ static bool same_content(const occ_rules *rules, const bson_t *left, const bson_
 
 static bool check_edit(const occ_rules *rules, const bson_t *before, const occ_version *version,
                        const occ_edit *edit, bson_error_t *error) {
+  bool replaces = edit->how != OCC_EDITS && edit->how != OCC_CREATES;
   bson_iter_t stored;
   bson_iter_t given;
   bool has_id = bson_iter_init_find(&given, edit->content, "_id");
   if (!bson_iter_init_find(&stored, before, "_id") ||
-      (has_id ? !occ_same_field(&stored, &given) : !edit->replaces)) {
+      (has_id ? !occ_same_field(&stored, &given) : !replaces)) {
     return OCC_INVALID(error, "the field \"_id\" cannot change; insert a new document instead");
   }
-  if (!edit->replaces && version->stored_as != BSON_TYPE_NULL &&
+  if (!replaces && version->stored_as != BSON_TYPE_NULL &&
       !bson_has_field(edit->content, rules->field)) {
     return refuse_owned(rules->field, error);
   }
-  return (!edit->replaces || occ_state_check_not_update(edit->content, error)) &&
+  return (!replaces || occ_state_check_not_update(edit->content, error)) &&
          occ_state_check_replacement(rules, edit->content, version, error);
 }
 
@@ -143,11 +142,11 @@ bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit
       !check_edit(rules, before, &version, edit, error)) {
     return false;
   }
-  if (!edit->once && !edit->always && same_content(rules, before, edit->content)) {
+  if (!edit->once && edit->how != OCC_OVERWRITES && same_content(rules, before, edit->content)) {
     return true;
   }
   occ_version next = version;
-  if (!edit->creates && !occ_version_next(rules, &version, &next, error)) {
+  if (edit->how < OCC_CREATES && !occ_version_next(rules, &version, &next, error)) {
     return false;
   }
   bson_t fields = BSON_INITIALIZER;
@@ -162,5 +161,10 @@ bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson
   occ_version theirs;
   return occ_version_of(rules, held, &ours, NULL) && occ_version_of(rules, stored, &theirs, NULL) &&
          occ_version_equal(&ours, &theirs) &&
-         (!rules->guards_document || same_content(rules, held, stored));
+         (!rules->guards_document || occ_state_has_same_values(rules, held, stored));
+}
+
+bool occ_state_has_same_values(const occ_rules *rules, const bson_t *left, const bson_t *right) {
+  const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
+  return same_content(rules, left, right) || occ_equal_documents(left, right, ignored);
 }

@@ -5,12 +5,18 @@
 
 #include "occ/version.h"
 
+typedef enum {
+  OCC_EDITS,
+  OCC_REPLACES,   /* It may leave out `_id` and the version. */
+  OCC_OVERWRITES, /* The same, and the version advances even if nothing else changes. */
+  OCC_CREATES,    /* The earlier state was never stored, so its version stands. */
+  OCC_RECREATES,  /* The same for a replacement. */
+} occ_how;
+
 typedef struct {
   const bson_t *content; /* The caller's table, encoded. */
-  bool replaces;         /* It may leave out `_id` and the version. */
-  bool creates;          /* The earlier state was never stored, so its version stands. */
-  bool always;           /* The version advances even if nothing else changes. */
-  const char *once;      /* An idempotency key to record, or NULL. */
+  occ_how how;
+  const char *once; /* An idempotency key to record, or NULL. */
   size_t once_size;
 } occ_edit;
 
@@ -30,5 +36,7 @@ bool occ_state_check_not_update(const bson_t *content, bson_error_t *error);
 
 /* Whether a write computed from `held` would still land on `stored`. */
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored);
+/* Whether two states are equal by value, apart from the version and the receipts. */
+bool occ_state_has_same_values(const occ_rules *rules, const bson_t *left, const bson_t *right);
 
 #endif

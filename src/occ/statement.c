@@ -1,57 +1,75 @@
 #include "occ/statement.h"
 
 #include "bson/fields.h"
+#include "bson/keys.h"
 
-/* Fields are found by their place, not their name: a statement is read on every write's hot path.
- */
-static void pack_part(bson_t *packed, const bson_t *part) {
-  if (part) {
-    bson_append_document(packed, "", 0, part);
-  } else {
-    bson_append_null(packed, "", 0);
+#define TEXTS(s)                                                                                   \
+  { &(s)->db, &(s)->collection, &(s)->field }
+#define DOCUMENTS(s)                                                                               \
+  {                                                                                                \
+    &(s)->key, &(s)->filter, &(s)->change, &(s)->receipt, &(s)->unstamped, &(s)->undo_filter,      \
+        &(s)->undo                                                                                 \
   }
+#define COUNT(array) (sizeof(array) / sizeof(void *))
+
+enum { FRAMING = 64 };
+
+static size_t size_of(const uint8_t *document) {
+  return document ? occ_load32(document) : 0;
 }
 
-void occ_statement_pack(const occ_statement *statement, bson_t *packed) {
-  bson_append_utf8(packed, "", 0, statement->db, -1);
-  bson_append_utf8(packed, "", 0, statement->collection, -1);
-  bson_append_int32(packed, "", 0, (int32_t)statement->action);
-  bson_append_int32(packed, "", 0, (int32_t)statement->returning);
-  bson_append_bool(packed, "", 0, statement->miss_is_final);
-  pack_part(packed, statement->filter);
-  pack_part(packed, statement->change);
-  pack_part(packed, statement->receipt);
-  pack_part(packed, statement->undo_filter);
-  pack_part(packed, statement->undo);
+static void *take(uint8_t **room, const void *bytes, size_t size) {
+  *room += size;
+  return bytes ? memcpy(*room - size, bytes, size) : NULL;
 }
 
-static const bson_iter_t *advance(bson_iter_t *iter) {
-  bson_iter_next(iter);
-  return iter;
+occ_statement *occ_statement_copy(const occ_statement *statement) {
+  occ_statement copy = *statement;
+  const char **texts[] = TEXTS(&copy);
+  const uint8_t **documents[] = DOCUMENTS(&copy);
+  size_t size = sizeof copy;
+  for (size_t i = 0; i < COUNT(texts); i++) {
+    *texts[i] = *texts[i] ? *texts[i] : "";
+    size += strlen(*texts[i]) + 1;
+  }
+  for (size_t i = 0; i < COUNT(documents); i++) {
+    size += size_of(*documents[i]);
+  }
+  occ_statement *block = bson_malloc(size);
+  uint8_t *room = (uint8_t *)(block + 1);
+  for (size_t i = 0; i < COUNT(texts); i++) {
+    *texts[i] = take(&room, *texts[i], strlen(*texts[i]) + 1);
+  }
+  for (size_t i = 0; i < COUNT(documents); i++) {
+    *documents[i] = take(&room, *documents[i], size_of(*documents[i]));
+  }
+  *block = copy;
+  return block;
 }
 
-static const bson_t *unpack_part(bson_iter_t *iter, bson_t *view) {
-  return occ_view(advance(iter), view) ? view : NULL;
+occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key) {
+  return (occ_statement){
+      .action = action,
+      .db = rules->db,
+      .collection = rules->collection,
+      .field = rules->field,
+      .type = rules->type,
+      .key = key ? bson_get_data(key) : NULL,
+      .by_id = key && bson_count_keys(key) == 1 && bson_has_field(key, "_id"),
+  };
 }
 
-const occ_statement *occ_statement_unpack(const bson_t *packed, occ_statement_reader *reader) {
-  occ_statement *statement = &reader->statement;
-  bson_iter_t iter;
-  bson_iter_init(&iter, packed);
-  statement->db = bson_iter_utf8(advance(&iter), NULL);
-  statement->collection = bson_iter_utf8(advance(&iter), NULL);
-  statement->action = (occ_action)bson_iter_int32(advance(&iter));
-  statement->returning = (occ_returning)bson_iter_int32(advance(&iter));
-  statement->miss_is_final = bson_iter_bool(advance(&iter));
-  statement->filter = unpack_part(&iter, &reader->filter);
-  statement->change = unpack_part(&iter, &reader->change);
-  statement->receipt = unpack_part(&iter, &reader->receipt);
-  statement->undo_filter = unpack_part(&iter, &reader->undo_filter);
-  statement->undo = unpack_part(&iter, &reader->undo);
-  return statement;
+size_t occ_statement_size(const occ_statement *statement) {
+  bool sends_filter = statement->action != OCC_INSERT || statement->returning != OCC_RETURN_NOTHING;
+  return FRAMING + (sends_filter ? size_of(statement->filter) : 0) + size_of(statement->change);
 }
 
-bool occ_statement_batches(const occ_statement *statement) {
-  return (statement->action == OCC_INSERT || statement->action == OCC_UPDATE) &&
-         statement->returning == OCC_RETURN_NOTHING;
+uint64_t occ_statement_place(const occ_statement *statement) {
+  return (occ_hash(statement->db, strlen(statement->db)) * 31) +
+         occ_hash(statement->collection, strlen(statement->collection));
+}
+
+uint64_t occ_statement_subject(const occ_statement *statement) {
+  const uint8_t *key = statement->key;
+  return key ? occ_statement_place(statement) ^ occ_hash(key, size_of(key)) : 0;
 }

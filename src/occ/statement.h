@@ -1,37 +1,71 @@
-/* One guarded write, ready to send. It travels as BSON, so that a job can own a copy and a write
- * in doubt can be sent again unchanged. */
+/* One operation, ready to send. It never changes, so any number of threads may read it, and a write
+ * in doubt is sent again exactly as it was. */
 #ifndef OCC_OCC_STATEMENT_H
 #define OCC_OCC_STATEMENT_H
 
 #include "occ/version.h"
 
-typedef enum { OCC_INSERT, OCC_UPDATE, OCC_REPLACE, OCC_PIPELINE, OCC_DELETE } occ_action;
+typedef enum {
+  OCC_READ,  /* The document that `key` names. */
+  OCC_QUERY, /* `change` is a command that returns a cursor, which is read to its end. */
+  OCC_ASK,   /* `change` is a caller's command that only reads. */
+  /* These may write. */
+  OCC_COMMAND,     /* `change` is any command of a caller's. */
+  OCC_TRANSACTION, /* Its request has the statements. Its key and receipt are one of theirs. */
+  OCC_INSERT,
+  OCC_UPDATE,
+  OCC_REPLACE,
+  OCC_PIPELINE,
+  OCC_DELETE,
+} occ_action;
 
 typedef enum { OCC_RETURN_NOTHING, OCC_RETURN_BEFORE, OCC_RETURN_AFTER } occ_returning;
 
+/* What a read must not be older than. */
+typedef enum {
+  OCC_OWN_WRITES,   /* The client's acknowledged writes. */
+  OCC_ALL_SEEN,     /* Anything that the client has seen, on any shard. */
+  OCC_LINEARIZABLE, /* Anybody's acknowledged writes. */
+} occ_freshness;
+
 typedef struct {
-  const char *db;
-  const char *collection;
   occ_action action;
   occ_returning returning; /* Anything but NOTHING goes through findAndModify. */
-  bool miss_is_final;      /* Its version was once stored, so after a miss it can never match. */
-  const bson_t *filter;
-  const bson_t *change;  /* The document, the operators or the pipeline. */
-  const bson_t *receipt; /* Or NULL. */
-  /* An update that follows in the same transaction, or NULL. */
-  const bson_t *undo_filter, *undo;
+  occ_freshness freshness;
+  occ_version_type type;
+  bool versions_only; /* A read may leave out all but `_id` and the version. */
+  bool by_id;         /* Its key is an `_id` alone. */
+  bool batches;       /* A batch can tell what became of it. */
+  bool
+      is_idempotent; /* Its guard names one document at one version, so one copy at most matches. */
+  bool miss_is_final; /* Its version was once stored, so after a miss it can never match. */
+  bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
+
+  const char *db, *collection, *field;
+  /* BSON, or NULL. */
+  const uint8_t *key;
+  const uint8_t *filter;
+  const uint8_t *change; /* The document, the operators or the pipeline. */
+  const uint8_t *receipt;
+  const uint8_t *unstamped; /* What it stores, where a receipt must supply the timestamp. */
+  const uint8_t *undo_filter, *undo; /* An update that follows in the same transaction. */
 } occ_statement;
 
-/* A statement read back from BSON, with room for the views that it points to. */
-typedef struct {
-  bson_t filter, change, receipt, undo_filter, undo;
-  occ_statement statement;
-} occ_statement_reader;
+/* A copy that owns all that it points to, in one block for bson_free. */
+occ_statement *occ_statement_copy(const occ_statement *statement);
 
-void occ_statement_pack(const occ_statement *statement, bson_t *packed);
-const occ_statement *occ_statement_unpack(const bson_t *packed, occ_statement_reader *reader);
+/* A statement on a collection, whose other fields the caller fills in. */
+occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key);
 
-/* Whether a batch can tell what became of it. */
-bool occ_statement_batches(const occ_statement *statement);
+static inline bool occ_statement_writes(const occ_statement *statement) {
+  return statement->action >= OCC_COMMAND;
+}
+
+/* About how many bytes it adds to a command. */
+size_t occ_statement_size(const occ_statement *statement);
+
+/* Hashes of the full name of its collection, and of that with its key. */
+uint64_t occ_statement_place(const occ_statement *statement);
+uint64_t occ_statement_subject(const occ_statement *statement);
 
 #endif

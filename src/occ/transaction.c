@@ -1,73 +1,93 @@
 #include "occ/transaction.h"
 
+#include <math.h>
+
+#include "bson/fields.h"
+#include "occ/classify.h"
 #include "occ/codes.h"
-#include "occ/send.h"
-#include "pool/platform.h"
 
-#define COMMIT_PAUSE 0.05
-
-static bool send_statement(occ_link *link, mongoc_client_session_t *session, const bson_t *packed,
+void occ_transaction_stage(occ_sending *sending, const occ_statement *member, size_t place,
                            occ_outcome *outcome) {
-  occ_statement_reader reader;
-  occ_statement statement = *occ_statement_unpack(packed, &reader);
-  occ_send_one(link, session, &statement, outcome);
-  if (outcome->verdict == OCC_DONE && statement.undo) {
-    /* The first write holds the document for this transaction, so its key is guard enough. */
-    statement.filter = statement.undo_filter;
-    statement.change = statement.undo;
-    occ_send_one(link, session, &statement, outcome);
-  }
-  return outcome->verdict == OCC_DONE;
-}
-
-static bool send_statements(occ_request *request, occ_link *link,
-                            mongoc_client_session_t *session) {
-  size_t sent = 0;
-  while (sent < request->part_count && request->job.state == OCC_JOB_STARTED &&
-         send_statement(link, session, request->parts[sent], &request->outcomes[sent])) {
-    sent++;
-  }
-  for (size_t i = 0; sent < request->part_count && i < request->part_count; i++) {
-    if (i != sent || request->outcomes[i].verdict == OCC_DONE) {
-      occ_outcome_set(&request->outcomes[i], OCC_UNAVAILABLE, true, 0, NULL);
-    }
-  }
-  return sent == request->part_count;
-}
-
-/* Repeating a commit is safe: the server answers with what became of the first. */
-static void commit(occ_request *request, occ_link *link, mongoc_client_session_t *session) {
-  occ_attempt attempt = {.activity = OCC_COMMITS_TRANSACTION, .count = 1};
-  occ_outcome outcome = {0};
-  do {
-    occ_sleep(attempt.repeated ? COMMIT_PAUSE : 0);
-    bson_t reply = BSON_INITIALIZER;
-    bson_error_t error;
-    occ_link_observe(link, &reply);
-    bool ok = mongoc_client_session_commit_transaction(session, NULL, &error);
-    occ_classify(link, &attempt, ok ? NULL : &error, &outcome);
-    occ_link_observe(link, NULL);
-    bson_destroy(&reply);
-    attempt.repeated = true;
-  } while (outcome.verdict == OCC_DOUBT && request->job.state == OCC_JOB_CLAIMED &&
-           occ_now() + COMMIT_PAUSE < request->job.deadline);
-  occ_request_conclude(request, outcome.verdict, outcome.transient, outcome.code, outcome.message);
-  occ_outcome_destroy(&outcome);
-}
-
-void occ_transaction_run(occ_request *request, occ_link *link) {
-  if (link->standalone) {
-    occ_request_conclude(request, OCC_REFUSED, false, OCC_CODE_ILLEGAL_OPERATION,
-                         "a transaction needs a replica set, and this server is a standalone; "
-                         "a replica set of one node will do");
+  if (!occ_link_has_sessions(sending->link)) {
+    occ_outcome_set(outcome, OCC_REFUSED, false, OCC_CODE_ILLEGAL_OPERATION,
+                    "a transaction needs a replica set, and this server is a standalone; "
+                    "a replica set of one node will do");
     return;
   }
-  bson_error_t error;
-  mongoc_client_session_t *session = mongoc_client_start_session(link->client, NULL, &error);
-  if (!session || !mongoc_client_session_start_transaction(session, NULL, &error)) {
-    occ_request_conclude(request, OCC_UNAVAILABLE, true, 0, error.message);
-  } else if (send_statements(request, link, session) && occ_request_claim(request)) {
-    commit(request, link, session);
+  size_t before = outcome->documents.length;
+  sending->setting = place == 0 ? OCC_STARTS_TRANSACTION : OCC_IN_TRANSACTION;
+  occ_send(sending, &member, 1, outcome);
+  sending->setting = OCC_IN_TRANSACTION;
+  if (outcome->verdict == OCC_DONE && member->undo) {
+    /* The first write holds the document for this transaction, so its key is guard enough. */
+    occ_statement undo = *member;
+    undo.filter = member->undo_filter;
+    undo.change = member->undo;
+    occ_send(sending, &(const occ_statement *){&undo}, 1, outcome);
   }
-  mongoc_client_session_destroy(session); /* This aborts a transaction that is still open. */
+  if (outcome->documents.length == before) {
+    occ_bytes_add(&outcome->documents, "\5\0\0\0", OCC_EMPTY_SIZE);
+  }
+  outcome->count = (int64_t)place;
+  outcome->is_firm = false; /* It says nothing about an earlier transaction. */
+}
+
+/* No time limit: a commit that runs out of time would leave the transaction open. */
+static void finish(const occ_sending *sending, const char *name, occ_exchange *exchange) {
+  bson_t command = BSON_INITIALIZER;
+  BSON_APPEND_INT32(&command, name, 1);
+  bson_concat(&command, sending->link->driver->write_concerns[0]);
+  if (sending->rescue->length > 0) {
+    occ_append_bytes(&command, "recoveryToken", sending->rescue->data, BSON_TYPE_DOCUMENT);
+  }
+  occ_sending last = {sending->link, sending->session, .setting = OCC_IN_TRANSACTION,
+                      .deadline = INFINITY};
+  occ_send_command(&last, "admin", &command, exchange);
+  bson_destroy(&command);
+}
+
+void occ_transaction_commit(const occ_sending *sending, occ_outcome *outcome) {
+  occ_exchange exchange;
+  finish(sending, "commitTransaction", &exchange);
+  occ_classify(sending->link, &exchange, OCC_ENDS_TRANSACTION, outcome, 1);
+  bson_destroy(&exchange.reply);
+}
+
+void occ_transaction_abort(const occ_sending *sending) {
+  if (occ_link_has_sessions(sending->link) && occ_link_connect(sending->link, &(bson_error_t){0})) {
+    occ_exchange exchange;
+    finish(sending, "abortTransaction", &exchange);
+    bson_destroy(&exchange.reply);
+  }
+}
+
+/* What a member's receipt can show: an insert's that it landed, an update's also that it did not.
+ */
+static int worth(const occ_statement *member) {
+  if (!member->receipt || member->action == OCC_DELETE) {
+    return 0;
+  }
+  return member->action == OCC_INSERT ? 1 : 2;
+}
+
+occ_statement *occ_transaction_summary(occ_statement *const *members, size_t count,
+                                       size_t *witness) {
+  bool is_idempotent = true;
+  *witness = 0;
+  for (size_t i = 0; i < count; i++) {
+    is_idempotent &= members[i]->is_idempotent;
+    *witness = worth(members[i]) > worth(members[*witness]) ? i : *witness;
+  }
+  const occ_statement *chosen = members[*witness];
+  return occ_statement_copy(&(occ_statement){
+      .action = OCC_TRANSACTION,
+      .db = chosen->db,
+      .collection = chosen->collection,
+      .field = chosen->field,
+      .type = chosen->type,
+      .key = chosen->key,
+      .by_id = chosen->by_id,
+      .receipt = chosen->receipt,
+      .is_idempotent = is_idempotent,
+  });
 }

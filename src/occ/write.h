@@ -5,19 +5,20 @@
 #include "occ/statement.h"
 
 typedef struct {
-  bson_t *statement;
-  /* What is stored once it lands: the whole state, or only the version where no state is known.
-   * Where the statement returns a document, that is more exact. */
+  occ_statement *statement; /* The receiver frees it. */
+  /* Receives what is stored once it lands, if that is not the state that it was made from: the
+   * state with its receipt, or only the version where no state is known. */
   bson_t *result;
 } occ_write;
 
-/* From states. `set` and `unset` turn `before` into `after`; NULL means that paths cannot. */
-void occ_write_insert(const occ_rules *rules, const bson_t *state, occ_write write);
-void occ_write_change(const occ_rules *rules, const bson_t *before, const bson_t *after,
-                      const bson_t *set, const bson_t *unset, occ_write write);
-void occ_write_delete(const occ_rules *rules, const bson_t *before, occ_write write);
+/* False, with the statement freed, if no command can hold it. */
+bool occ_write_fits(occ_write *write, bson_error_t *error);
+
+/* From one state to another. NULL stands for no document. */
+void occ_write_between(const occ_rules *rules, const bson_t *before, const bson_t *after,
+                       occ_write *write);
 /* For a transaction: only a real write, undone at once, guards a document that was only read. */
-void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write write);
+void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *write);
 
 /* From a key and a version alone. */
 typedef struct {
@@ -26,10 +27,10 @@ typedef struct {
 } occ_target;
 
 bool occ_write_update_if(const occ_rules *rules, const occ_target *target, const bson_t *update,
-                         occ_returning returning, occ_write write, bson_error_t *error);
+                         occ_returning returning, occ_write *write, bson_error_t *error);
 /* Not for timestamps, which a pipeline cannot ask the server for. */
 bool occ_write_replace_if(const occ_rules *rules, const occ_target *target, const bson_t *content,
-                          occ_write write, bson_error_t *error);
-void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write write);
+                          occ_write *write, bson_error_t *error);
+void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write *write);
 
 #endif

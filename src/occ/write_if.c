@@ -43,7 +43,9 @@ static bool check_update(const occ_rules *rules, const bson_t *update, bson_erro
 
 static void begin(occ_draft *draft, const occ_rules *rules, const occ_target *target,
                   occ_action action) {
-  occ_draft_begin(draft, rules, action);
+  occ_draft_begin(draft, rules, action, target->key);
+  /* Another key may have passed to another document. */
+  draft->statement.is_idempotent = draft->statement.by_id && action != OCC_DELETE;
   occ_key_filter(target->key, &draft->filter);
   occ_version_append(&draft->filter, rules->field, &target->version);
   occ_draft_receipt(draft, &target->version);
@@ -55,7 +57,7 @@ static bool server_counts(const occ_rules *rules, const occ_target *target) {
 }
 
 bool occ_write_update_if(const occ_rules *rules, const occ_target *target, const bson_t *update,
-                         occ_returning returning, occ_write write, bson_error_t *error) {
+                         occ_returning returning, occ_write *write, bson_error_t *error) {
   occ_version next;
   if (!check_update(rules, update, error) ||
       !occ_version_next(rules, &target->version, &next, error)) {
@@ -67,10 +69,11 @@ bool occ_write_update_if(const occ_rules *rules, const occ_target *target, const
     BSON_APPEND_INT32(&draft.inc, rules->field, 1);
   }
   occ_draft_operators(&draft, update, &next);
+  draft.statement.needs_reply = returning != OCC_RETURN_NOTHING;
   bool needs_timestamp = rules->type == OCC_TIMESTAMP && returning == OCC_RETURN_NOTHING;
   draft.statement.returning = needs_timestamp ? OCC_RETURN_AFTER : returning;
-  occ_version_append(write.result, rules->field, &next);
-  occ_draft_end(&draft, write);
+  occ_version_append(write->result, rules->field, &next);
+  write->statement = occ_draft_end(&draft, write->result);
   return true;
 }
 
@@ -88,7 +91,7 @@ static void append_receipts(const occ_draft *draft, bson_t *owned) {
         "{", "$ifNull", "[", "$" OCC_RECEIPTS_FIELD "." OCC_COMMITS, "[", "]", "]", "}",
         "[", BCON_DOCUMENT(&draft->receipt), "]",
       "]", "}",
-      BCON_INT32(-(int32_t)draft->rules->receipts),
+      BCON_INT32(-(int32_t)draft->kept_commits),
     "]", "}", "}",
   "]", "}");
   // clang-format on
@@ -131,7 +134,7 @@ static bool check_same_id(const bson_t *key, const bson_t *content, bson_error_t
 }
 
 bool occ_write_replace_if(const occ_rules *rules, const occ_target *target, const bson_t *content,
-                          occ_write write, bson_error_t *error) {
+                          occ_write *write, bson_error_t *error) {
   occ_version next;
   if (!occ_state_check_not_update(content, error) ||
       !occ_state_check_replacement(rules, content, &target->version, error) ||
@@ -152,13 +155,13 @@ bool occ_write_replace_if(const occ_rules *rules, const occ_target *target, cons
   occ_draft_pipeline(&draft, "$mergeObjects", &operand);
   bson_destroy(layers);
   bson_destroy(&owned);
-  occ_version_append(write.result, rules->field, &next);
-  occ_draft_end(&draft, write);
+  occ_version_append(write->result, rules->field, &next);
+  write->statement = occ_draft_end(&draft, write->result);
   return true;
 }
 
-void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write write) {
+void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write *write) {
   occ_draft draft;
   begin(&draft, rules, target, OCC_DELETE);
-  occ_draft_end(&draft, write);
+  write->statement = occ_draft_end(&draft, NULL);
 }

@@ -1,4 +1,5 @@
 /* Guarded writes that start from a whole state. */
+#include "bson/diff.h"
 #include "bson/fields.h"
 #include "occ/draft.h"
 #include "occ/key.h"
@@ -11,10 +12,21 @@ static occ_version version_of(const occ_rules *rules, const bson_t *state) {
   return version;
 }
 
+static void begin(occ_draft *draft, const occ_rules *rules, occ_action action, const bson_t *state,
+                  bson_t *key) {
+  occ_key_of(state, key);
+  occ_draft_begin(draft, rules, action, key);
+  occ_document_filter(rules, state, &draft->filter);
+}
+
+static void end(occ_draft *draft, bson_t *key, const bson_t *stored, occ_write *write) {
+  write->statement = occ_draft_end(draft, stored);
+  bson_destroy(key);
+}
+
 static void guard(occ_draft *draft, const bson_t *before) {
   const occ_rules *rules = draft->rules;
   occ_version version = version_of(rules, before);
-  occ_document_filter(rules, before, &draft->filter);
   occ_version_append(&draft->filter, rules->field, &version);
   if (rules->guards_document) {
     /* Unlike $expr, this works in a batch's upsert, and ignores both the collation and the order of
@@ -23,34 +35,36 @@ static void guard(occ_draft *draft, const bson_t *before) {
   }
   /* Another program can put a document back as it was, but a version never returns. */
   draft->statement.miss_is_final = !rules->guards_document;
+  draft->statement.is_idempotent = draft->statement.action != OCC_DELETE;
 }
 
 /* The state with this write's receipt in it, as the server will hold it. */
-static void seal(occ_draft *draft, const occ_version *base, const bson_t *state, bson_t *sealed) {
+static const bson_t *seal(occ_draft *draft, const occ_version *base, const bson_t *state,
+                          bson_t *sealed) {
   if (!occ_draft_receipt(draft, base)) {
-    bson_concat(sealed, state);
-    return;
+    return state;
   }
   bson_t fields = BSON_INITIALIZER;
   bson_value_t receipt = occ_document_value(&draft->receipt);
   occ_receipts_add(draft->rules, state, OCC_COMMITS, &receipt, &fields);
   occ_put_fields(state, &fields, sealed);
   bson_destroy(&fields);
+  return sealed;
 }
 
-void occ_write_insert(const occ_rules *rules, const bson_t *state, occ_write write) {
+static void write_insert(const occ_rules *rules, const bson_t *state, occ_write *write) {
   occ_draft draft;
-  occ_draft_begin(&draft, rules, OCC_INSERT);
-  seal(&draft, &OCC_UNVERSIONED, state, write.result);
-  draft.statement.change = write.result;
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_INSERT, state, &key);
+  const bson_t *stored = seal(&draft, &OCC_UNVERSIONED, state, write->result);
+  draft.statement.change = bson_get_data(stored);
   if (rules->type == OCC_TIMESTAMP) {
     /* Only an upsert returns what it inserted. Its filter matches nothing, so it never updates. */
     draft.statement.returning = OCC_RETURN_AFTER;
-    occ_document_filter(rules, state, &draft.filter);
     BCON_APPEND(&draft.filter, rules->field, "{", "$exists", BCON_BOOL(false), "$type", "timestamp",
                 "}");
   }
-  occ_draft_end(&draft, write);
+  end(&draft, &key, stored, write);
 }
 
 static bool has_dollar_field(const bson_t *state) {
@@ -70,49 +84,76 @@ static void replace_whole(occ_draft *draft, const bson_t *state) {
     occ_draft_pipeline(draft, "$literal", &whole);
   } else {
     draft->statement.action = OCC_REPLACE;
-    draft->statement.change = state;
+    draft->statement.change = bson_get_data(state);
   }
 }
 
-static void set_once_keys(occ_draft *draft, const bson_t *before, const bson_t *after) {
+/* The oplog holds only what is added to a list, but the whole of one that is set or trimmed. */
+static void write_once_keys(occ_draft *draft, const bson_t *before, const bson_t *after) {
   bson_t earlier;
   bson_t later;
-  if (occ_receipts_list(after, OCC_ONCE, &later) &&
-      !(occ_receipts_list(before, OCC_ONCE, &earlier) && bson_equal(&earlier, &later))) {
+  if (!occ_receipts_list(after, OCC_ONCE, &later)) {
+    return;
+  }
+  bool grew = occ_receipts_list(before, OCC_ONCE, &earlier) && earlier.len <= later.len &&
+              memcmp(bson_get_data(&earlier) + 4, bson_get_data(&later) + 4,
+                     earlier.len - OCC_EMPTY_SIZE) == 0;
+  if (!grew) {
     BSON_APPEND_ARRAY(&draft->set, OCC_RECEIPTS_FIELD "." OCC_ONCE, &later);
+  } else if (later.len > earlier.len) {
+    bson_t added = BSON_INITIALIZER;
+    uint32_t count = 0;
+    occ_push_last(&later, bson_count_keys(&later) - bson_count_keys(&earlier), &added, &count);
+    BCON_APPEND(&draft->push, OCC_RECEIPTS_FIELD "." OCC_ONCE, "{", "$each", BCON_ARRAY(&added),
+                "}");
+    bson_destroy(&added);
   }
 }
 
-void occ_write_change(const occ_rules *rules, const bson_t *before, const bson_t *after,
-                      const bson_t *set, const bson_t *unset, occ_write write) {
+static void write_change(const occ_rules *rules, const bson_t *before, const bson_t *after,
+                         occ_write *write) {
   occ_draft draft;
-  occ_draft_begin(&draft, rules, OCC_UPDATE);
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_UPDATE, before, &key);
   guard(&draft, before);
   occ_version base = version_of(rules, before);
-  seal(&draft, &base, after, write.result);
-  if (set) {
-    bson_concat(&draft.set, set);
-    bson_concat(&draft.unset, unset);
-    set_once_keys(&draft, before, after);
+  const bson_t *stored = seal(&draft, &base, after, write->result);
+  const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
+  if (occ_diff(before, after, ignored, &draft.set, &draft.unset) &&
+      draft.set.len + draft.unset.len < OCC_MAX_SIZE) {
+    write_once_keys(&draft, before, after);
+    draft.kept_commits = stored == after ? 0 : occ_receipts_count(stored, OCC_COMMITS);
     occ_version next = version_of(rules, after);
     occ_draft_operators(&draft, NULL, &next);
   } else {
-    replace_whole(&draft, write.result);
+    replace_whole(&draft, stored);
   }
   /* The next guard needs the timestamp, which only the server knows. */
   if (rules->type == OCC_TIMESTAMP) {
     draft.statement.returning = OCC_RETURN_AFTER;
   }
-  occ_draft_end(&draft, write);
+  end(&draft, &key, stored, write);
 }
 
-void occ_write_delete(const occ_rules *rules, const bson_t *before, occ_write write) {
+static void write_delete(const occ_rules *rules, const bson_t *before, occ_write *write) {
   occ_draft draft;
-  occ_draft_begin(&draft, rules, OCC_DELETE);
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_DELETE, before, &key);
   guard(&draft, before);
   occ_version base = version_of(rules, before);
   occ_draft_receipt(&draft, &base); /* Never stored, but a rival's receipt can disprove it. */
-  occ_draft_end(&draft, write);
+  end(&draft, &key, NULL, write);
+}
+
+void occ_write_between(const occ_rules *rules, const bson_t *before, const bson_t *after,
+                       occ_write *write) {
+  if (!before) {
+    write_insert(rules, after, write);
+  } else if (!after) {
+    write_delete(rules, before, write);
+  } else {
+    write_change(rules, before, after, write);
+  }
 }
 
 /* Another value of the same type, which a validator is likeliest to accept. */
@@ -125,9 +166,10 @@ static occ_version other_than(const occ_rules *rules, const occ_version *version
   return other;
 }
 
-void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write write) {
+void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *write) {
   occ_draft draft;
-  occ_draft_begin(&draft, rules, OCC_UPDATE);
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_UPDATE, before, &key);
   guard(&draft, before);
   occ_version version = version_of(rules, before);
   occ_version other = other_than(rules, &version);
@@ -140,10 +182,9 @@ void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write wri
                        &draft.unset);
   bson_t undo_filter = BSON_INITIALIZER;
   occ_document_filter(rules, before, &undo_filter);
-  draft.statement.undo_filter = &undo_filter;
-  draft.statement.undo = &undo;
-  bson_concat(write.result, before);
-  occ_draft_end(&draft, write);
+  draft.statement.undo_filter = bson_get_data(&undo_filter);
+  draft.statement.undo = bson_get_data(&undo);
+  end(&draft, &key, NULL, write);
   bson_destroy(&undo_filter);
   bson_destroy(&undo);
 }

@@ -1,285 +1,274 @@
 #include "pool/driver.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
-#include <strings.h>
 
-struct occ_driver {
-  mongoc_uri_t *uri;
-  pthread_mutex_t start_lock; /* Held through an SRV look-up, so only workers take it. */
-  mongoc_client_pool_t *clients;
-  atomic_uint topology;
-  pthread_mutex_t trouble_lock;
-  bson_error_t trouble;
-};
+#include "bson/fields.h"
+#include "bson/keys.h"
+#include "pool/platform.h"
 
-/* The driver's callbacks have one context for the whole pool, and run on the sending thread. */
-static _Thread_local occ_witness *witness;
+/* A thread cannot be called back from server selection, so it selects in short spells. */
+#define SELECTION_SPELL_MS 500
 
-/* The default handler writes to standard output. What matters reaches callers as failures. */
-static void discard_log(mongoc_log_level_t level, const char *domain, const char *message,
-                        void *context) {
-  (void)level, (void)domain, (void)message, (void)context;
+static _Thread_local unsigned sends;
+
+unsigned occ_driver_sends(void) {
+  return sends;
 }
 
-static void start_library(void) {
-  mongoc_init();
-  mongoc_log_set_handler(discard_log, NULL);
-}
-
-static void set_concerns(mongoc_uri_t *uri) {
-  mongoc_write_concern_t *writes = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
-  if (mongoc_write_concern_get_w(writes) == MONGOC_WRITE_CONCERN_W_DEFAULT) {
-    mongoc_write_concern_set_w(writes, MONGOC_WRITE_CONCERN_W_MAJORITY);
-  }
-  mongoc_uri_set_write_concern(uri, writes);
-
-  /* After a weaker write, a majority read could miss the version that was just written. */
-  mongoc_read_concern_t *reads = mongoc_read_concern_new();
-  mongoc_read_concern_set_level(reads, mongoc_write_concern_get_wmajority(writes)
-                                           ? MONGOC_READ_CONCERN_LEVEL_MAJORITY
-                                           : MONGOC_READ_CONCERN_LEVEL_LOCAL);
-  mongoc_uri_set_read_concern(uri, reads);
-
-  mongoc_read_prefs_t *primary = mongoc_read_prefs_new(MONGOC_READ_PRIMARY);
-  mongoc_uri_set_read_prefs_t(uri, primary);
-
-  mongoc_read_prefs_destroy(primary);
-  mongoc_read_concern_destroy(reads);
-  mongoc_write_concern_destroy(writes);
-}
-
-static void ask_for_escapes(bson_error_t *error) {
-  bson_set_error(error, 0, 0, "percent-encode each of %% : / ? @ in the user name and password");
-}
-
-/* The driver would take the rest of such a password for a host or a database, and show it. */
-static bool has_stray_at(const char *text) {
-  const char *user = strstr(text, "://") + 3;
-  const char *path = user + strcspn(user, "/");
-  const char *options = path + strcspn(path, "?");
-  const char *hosts = user + strcspn(user, "@/");
-  const char *stray = *hosts ? strchr(hosts + 1, '@') : NULL;
-  return stray && stray < options;
-}
-
-static bool starts_with(const char *text, const char *start) {
-  return strncmp(text, start, strlen(start)) == 0;
-}
-
-/* Some of the driver's messages quote the URI. Only the name of a known option, or of the
- * mechanism that opens a message, is safe to show. */
-static void hide_secrets(bson_error_t *error) {
-  char *message = error->message;
-  char *after_mechanism = message[0] == '\'' ? strstr(message, "' authentication") : NULL;
-  char *quoted = strpbrk(after_mechanism ? after_mechanism + 1 : message, "\"'[");
-  if (starts_with(message, "Password ") || starts_with(message, "Username ")) {
-    ask_for_escapes(error);
-  } else if (starts_with(message, "Unsupported value for \"")) {
-    message[strcspn(message, ":")] = '\0';
-  } else if (quoted) {
-    bool lacks_value = strstr(quoted, "contains no \"=\" sign") != NULL;
-    bson_strncpy(quoted, lacks_value ? "without a value; percent-encode each & in a value" : "...",
-                 sizeof error->message - (size_t)(quoted - message));
-  }
-}
-
-mongoc_uri_t *occ_driver_uri(const char *text, bson_error_t *error) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_library);
-
-  if (strncasecmp(text, "mongodb://", 10) != 0 && strncasecmp(text, "mongodb+srv://", 14) != 0) {
-    bson_set_error(error, 0, 0, "it must start with mongodb:// or mongodb+srv://");
-    return NULL;
-  }
-  if (has_stray_at(text)) {
-    ask_for_escapes(error);
-    return NULL;
-  }
-  mongoc_uri_t *uri = mongoc_uri_new_with_error(text, error);
-  if (!uri) {
-    hide_secrets(error);
-    return NULL;
-  }
-  int32_t w = mongoc_write_concern_get_w(mongoc_uri_get_write_concern(uri));
-  if (w == MONGOC_WRITE_CONCERN_W_UNACKNOWLEDGED || w == -1) {
-    bson_set_error(error, 0, 0, "w=0 hides conflicts; use w=1 or w=majority");
-    mongoc_uri_destroy(uri);
-    return NULL;
-  }
-  set_concerns(uri);
-  return uri;
-}
-
-static void on_started(const mongoc_apm_command_started_t *event) {
+static void on_send(const mongoc_apm_command_started_t *event) {
   (void)event;
-  if (witness && witness->sends++ == 1) {
-    witness->first_error = witness->error;
-  }
+  sends++;
 }
 
-static void keep_reply(const bson_t *reply) {
-  if (witness->reply) {
-    bson_reinit(witness->reply);
-    bson_concat(witness->reply, reply);
-  }
-}
-
-static void on_succeeded(const mongoc_apm_command_succeeded_t *event) {
-  if (witness) {
-    witness->error.domain = witness->error.code = 0;
-    keep_reply(mongoc_apm_command_succeeded_get_reply(event));
-  }
-}
-
-static void on_failed(const mongoc_apm_command_failed_t *event) {
-  if (witness) {
-    mongoc_apm_command_failed_get_error(event, &witness->error);
-    keep_reply(mongoc_apm_command_failed_get_reply(event));
-  }
-}
-
-static void set_trouble(occ_driver *driver, const bson_error_t *trouble) {
-  pthread_mutex_lock(&driver->trouble_lock);
+void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble) {
+  pthread_mutex_lock(&driver->lock);
   driver->trouble = *trouble;
-  pthread_mutex_unlock(&driver->trouble_lock);
+  pthread_mutex_unlock(&driver->lock);
 }
 
 static void on_heartbeat(const mongoc_apm_server_heartbeat_succeeded_t *event) {
-  set_trouble(mongoc_apm_server_heartbeat_succeeded_get_context(event), &(bson_error_t){0});
+  const occ_server_route *route = mongoc_apm_server_heartbeat_succeeded_get_context(event);
+  occ_driver_set_trouble(route->driver, &(bson_error_t){0});
 }
 
 static void on_missed_heartbeat(const mongoc_apm_server_heartbeat_failed_t *event) {
+  const occ_server_route *route = mongoc_apm_server_heartbeat_failed_get_context(event);
   bson_error_t trouble;
   mongoc_apm_server_heartbeat_failed_get_error(event, &trouble);
-  set_trouble(mongoc_apm_server_heartbeat_failed_get_context(event), &trouble);
+  occ_driver_set_trouble(route->driver, &trouble);
 }
 
-static void on_server_changed(const mongoc_apm_server_changed_t *event) {
-  occ_driver *driver = mongoc_apm_server_changed_get_context(event);
-  driver->topology++;
+static void add_mark(occ_driver *driver, const char *scope, const char *name) {
+  size_t used = strlen(driver->marks);
+  if (used + strlen(scope) + strlen(name) + 3 <= OCC_MARKS_SIZE) {
+    bson_snprintf(driver->marks + used, OCC_MARKS_SIZE - used, "%s/%s ", scope, name);
+  }
 }
 
-static void configure(occ_driver *driver) {
-  mongoc_client_pool_set_error_api(driver->clients, MONGOC_ERROR_API_VERSION_2);
-  mongoc_client_pool_max_size(driver->clients, INT32_MAX); /* The threads are the limit. */
+/* A set is known by its name and members, and a standalone by its process. Routers say nothing. */
+static void note_marks(occ_driver *driver, const char *type, const bson_t *hello) {
+  const char *set_name = occ_text_field(hello, "setName");
+  bson_t view;
+  bson_iter_t iter;
+  char process[25];
+  driver->marks[0] = '\0';
+  if (set_name && occ_view_field(hello, "hosts", &view) && bson_iter_init(&iter, &view)) {
+    while (bson_iter_next(&iter) && BSON_ITER_HOLDS_UTF8(&iter)) {
+      add_mark(driver, set_name, bson_iter_utf8(&iter, NULL));
+    }
+  } else if (strcmp(type, "Standalone") == 0 && occ_view_field(hello, "topologyVersion", &view) &&
+             bson_iter_init_find(&iter, &view, "processId") && BSON_ITER_HOLDS_OID(&iter)) {
+    bson_oid_to_string(bson_iter_oid(&iter), process);
+    add_mark(driver, "", process);
+  } else {
+    add_mark(driver, "", type);
+  }
+}
+
+static void note_server(occ_server_route *route, const mongoc_server_description_t *server) {
+  occ_driver *driver = route->driver;
+  const char *type = mongoc_server_description_type(server);
+  const bson_t *hello = mongoc_server_description_hello_response(server);
+  bson_t hosts;
+  if (driver->may_follow && !driver->set_name && occ_view_field(hello, "hosts", &hosts) &&
+      bson_count_keys(&hosts) > 1) {
+    driver->set_name = bson_strdup(occ_text_field(hello, "setName"));
+  }
+  bool is_primary = strcmp(type, "RSPrimary") == 0;
+  if ((is_primary || strcmp(type, "Mongos") == 0 || strcmp(type, "Standalone") == 0) &&
+      route->writable_count < OCC_MOST_WRITABLE) {
+    route->writable[route->writable_count++] = mongoc_server_description_id(server);
+    const char *me = occ_text_field(hello, "me");
+    bson_strncpy(route->primary, me ? me : "", sizeof route->primary);
+    note_marks(driver, type, hello);
+  }
+}
+
+static void on_topology(const mongoc_apm_topology_changed_t *event) {
+  occ_server_route *route = mongoc_apm_topology_changed_get_context(event);
+  size_t count = 0;
+  mongoc_server_description_t **servers = mongoc_topology_description_get_servers(
+      mongoc_apm_topology_changed_get_new_description(event), &count);
+  /* The driver now starts monitors for whatever it has just found. */
+  bool has_threads = occ_threads_available((int)count + 1);
+  pthread_mutex_lock(&route->driver->lock);
+  route->driver->lacks_threads |= !has_threads;
+  route->writable_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    note_server(route, servers[i]);
+  }
+  pthread_mutex_unlock(&route->driver->lock);
+  route->driver->changes++;
+  mongoc_server_descriptions_destroy_all(servers, count);
+}
+
+static void configure(occ_server_route *route) {
+  mongoc_client_pool_set_error_api(route->clients, MONGOC_ERROR_API_VERSION_2);
+  mongoc_client_pool_max_size(route->clients, INT32_MAX); /* The threads are the limit. */
   mongoc_apm_callbacks_t *callbacks = mongoc_apm_callbacks_new();
-  mongoc_apm_set_command_started_cb(callbacks, on_started);
-  mongoc_apm_set_command_succeeded_cb(callbacks, on_succeeded);
-  mongoc_apm_set_command_failed_cb(callbacks, on_failed);
+  mongoc_apm_set_command_started_cb(callbacks, on_send);
   mongoc_apm_set_server_heartbeat_succeeded_cb(callbacks, on_heartbeat);
   mongoc_apm_set_server_heartbeat_failed_cb(callbacks, on_missed_heartbeat);
-  mongoc_apm_set_server_changed_cb(callbacks, on_server_changed);
-  mongoc_client_pool_set_apm_callbacks(driver->clients, callbacks, driver);
+  mongoc_apm_set_topology_changed_cb(callbacks, on_topology);
+  mongoc_client_pool_set_apm_callbacks(route->clients, callbacks, route);
   mongoc_apm_callbacks_destroy(callbacks);
 }
 
-static mongoc_client_t *pop_client(occ_driver *driver, bson_error_t *error) {
-  pthread_mutex_lock(&driver->start_lock);
-  if (!driver->clients) {
-    driver->clients = mongoc_client_pool_new_with_error(driver->uri, error);
-    if (driver->clients) {
-      configure(driver);
-    }
+static int count_hosts(const mongoc_uri_t *uri) {
+  int count = 0;
+  for (const mongoc_host_list_t *host = mongoc_uri_get_hosts(uri); host; host = host->next) {
+    count++;
   }
-  mongoc_client_t *client = driver->clients ? mongoc_client_pool_pop(driver->clients) : NULL;
+  return count;
+}
+
+static void start_route(occ_driver *driver, occ_route_name name, bson_error_t *error) {
+  if (!occ_threads_available(BSON_MAX(count_hosts(driver->uri), 1))) {
+    bson_set_error(error, 0, 0, "the process may start no more threads; raise its limit");
+    occ_driver_set_trouble(driver, error);
+    return;
+  }
+  mongoc_uri_t *uri = mongoc_uri_copy(driver->uri);
+  if (name == OCC_ROUTE_SET) {
+    mongoc_uri_set_option_as_utf8(uri, MONGOC_URI_REPLICASET, driver->set_name);
+  }
+  if (!driver->limits_selection) {
+    mongoc_uri_set_option_as_int32(uri, MONGOC_URI_SERVERSELECTIONTIMEOUTMS, SELECTION_SPELL_MS);
+  }
+  occ_server_route *route = &driver->routes[name];
+  route->clients = mongoc_client_pool_new_with_error(uri, error);
+  if (route->clients) {
+    configure(route);
+  }
+  mongoc_uri_destroy(uri);
+}
+
+mongoc_client_t *occ_driver_pop(occ_driver *driver, occ_route_name route, bson_error_t *error) {
+  pthread_mutex_lock(&driver->start_lock);
+  if (!driver->routes[route].clients) {
+    start_route(driver, route, error);
+  }
+  mongoc_client_pool_t *clients = driver->routes[route].clients;
+  mongoc_client_t *client = clients ? mongoc_client_pool_pop(clients) : NULL;
   pthread_mutex_unlock(&driver->start_lock);
   return client;
+}
+
+static uint64_t hash_text(const char *text) {
+  return text ? occ_hash(text, strlen(text)) : 0;
+}
+
+/* From MongoDB 8.0 a standalone answers a majority write before journaling it, even with j=true,
+ * so a crash loses it. For w=1 with j=true, which means the same there, it waits. */
+static bson_t *write_concern_of(const mongoc_uri_t *uri, bool standalone) {
+  mongoc_write_concern_t *concern = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
+  if (standalone && mongoc_write_concern_get_wmajority(concern)) {
+    mongoc_write_concern_set_w(concern, 1);
+    if (!mongoc_write_concern_journal_is_set(concern)) {
+      mongoc_write_concern_set_journal(concern, true);
+    }
+  }
+  bson_t *fields = bson_new();
+  mongoc_write_concern_append(concern, fields);
+  mongoc_write_concern_destroy(concern);
+  return fields;
 }
 
 occ_driver *occ_driver_new(const mongoc_uri_t *uri) {
   occ_driver *driver = bson_malloc0(sizeof *driver);
   driver->uri = mongoc_uri_copy(uri);
+  const char *user = mongoc_uri_get_username(uri);
+  driver->user =
+      hash_text(mongoc_uri_get_option_as_utf8(uri, MONGOC_URI_TLSCERTIFICATEKEYFILE, ""));
+  if (user) {
+    driver->user = (hash_text(user) * 31) + hash_text(mongoc_uri_get_auth_source(uri));
+  }
+  driver->write_concerns[0] = write_concern_of(uri, false);
+  driver->write_concerns[1] = write_concern_of(uri, true);
+  driver->retries_writes = mongoc_uri_get_option_as_bool(uri, MONGOC_URI_RETRYWRITES, true);
+  driver->uses_majority = mongoc_write_concern_get_wmajority(mongoc_uri_get_write_concern(uri));
+  driver->limits_selection = mongoc_uri_has_option(uri, MONGOC_URI_SERVERSELECTIONTIMEOUTMS);
+  driver->may_follow = count_hosts(uri) == 1 && !mongoc_uri_get_replica_set(uri) &&
+                       !mongoc_uri_has_option(uri, MONGOC_URI_DIRECTCONNECTION);
+  for (size_t i = 0; i < OCC_ROUTES; i++) {
+    driver->routes[i].driver = driver;
+  }
   pthread_mutex_init(&driver->start_lock, NULL);
-  pthread_mutex_init(&driver->trouble_lock, NULL);
+  pthread_mutex_init(&driver->lock, NULL);
   return driver;
 }
 
-void occ_driver_stop(occ_driver *driver) {
-  mongoc_client_pool_destroy(driver->clients);
-  driver->clients = NULL;
-}
-
 void occ_driver_free(occ_driver *driver) {
+  pthread_mutex_lock(&driver->lock);
+  bool lacks_threads = driver->lacks_threads;
+  pthread_mutex_unlock(&driver->lock);
+  if (lacks_threads) {
+    return; /* The driver would crash as it joins a monitor that never started. */
+  }
+  for (size_t i = 0; i < OCC_ROUTES; i++) {
+    mongoc_client_pool_destroy(driver->routes[i].clients);
+  }
   pthread_mutex_destroy(&driver->start_lock);
-  pthread_mutex_destroy(&driver->trouble_lock);
+  pthread_mutex_destroy(&driver->lock);
   mongoc_uri_destroy(driver->uri);
+  bson_destroy(driver->write_concerns[0]);
+  bson_destroy(driver->write_concerns[1]);
+  bson_free(driver->set_name);
+  bson_free(driver->catalog);
   bson_free(driver);
 }
 
+bool occ_driver_has_started(occ_driver *driver) {
+  return driver->has_started;
+}
+
+bool occ_driver_follows(occ_driver *driver) {
+  pthread_mutex_lock(&driver->lock);
+  bool follows = driver->set_name != NULL;
+  pthread_mutex_unlock(&driver->lock);
+  return follows;
+}
+
+/* A frozen member still passes for the primary on its own route, so the set's word comes first. */
+static occ_route_name best_route(const occ_driver *driver) {
+  const occ_server_route *named = &driver->routes[OCC_ROUTE_NAMED];
+  const occ_server_route *set = &driver->routes[OCC_ROUTE_SET];
+  bool is_outvoted = set->writable_count > 0 && strcmp(set->primary, named->primary) != 0;
+  return driver->set_name && (named->writable_count == 0 || is_outvoted) ? OCC_ROUTE_SET
+                                                                         : OCC_ROUTE_NAMED;
+}
+
+occ_route_name occ_driver_route(occ_driver *driver) {
+  pthread_mutex_lock(&driver->lock);
+  occ_route_name route = best_route(driver);
+  pthread_mutex_unlock(&driver->lock);
+  return route;
+}
+
+bool occ_driver_replaced(occ_driver *driver, occ_route_name route, uint32_t server) {
+  pthread_mutex_lock(&driver->lock);
+  occ_route_name best = best_route(driver);
+  const occ_server_route *known = &driver->routes[best];
+  bool replaced = known->writable_count > 0;
+  for (size_t i = 0; best == route && i < known->writable_count; i++) {
+    replaced &= known->writable[i] != server;
+  }
+  pthread_mutex_unlock(&driver->lock);
+  return replaced;
+}
+
 bson_error_t occ_driver_trouble(occ_driver *driver) {
-  pthread_mutex_lock(&driver->trouble_lock);
+  pthread_mutex_lock(&driver->lock);
   bson_error_t trouble = driver->trouble;
-  pthread_mutex_unlock(&driver->trouble_lock);
+  pthread_mutex_unlock(&driver->lock);
+  if (occ_descriptors_left() <= 0) {
+    bson_set_error(&trouble, 0, 0, "the process is out of file descriptors; raise ulimit -n");
+  }
   return trouble;
 }
 
-void occ_link_init(occ_link *link, occ_driver *driver) {
-  *link = (occ_link){
-      .driver = driver,
-      .limits_selection = mongoc_uri_has_option(driver->uri, MONGOC_URI_SERVERSELECTIONTIMEOUTMS),
-  };
-  witness = &link->witness;
-}
-
-void occ_link_destroy(occ_link *link) {
-  witness = NULL;
-  if (link->client) {
-    mongoc_client_pool_push(link->driver->clients, link->client);
-  }
-}
-
-/* From MongoDB 8.0 a standalone answers a majority write before journaling it, even with j=true,
- * so a crash loses it. For w=1 with j=true, which means the same there, it waits. */
-static void set_write_concern(occ_link *link) {
-  const mongoc_write_concern_t *asked = mongoc_uri_get_write_concern(link->driver->uri);
-  mongoc_write_concern_t *writes = mongoc_write_concern_copy(asked);
-  if (link->standalone && mongoc_write_concern_get_wmajority(asked)) {
-    mongoc_write_concern_set_w(writes, 1);
-    if (!mongoc_write_concern_journal_is_set(asked)) {
-      mongoc_write_concern_set_journal(writes, true);
-    }
-  }
-  mongoc_client_set_write_concern(link->client, writes);
-  mongoc_write_concern_destroy(writes);
-}
-
-static bool shake_hands(occ_link *link, bson_error_t *error) {
-  mongoc_server_description_t *primary =
-      mongoc_client_select_server(link->client, true, NULL, error);
-  if (!primary) {
-    return false;
-  }
-  uint32_t id = mongoc_server_description_id(primary);
-  const char *type = mongoc_server_description_type(primary);
-  link->standalone = strcmp(type, "Standalone") == 0;
-  link->routed = !link->standalone && strncmp(type, "RS", 2) != 0;
-  mongoc_server_description_destroy(primary);
-  set_write_concern(link);
-
-  mongoc_server_description_t *handshake =
-      mongoc_client_get_handshake_description(link->client, id, NULL, error);
-  bool connected = handshake != NULL;
-  mongoc_server_description_destroy(handshake);
-  return connected;
-}
-
-bool occ_link_connect(occ_link *link, bson_error_t *error) {
-  occ_link_observe(link, NULL);
-  unsigned topology = link->driver->topology;
-  if (link->connected && link->topology == topology) {
-    return true;
-  }
-  if (!link->client) {
-    link->client = pop_client(link->driver, error);
-  }
-  link->topology = topology;
-  link->connected = link->client && shake_hands(link, error);
-  return link->connected;
-}
-
-void occ_link_observe(occ_link *link, bson_t *reply) {
-  link->witness.sends = 0;
-  link->witness.error.domain = link->witness.error.code = 0;
-  link->witness.reply = reply;
+void occ_driver_marks(occ_driver *driver, char marks[OCC_MARKS_SIZE]) {
+  pthread_mutex_lock(&driver->lock);
+  memcpy(marks, driver->marks, OCC_MARKS_SIZE);
+  pthread_mutex_unlock(&driver->lock);
 }

@@ -1,47 +1,71 @@
-/* libmongoc's client pool, and each worker's own link to the server through it. */
+/* libmongoc's client pools, and what their monitors have learned about the servers. */
 #ifndef OCC_POOL_DRIVER_H
 #define OCC_POOL_DRIVER_H
 
 #include <mongoc/mongoc.h>
+#include <stdatomic.h>
 
-typedef struct occ_driver occ_driver;
+/* A URI with one host and no set's name makes a direct connection. If that host turns out to have
+ * fellow members, a second route follows their primary. It cannot be the only one, because a member
+ * may advertise names that the client cannot reach. */
+typedef enum { OCC_ROUTE_NAMED, OCC_ROUTE_SET, OCC_ROUTES } occ_route_name;
 
-/* What the driver really sent for one operation. Its own result hides a first attempt that it
- * retried, and reports zero matches for a write whose reply was lost. */
+enum { OCC_MOST_WRITABLE = 64, OCC_MARKS_SIZE = 1024 };
+
 typedef struct {
-  int sends;
-  bson_error_t first_error; /* Of the first send, if the driver retried it. */
-  bson_error_t error;       /* Of the last send; its domain is 0 if the server said ok. */
-  bson_t *reply;            /* Receives the last reply, unless NULL. */
-} occ_witness;
+  struct occ_driver *driver;
+  mongoc_client_pool_t *clients;
+  uint32_t writable[OCC_MOST_WRITABLE]; /* The ids of the primary, or of the routers. */
+  size_t writable_count;
+  char primary[BSON_HOST_NAME_MAX + 7]; /* What a set's primary calls itself. */
+} occ_server_route;
 
-typedef struct occ_link {
-  occ_driver *driver;
-  mongoc_client_t *client;
-  occ_witness witness;
-  bool connected;        /* False makes the next job look for a server again. */
-  unsigned topology;     /* The driver's count of changes when it connected. */
-  bool limits_selection; /* The URI says how long to wait for a server. */
-  bool standalone;
-  bool routed; /* Through mongos, which retries on its own. */
-} occ_link;
+typedef struct occ_driver {
+  mongoc_uri_t *uri;
+  uint64_t user; /* A hash of who logs in: the server keeps each user's sessions apart. */
+  bson_t *write_concerns[2]; /* For a command; the second is for a standalone. */
+  bool retries_writes, uses_majority, limits_selection;
 
-/* Parses a URI and sets the concerns that the promises rest on. No I/O. */
-mongoc_uri_t *occ_driver_uri(const char *text, bson_error_t *error);
+  atomic_uint changes; /* Grows whenever a link should choose its server again. */
+  atomic_bool has_started;
+  atomic_int connections, connecting;
+  /* Cluster times: of the last acknowledged write, and of the last reply of any kind. */
+  _Atomic uint64_t written, seen;
+
+  pthread_mutex_t start_lock; /* Held through an SRV look-up, so only workers take it. */
+  pthread_mutex_t lock;       /* Covers the rest. */
+  occ_server_route routes[OCC_ROUTES];
+  bool may_follow;
+  char *set_name;     /* Once the named host has shown fellow members. */
+  bool lacks_threads; /* A monitor may have failed to start, which the driver does not notice. */
+  bson_error_t trouble;
+  char marks[OCC_MARKS_SIZE];
+  struct occ_catalog *catalog;
+} occ_driver;
 
 occ_driver *occ_driver_new(const mongoc_uri_t *uri);
 /* Waits on the network. Every link must be destroyed first. */
-void occ_driver_stop(occ_driver *driver);
 void occ_driver_free(occ_driver *driver);
-/* The last failed heartbeat, if none has succeeded since. */
-bson_error_t occ_driver_trouble(occ_driver *driver);
 
-/* A link belongs to the thread that made it. */
-void occ_link_init(occ_link *link, occ_driver *driver);
-void occ_link_destroy(occ_link *link);
-/* Waits for the primary and an authenticated connection to it. Sends no operation. */
-bool occ_link_connect(occ_link *link, bson_error_t *error);
-/* Starts a fresh witness for the next operation. */
-void occ_link_observe(occ_link *link, bson_t *reply);
+/* Starts the route if need be, which can wait on the network. */
+mongoc_client_t *occ_driver_pop(occ_driver *driver, occ_route_name route, bson_error_t *error);
+bool occ_driver_has_started(occ_driver *driver);
+
+/* Whether the named host has fellow members, and so a second route. */
+bool occ_driver_follows(occ_driver *driver);
+/* The route that is likeliest to lead to the primary. */
+occ_route_name occ_driver_route(occ_driver *driver);
+/* Whether another server now takes the writes that this one did. */
+bool occ_driver_replaced(occ_driver *driver, occ_route_name route, uint32_t server);
+
+/* Why no server has been found, if that is known. */
+bson_error_t occ_driver_trouble(occ_driver *driver);
+void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble);
+
+/* Words that name the deployment. Clients of one deployment have one in common. */
+void occ_driver_marks(occ_driver *driver, char marks[OCC_MARKS_SIZE]);
+
+/* How many commands the driver has begun to send from this thread. */
+unsigned occ_driver_sends(void);
 
 #endif

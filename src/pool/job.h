@@ -1,38 +1,96 @@
-/* One piece of work for a pool's thread. It owns its buffers and touches no lua_State. */
+/* One operation for a pool's threads, which try it until it is concluded or its caller stops it.
+ * It owns its buffers and touches no lua_State. The lock (lock.h) covers all that changes in it. */
 #ifndef OCC_POOL_JOB_H
 #define OCC_POOL_JOB_H
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
+#include <stdint.h>
 
-struct occ_inbox;
+#include "pool/list.h"
+
+/* A write that was sent just before its deadline gets this long to be answered. */
+#define OCC_GRACE 0.25
+
+struct occ_driver;
 struct occ_link;
-struct occ_pool;
+typedef struct occ_job occ_job;
 
+/* The jobs that one thread has taken, to send as one command. */
+typedef struct {
+  occ_job **jobs;
+  size_t count;
+  struct occ_link *link;
+} occ_trip;
+
+/* Why a job is to be queued. */
 typedef enum {
-  OCC_JOB_QUEUED,
-  OCC_JOB_STARTED,   /* A worker has it, and has done nothing that could change data. */
-  OCC_JOB_CLAIMED,   /* It can no longer be cancelled. */
-  OCC_JOB_DONE,      /* The worker has let go, and its results may be read. */
-  OCC_JOB_CANCELLED, /* Given up before the claim. */
-  OCC_JOB_ABANDONED, /* Given up after the claim. */
-} occ_job_state;
+  OCC_SUBMITTED,
+  OCC_RETRIED,
+  OCC_SILENT,  /* Its last trip has had no reply for a long time. */
+  OCC_DEPOSED, /* Its last trip went to a server that another has replaced. */
+} occ_occasion;
 
-typedef struct occ_job {
-  void (*run)(struct occ_job *job, struct occ_link *link);
-  void (*destroy)(struct occ_job *job);
+typedef struct {
+  /* Chooses the job's next step and fills in its `plan`. False if no step would help. */
+  bool (*plan)(occ_job *job, occ_occasion occasion, struct occ_driver *driver);
+  /* Whether the next steps of two jobs fit one command. */
+  bool (*alike)(const occ_job *left, const occ_job *right);
+  /* Called without the lock, and returns with it. Each job must be concluded or retried. */
+  void (*run)(occ_trip *trip);
+  void (*destroy)(occ_job *job);
+} occ_job_class;
+
+typedef struct {
+  size_t most;           /* Jobs in one command; 1 for a job that goes alone. */
+  size_t size, capacity; /* What it adds to a command, and the bytes that the command holds. */
+  bool mixes;            /* It may share a command with other calls' jobs. */
+  bool writes;
+  uint64_t subject; /* A hash of the document that a lock could make it wait for, or 0. */
+  bool suspect;     /* It may be the one that made a shared command wait. */
+} occ_plan;
+
+struct occ_job {
+  const occ_job_class *class;
+  occ_plan plan;
   double deadline;
+  int unanswered;  /* Claimed trips that have not come back. */
+  bool was_forked; /* The parent process may yet send it. */
 
-  /* Where its number is posted when it is done. Without one, occ_pool_wait is woken. */
-  struct occ_inbox *inbox;
-  double number;
-
-  struct occ_pool *pool;
-  _Atomic occ_job_state state; /* Changes under the pool's lock. */
+  /* The rest is the pool's. */
   atomic_int references;
-  pthread_cond_t done;
-  struct occ_job *previous, *next;
-} occ_job;
+  atomic_bool is_active; /* From its submission until it is concluded or stopped. */
+  unsigned fork_count;
+  struct occ_pool *pool; /* While it is active. */
+  const void *owner;
+  uint64_t batch; /* The submission that it shares commands with; 0 for any. */
+  size_t batch_size;
+  bool counts;  /* It stands for its call in the pool's load. */
+  int silences; /* How often it was sent again for want of a reply. */
+  double due;
+  occ_node among_active, in_line, among_blockers;
+  occ_node behind; /* The jobs that wait for it, while it is a blocker. */
+  struct occ_channel *channel;
+  struct occ_worker *worker; /* The thread of its latest trip. */
+
+  pthread_cond_t ended;
+  bool blocks_caller;
+  struct occ_inbox *inbox; /* Gets `number` when the job ends. */
+  double number;
+};
+
+void occ_job_init(occ_job *job, const occ_job_class *class);
+void occ_job_release(occ_job *job);
+
+/* For a class's `run`, under the lock. */
+
+/* To be called just before a send. Leaves in the trip the jobs that may be sent, and counts the
+ * trip among their `unanswered`, which the class takes back. False if none is left. */
+bool occ_trip_claim(occ_trip *trip);
+/* Whether a job still waits for this trip. */
+bool occ_trip_carries(const occ_trip *trip, const occ_job *job);
+/* Queues a job again after `delay`, unless it has ended or a later trip has sent it. */
+void occ_trip_retry(const occ_trip *trip, occ_job *job, double delay);
+void occ_job_conclude(occ_job *job);
 
 #endif

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -74,6 +75,33 @@ bool occ_thread_start(void *(*main)(void *), void *argument) {
     pthread_detach(thread);
   }
   return started;
+}
+
+/* Each thread lives until it has started the rest. */
+static void *count_thread(void *left) {
+  pthread_t thread;
+  if (--*(int *)left > 0 && pthread_create(&thread, NULL, count_thread, left) == 0) {
+    pthread_join(thread, NULL);
+  }
+  return NULL;
+}
+
+bool occ_threads_available(int count) {
+  int left = count + 1;
+  count_thread(&left);
+  return left == 0;
+}
+
+/* A new descriptor gets the lowest free number, and those above it are taken to be free too. */
+int64_t occ_descriptors_left(void) {
+  struct rlimit limit;
+  int lowest = open("/", O_RDONLY | O_CLOEXEC);
+  if (lowest < 0) {
+    return errno == EMFILE || errno == ENFILE ? 0 : INT32_MAX;
+  }
+  close(lowest);
+  bool is_limited = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < INT32_MAX;
+  return is_limited ? (int64_t)limit.rlim_cur - lowest : INT32_MAX;
 }
 
 void occ_descriptor_prepare(int descriptor) {

@@ -19,6 +19,11 @@ bool occ_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double dea
 /* A detached thread with every signal blocked. The driver's monitors inherit that mask. */
 bool occ_thread_start(void *(*main)(void *), void *argument);
 
+/* Whether this many more threads could start now. */
+bool occ_threads_available(int count);
+/* About how many more descriptors the process may open. */
+int64_t occ_descriptors_left(void);
+
 /* Makes a descriptor non-blocking and keeps it from child programs. */
 void occ_descriptor_prepare(int descriptor);
 

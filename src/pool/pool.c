@@ -1,37 +1,22 @@
-#include "pool/pool.h"
+/* A job's life in a pool: submitted, queued, retried and ended. */
+#include <math.h>
 
-#include "pool/driver.h"
 #include "pool/exit.h"
-#include "pool/inbox.h"
+#include "pool/inner.h"
 #include "pool/platform.h"
 
-/* The driver cannot cancel, so a job that is given up keeps its thread. Up to this many such
- * threads, or the pool's size if that is more, are replaced. */
-#define SPARE_THREADS 8
+/* A call with more jobs than this has commands of its own, so that it holds no other call up. */
+#define SMALL_CALL 16
 
 /* A client is often closed on the way out of the process. After a pause its threads can tell, and
  * skip a teardown that would hold the exit up. */
 #define TEARDOWN_PAUSE 0.1
 
-typedef struct worker {
-  occ_pool *pool;
-  occ_job *job;
-  pthread_cond_t wake;
-  struct worker *next_idle;
-} worker;
-
-struct occ_pool {
-  occ_driver *driver;
-  occ_pool_limits limits;
-  unsigned fork_count;
-
-  pthread_mutex_t lock;
-  int references; /* The owner, each thread and each submitted job. */
-  int threads, busy, stuck, queued;
-  bool closed;
-  worker *idle; /* A stack: the latest thread has the warmest connection. */
-  occ_job *first, *last;
-};
+occ_pool_limits occ_pool_limits_for(const mongoc_uri_t *uri, occ_pool_limits asked) {
+  int connections = mongoc_uri_get_option_as_int32(uri, MONGOC_URI_MAXPOOLSIZE, 0);
+  asked.threads = connections > 0 ? BSON_MIN(connections, asked.threads) : asked.threads;
+  return asked;
+}
 
 occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits) {
   occ_pool *pool = bson_malloc0(sizeof *pool);
@@ -39,26 +24,45 @@ occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits) {
   pool->limits = limits;
   pool->fork_count = occ_fork_count();
   pool->references = 1;
-  pthread_mutex_init(&pool->lock, NULL);
+  occ_node *lists[] = {&pool->active, &pool->channels, &pool->delayed, &pool->busy, &pool->idle};
+  for (size_t i = 0; i < sizeof lists / sizeof(occ_node *); i++) {
+    occ_node_init(lists[i]);
+  }
+  for (size_t i = 0; i < OCC_BLOCKER_BUCKETS; i++) {
+    occ_node_init(&pool->blockers[i]);
+  }
+  occ_cond_init(&pool->timer_wake);
   return pool;
 }
 
 static void unlock_and_release(occ_pool *pool) {
   bool last = --pool->references == 0;
-  pthread_mutex_unlock(&pool->lock);
+  occ_unlock();
   if (last) {
     occ_driver_free(pool->driver);
-    pthread_mutex_destroy(&pool->lock);
+    pthread_cond_destroy(&pool->timer_wake);
     bson_free(pool);
   }
 }
 
-void occ_pool_close(occ_pool *pool) {
-  pthread_mutex_lock(&pool->lock);
-  pool->closed = true;
-  for (; pool->idle; pool->idle = pool->idle->next_idle) {
-    pthread_cond_signal(&pool->idle->wake);
+void occ_pool_leave(occ_pool *pool, occ_link *link) {
+  occ_sleep(TEARDOWN_PAUSE);
+  occ_exit_hold_or_park();
+  if (link) {
+    occ_link_destroy(link);
   }
+  occ_lock();
+  unlock_and_release(pool);
+  occ_exit_release();
+}
+
+void occ_pool_close(occ_pool *pool) {
+  occ_lock();
+  pool->closed = true;
+  for (occ_node *node = pool->idle.next; node != &pool->idle; node = node->next) {
+    pthread_cond_signal(&OCC_ITEM(node, occ_worker, node)->wake);
+  }
+  pthread_cond_signal(&pool->timer_wake);
   unlock_and_release(pool);
 }
 
@@ -67,204 +71,194 @@ bool occ_pool_inherited(const occ_pool *pool) {
 }
 
 occ_pool_load occ_pool_measure(occ_pool *pool) {
-  pthread_mutex_lock(&pool->lock);
-  occ_pool_load load = {.in_flight = pool->busy, .queued = pool->queued};
-  pthread_mutex_unlock(&pool->lock);
+  occ_lock();
+  occ_pool_load load = pool->load;
+  occ_unlock();
   return load;
 }
 
-bson_error_t occ_pool_trouble(occ_pool *pool) {
-  return occ_driver_trouble(pool->driver);
+occ_driver *occ_pool_driver(const occ_pool *pool) {
+  return pool->driver;
 }
 
-static void enqueue(occ_pool *pool, occ_job *job) {
-  job->state = OCC_JOB_QUEUED;
-  job->previous = pool->last;
-  *(pool->last ? &pool->last->next : &pool->first) = job;
-  pool->last = job;
-  pool->queued++;
+static void detach(occ_job *job) {
+  job->is_active = false;
+  job->fork_count = occ_fork_count();
+  job->pool = NULL;
+  job->channel = NULL;
+  job->worker = NULL;
+  job->inbox = NULL;
+  occ_node_init(&job->among_active);
+  occ_node_init(&job->in_line);
+  occ_node_init(&job->among_blockers);
+  occ_node_init(&job->behind);
+  occ_cond_init(&job->ended);
 }
 
-static void dequeue(occ_pool *pool, occ_job *job) {
-  *(job->previous ? &job->previous->next : &pool->first) = job->next;
-  *(job->next ? &job->next->previous : &pool->last) = job->previous;
-  pool->queued--;
-}
-
-static void assign_first(occ_pool *pool, worker *self) {
-  self->job = pool->first;
-  dequeue(pool, self->job);
-  self->job->state = OCC_JOB_STARTED;
-  self->job->references++;
-  pool->busy++;
-  occ_exit_hold();
-}
-
-/* How many more jobs may run now; negative when stuck threads have come back. */
-static int room(const occ_pool *pool) {
-  int spare = BSON_MAX(pool->limits.threads, SPARE_THREADS);
-  return pool->limits.threads + BSON_MIN(pool->stuck, spare) - pool->busy;
-}
-
-/* Hands a job's results over and finds the worker its next job, if there is one. */
-static void finish(occ_pool *pool, worker *self) {
-  occ_job *job = self->job;
-  self->job = NULL;
-  pthread_mutex_lock(&pool->lock);
-  pool->busy--;
-  bool awaited = job->state == OCC_JOB_STARTED || job->state == OCC_JOB_CLAIMED;
-  if (awaited) {
-    job->state = OCC_JOB_DONE;
-  } else {
-    pool->stuck--;
-  }
-  if (pool->first && room(pool) > 0) {
-    assign_first(pool, self);
-  } else if (!pool->closed) {
-    self->next_idle = pool->idle;
-    pool->idle = self;
-  }
-  pthread_mutex_unlock(&pool->lock);
-
-  if (awaited && job->inbox) {
-    occ_inbox_post(job->inbox, job->number);
-  } else if (awaited) {
-    pthread_cond_signal(&job->done);
-  }
-  occ_pool_release(job);
-  occ_exit_release();
-}
-
-static bool await_job(occ_pool *pool, worker *self) {
-  pthread_mutex_lock(&pool->lock);
-  while (!self->job && !pool->closed) {
-    pthread_cond_wait(&self->wake, &pool->lock);
-  }
-  bool found = self->job != NULL;
-  pthread_mutex_unlock(&pool->lock);
-  return found;
-}
-
-static void *work(void *argument) {
-  worker *self = argument;
-  occ_pool *pool = self->pool;
-  occ_link link;
-  occ_link_init(&link, pool->driver);
-  while (await_job(pool, self)) {
-    self->job->run(self->job, &link);
-    finish(pool, self);
-  }
-  occ_sleep(TEARDOWN_PAUSE);
-  occ_exit_hold_or_park();
-  occ_link_destroy(&link);
-
-  pthread_mutex_lock(&pool->lock);
-  if (--pool->threads == 0) {
-    pthread_mutex_unlock(&pool->lock);
-    occ_driver_stop(pool->driver);
-    pthread_mutex_lock(&pool->lock);
-  }
-  unlock_and_release(pool);
-  pthread_cond_destroy(&self->wake);
-  bson_free(self);
-  occ_exit_release();
-  return NULL;
-}
-
-static worker *start_worker(occ_pool *pool) {
-  worker *fresh = bson_malloc0(sizeof *fresh);
-  fresh->pool = pool;
-  occ_cond_init(&fresh->wake);
-  if (!occ_thread_start(work, fresh)) {
-    pthread_cond_destroy(&fresh->wake);
-    bson_free(fresh);
-    return NULL;
-  }
-  pool->threads++;
-  pool->references++;
-  return fresh;
-}
-
-/* Gives the first queued job to a thread. A job left queued is taken by the next that finishes. */
-static void dispatch_and_unlock(occ_pool *pool) {
-  worker *chosen = NULL;
-  if (pool->first && !pool->closed && room(pool) > 0) {
-    chosen = pool->idle ? pool->idle : start_worker(pool);
-  }
-  if (chosen) {
-    pool->idle = chosen == pool->idle ? chosen->next_idle : pool->idle;
-    assign_first(pool, chosen);
-  }
-  pthread_mutex_unlock(&pool->lock);
-  if (chosen) {
-    pthread_cond_signal(&chosen->wake); /* Outside the lock, so it does not wake only to block. */
-  }
-}
-
-bool occ_pool_submit(occ_pool *pool, occ_job *job) {
-  pthread_mutex_lock(&pool->lock);
-  if (room(pool) <= 0 && pool->queued >= pool->limits.max_queue) {
-    pthread_mutex_unlock(&pool->lock);
-    return false;
-  }
-  job->pool = pool;
+void occ_job_init(occ_job *job, const occ_job_class *class) {
+  job->class = class;
   job->references = 1;
-  occ_cond_init(&job->done);
-  if (job->inbox) {
-    occ_inbox_retain(job->inbox);
-  }
-  pool->references++;
-  enqueue(pool, job);
-  dispatch_and_unlock(pool);
-  return true;
+  detach(job);
 }
 
-void occ_pool_wait(occ_job *job, double deadline) {
-  pthread_mutex_t *lock = &job->pool->lock;
-  pthread_mutex_lock(lock);
-  while (job->state != OCC_JOB_DONE && occ_cond_wait_until(&job->done, lock, deadline)) {
+void occ_job_release(occ_job *job) {
+  if (--job->references == 0) {
+    pthread_cond_destroy(&job->ended);
+    job->class->destroy(job);
   }
-  pthread_mutex_unlock(lock);
 }
 
-bool occ_pool_claim(occ_job *job) {
-  bool in_time = occ_now() < job->deadline;
-  pthread_mutex_lock(&job->pool->lock);
-  bool claimed = in_time && job->state == OCC_JOB_STARTED;
-  if (claimed) {
-    job->state = OCC_JOB_CLAIMED;
+/* In the child of a fork, a job that was active is the parent's, which may yet send it. */
+static bool is_active_here(occ_job *job) {
+  if (job->is_active && job->fork_count != occ_fork_count()) {
+    job->was_forked = true;
+    detach(job);
   }
-  pthread_mutex_unlock(&job->pool->lock);
-  return claimed;
+  return job->is_active;
 }
 
-occ_job_state occ_pool_give_up(occ_job *job) {
-  if (job->state >= OCC_JOB_DONE) {
-    return job->state;
+static void end(occ_job *job, bool passed) {
+  if (job->is_active) {
+    occ_queue_remove(job->pool, job);
+    occ_worker_drop(job);
+    occ_blockers_remove(job, passed);
+    occ_node_leave(&job->among_active);
+    job->pool = NULL;
+    occ_wake_caller(job);
+    job->is_active = false;
   }
+}
+
+void occ_job_conclude(occ_job *job) {
   occ_pool *pool = job->pool;
-  pthread_mutex_lock(&pool->lock);
-  if (job->state == OCC_JOB_QUEUED) {
-    dequeue(pool, job);
-    job->state = OCC_JOB_CANCELLED;
-  } else if (job->state != OCC_JOB_DONE) {
-    job->state = job->state == OCC_JOB_CLAIMED ? OCC_JOB_ABANDONED : OCC_JOB_CANCELLED;
-    pool->stuck++;
+  bool frees_others = !occ_node_is_alone(&job->behind);
+  end(job, true);
+  if (frees_others) {
+    occ_timer_set(pool, 0);
   }
-  dispatch_and_unlock(pool);
-  return job->state;
 }
 
-void occ_pool_release(occ_job *job) {
-  if (--job->references > 0) {
+void occ_job_stop(occ_job *job) {
+  end(job, false);
+}
+
+void occ_job_advance(occ_job *job, occ_occasion occasion) {
+  occ_pool *pool = job->pool;
+  occ_queue_remove(pool, job);
+  if (occ_now() < job->deadline && job->class->plan(job, occasion, pool->driver)) {
+    occ_worker_drop(job);
+    if (!occ_blockers_hold(pool, job)) {
+      occ_queue_add(pool, job);
+    }
+  } else if (!job->worker && job->unanswered == 0) {
+    occ_job_stop(job);
+  }
+}
+
+void occ_trip_retry(const occ_trip *trip, occ_job *job, double delay) {
+  const occ_worker *latest = job->worker;
+  if (!job->is_active || (latest && &latest->trip != trip && latest->claimed)) {
     return;
   }
   occ_pool *pool = job->pool;
-  if (job->inbox) {
-    occ_inbox_release(job->inbox);
+  occ_queue_remove(pool, job);
+  occ_worker_drop(job);
+  double left = job->deadline - occ_now();
+  if (left < 0.01 && job->unanswered == 0) {
+    occ_job_stop(job);
+    return;
   }
-  pthread_cond_destroy(&job->done);
-  job->destroy(job);
-  pthread_mutex_lock(&pool->lock);
-  unlock_and_release(pool);
+  job->due = occ_now() + fmin(delay, left / 2);
+  occ_list_add(&pool->delayed, &job->in_line);
+  occ_timer_set(pool, job->due);
+}
+
+static void activate(occ_pool *pool, occ_job *job, const occ_submission *submission) {
+  job->is_active = true;
+  job->fork_count = pool->fork_count;
+  job->pool = pool;
+  job->owner = submission->owner;
+  job->deadline = submission->deadline;
+  job->batch_size = submission->count;
+  job->counts = job == submission->jobs[0];
+  job->silences = 0;
+  occ_list_add(&pool->active, &job->among_active);
+}
+
+bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
+  static uint64_t batches;
+  occ_lock();
+  bool accepted = occ_workers_have_room(pool) || pool->load.queued < pool->limits.max_queue;
+  bool mixes = submission->mixes && submission->count <= SMALL_CALL;
+  uint64_t batch = ++batches;
+  for (size_t i = 0; accepted && i < submission->count; i++) {
+    occ_job *job = submission->jobs[i];
+    if (!is_active_here(job)) {
+      activate(pool, job, submission);
+      job->batch = mixes && job->plan.mixes ? 0 : batch;
+      occ_job_advance(job, OCC_SUBMITTED);
+    }
+  }
+  occ_workers_dispatch(pool);
+  occ_unlock();
+  return accepted;
+}
+
+double occ_pool_limit(occ_job *job) {
+  if (!job->is_active) {
+    return 0;
+  }
+  occ_lock();
+  bool has_grace = job->plan.writes && job->unanswered > 0;
+  double limit = is_active_here(job) ? job->deadline + (has_grace ? OCC_GRACE : 0) : 0;
+  occ_unlock();
+  return limit;
+}
+
+void occ_pool_wait(occ_job *job, double moment) {
+  occ_lock();
+  job->blocks_caller = true;
+  while (is_active_here(job) && occ_wait_locked(&job->ended, moment)) {
+  }
+  job->blocks_caller = false;
+  occ_unlock();
+}
+
+double occ_pool_watch(occ_job *job, occ_inbox *inbox) {
+  static double numbers;
+  occ_lock();
+  if (is_active_here(job) && job->inbox != inbox) {
+    occ_wake_caller(job);
+    occ_inbox_retain(inbox);
+    job->inbox = inbox;
+    job->number = ++numbers;
+  }
+  double number = job->is_active ? job->number : 0;
+  occ_unlock();
+  return number;
+}
+
+void occ_pool_stop(occ_job *job) {
+  if (job->is_active) {
+    occ_lock();
+    if (is_active_here(job)) {
+      occ_pool *pool = job->pool;
+      occ_job_stop(job);
+      occ_workers_dispatch(pool);
+    }
+    occ_unlock();
+  }
+}
+
+void occ_pool_dismiss(occ_pool *pool, const void *owner) {
+  occ_lock();
+  for (occ_node *node = pool->active.next; node != &pool->active;) {
+    occ_job *job = OCC_ITEM(node, occ_job, among_active);
+    node = node->next;
+    if (job->owner == owner) {
+      occ_job_stop(job);
+    }
+  }
+  occ_workers_dispatch(pool);
+  occ_unlock();
 }

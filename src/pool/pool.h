@@ -2,8 +2,8 @@
 #ifndef OCC_POOL_POOL_H
 #define OCC_POOL_POOL_H
 
-#include <mongoc/mongoc.h>
-
+#include "pool/driver.h"
+#include "pool/inbox.h"
 #include "pool/job.h"
 
 typedef struct occ_pool occ_pool;
@@ -13,31 +13,46 @@ typedef struct {
   int max_queue;
 } occ_pool_limits;
 
+/* Both count calls, not jobs or commands. */
 typedef struct {
   int in_flight;
   int queued;
 } occ_pool_load;
 
+/* The jobs of one call. */
+typedef struct {
+  occ_job **jobs;
+  size_t count;
+  double deadline;
+  const void *owner;
+  bool mixes; /* They may share commands with other calls' jobs. */
+} occ_submission;
+
+/* Each thread has one connection to a server, so the URI's maxPoolSize lowers `threads`. */
+occ_pool_limits occ_pool_limits_for(const mongoc_uri_t *uri, occ_pool_limits asked);
+
 occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits);
-/* The last thread to leave destroys the driver's pool. Every job must be given up or done. */
+/* Stops the jobs that an owner has submitted. */
+void occ_pool_dismiss(occ_pool *pool, const void *owner);
+/* Every owner must be dismissed first. The last thread to leave destroys the driver's pool. */
 void occ_pool_close(occ_pool *pool);
 
-/* After a fork, the parent's pools and their jobs must be forgotten, not used or freed. */
+/* After a fork, the parent's pools must be forgotten, not used or freed. */
 bool occ_pool_inherited(const occ_pool *pool);
 
 occ_pool_load occ_pool_measure(occ_pool *pool);
-/* Why no server has been found, if the driver knows. */
-bson_error_t occ_pool_trouble(occ_pool *pool);
+occ_driver *occ_pool_driver(const occ_pool *pool);
 
-/* False if the queue is full; the job is then still the caller's alone. */
-bool occ_pool_submit(occ_pool *pool, occ_job *job);
-void occ_pool_wait(occ_job *job, double deadline);
-/* Stops waiting for a job. Returns its final state: DONE, CANCELLED or ABANDONED. */
-occ_job_state occ_pool_give_up(occ_job *job);
-/* Drops the submitter's reference. */
-void occ_pool_release(occ_job *job);
+/* False if the queue is full. A job that has ended may be submitted again, to any pool. */
+bool occ_pool_submit(occ_pool *pool, const occ_submission *submission);
 
-/* Called by a job just before it sends what could change data. False: it must not. */
-bool occ_pool_claim(occ_job *job);
+/* When a job's caller should stop it; 0 if it is not active. */
+double occ_pool_limit(occ_job *job);
+/* Blocks until the job ends, or until `moment`. */
+void occ_pool_wait(occ_job *job, double moment);
+/* The number that the inbox gets when the job ends; 0 if it has ended. */
+double occ_pool_watch(occ_job *job, occ_inbox *inbox);
+/* Nothing more is sent for the job. A reply that is on its way can still conclude it. */
+void occ_pool_stop(occ_job *job);
 
 #endif

@@ -29,25 +29,23 @@ function command.encode_ordered(value, what)
   return bytes, not bytes and failure.new("invalid", what .. ": " .. message) or nil
 end
 
----@param client mongo_occ.Client
+---@param call mongo_occ.Call
 ---@param db string
 ---@param cmd table
----@param deadline number
+---@param only_reads? boolean Where its name does not show that.
 ---@return table? reply, mongo_occ.Failure?
-function command.run(client, db, cmd, deadline)
+function command.run(call, db, cmd, only_reads)
   local bytes, problem = command.encode_ordered(cmd, "the command")
   local name = bytes and core.field_names(bytes)[1]
   if not name then
     return nil, problem or failure.new("invalid", "the command is empty")
   end
-  local kind = READS[name:lower()] and "query" or "command"
-  local replies
-  replies, problem =
-    transport.fetch(client, { kind = kind, parts = { core.encode({ db = db }), bytes } }, deadline)
-  if not replies then
+  local kind = (only_reads or READS[name:lower()]) and "ask" or "command"
+  bytes, problem = transport.fetch(call, core.request(kind, db, nil, bytes))
+  if not bytes then
     return nil, problem
   end
-  local reply, message = core.decode(replies[1])
+  local reply, message = core.decode(bytes)
   return reply, not reply and failure.new("invalid", message) or nil
 end
 

@@ -3,6 +3,7 @@
 local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local markers = require("mongo_occ.markers")
 
 local indexes = {}
 
@@ -17,24 +18,23 @@ local function default_name(bytes)
   return table.concat(parts, "_")
 end
 
----@param coll mongo_occ.Collection
+---@param call mongo_occ.Call
 ---@param fields table
----@param opts table
----@param deadline number
 ---@return string? name, mongo_occ.Failure?
-function indexes.create(coll, fields, opts, deadline)
+function indexes.create(call, fields)
+  local coll = call.coll --[[@as mongo_occ.Collection]]
   local bytes, problem = command.encode_ordered(fields, "the index's keys")
   if not bytes then
     return nil, problem
   end
   local index = { key = fields, name = default_name(bytes) }
-  for name, value in pairs(opts) do
+  for name, value in pairs(call.opts) do
     if name ~= "timeout" then
       index[name] = value
     end
   end
   local cmd = core.ordered("createIndexes", coll.name, "indexes", { index })
-  problem = select(2, command.run(coll.client, coll.db, cmd, deadline))
+  problem = select(2, command.run(call, coll.db, cmd))
   return not problem and index.name or nil, problem
 end
 
@@ -47,37 +47,55 @@ local function has_all(where, paths)
   return true
 end
 
----A partial index counts only if the key's own fields decide what it holds.
-local function covers(where, index)
-  return index.unique
-    and has_all(where, index.key)
-    and has_all(where, index.partialFilterExpression or {})
+---The unique indexes on the key's fields: `true` for a whole one, the filter of a partial one. A
+---partial index counts only if the key's own fields decide what it holds.
+local function unique_indexes(call, coll, where)
+  local reply, problem = command.run(call, coll.db, { listIndexes = coll.name })
+  if problem and problem.code ~= NAMESPACE_NOT_FOUND then
+    return nil, problem
+  end
+  local filters = {}
+  for _, index in ipairs(reply and reply.cursor.firstBatch or {}) do
+    local filter = index.partialFilterExpression
+    if index.unique and has_all(where, index.key) and has_all(where, filter or {}) then
+      if not filter then
+        return true
+      end
+      filters[#filters + 1] = filter
+    end
+  end
+  return filters[1] and { ["$or"] = filters } or false
+end
+
+---Only the server knows all of the query language.
+local function would_hold(call, task, filter)
+  local content = { ["$literal"] = { core.decode(task.create) } }
+  local pipeline = { { ["$documents"] = content }, { ["$match"] = filter }, { ["$count"] = "n" } }
+  local cmd = core.ordered("aggregate", 1, "pipeline", pipeline, "cursor", {})
+  local reply, problem = command.run(call, task.coll.db, cmd, true)
+  return reply and reply.cursor.firstBatch[1] ~= nil, problem
 end
 
 ---Without a unique index, racing creators would each make a document of their own.
----@param coll mongo_occ.Collection
----@param key mongo_occ.Key
----@param deadline number
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task One with a `where` key and a document to create.
 ---@return mongo_occ.Failure?
-function indexes.require_unique(coll, key, deadline)
-  local paths = table.concat(core.field_names(key.fields), ", ")
-  local known = coll.client.unique_keys
-  if known[coll.place .. paths] then
-    return nil
-  end
-  local reply, problem = command.run(coll.client, coll.db, { listIndexes = coll.name }, deadline)
-  if problem and problem.code ~= NAMESPACE_NOT_FOUND then
-    return problem
-  end
-  for _, index in ipairs(reply and reply.cursor.firstBatch or {}) do
-    if covers(key.where, index) then
-      known[coll.place .. paths] = true
-      return nil
-    end
+function indexes.require_unique(call, task)
+  local coll, where = task.coll, assert(markers.fields_of(task.given))
+  local paths, known = table.concat(core.field_names(task.key), ", "), coll.client.unique_keys
+  local covered, problem = where._id ~= nil or known[coll.place .. paths], nil
+  if not covered then
+    covered, problem = unique_indexes(call, coll, where)
+    known[coll.place .. paths] = covered or nil
   end
   local cure =
     "create needs a unique index on %s; make one with create_index(keys, { unique = true })"
-  return failure.new("invalid", cure:format(paths))
+  if type(covered) == "table" then
+    covered, problem = would_hold(call, task, covered)
+    cure = "create needs a unique index on %s, and the partial one does not hold this document"
+    known[coll.place .. paths] = covered and known[coll.place .. paths] or nil
+  end
+  return problem or not covered and failure.new("invalid", cure:format(paths)) or nil
 end
 
 return indexes

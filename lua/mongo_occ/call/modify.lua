@@ -1,10 +1,10 @@
 -- The retry helper: read, call the function, write, and start again on a conflict.
 
-local attempts = require("mongo_occ.call.attempts")
+local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local keys = require("mongo_occ.store.keys")
 local lane = require("mongo_occ.combine.lane")
+local origin = require("mongo_occ.store.origin")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
@@ -18,8 +18,10 @@ local task = require("mongo_occ.call.task")
 ---@field deleted boolean
 ---@field replayed boolean The `once` key had been used, so the function was not called.
 
----@class mongo_occ.Call: mongo_occ.Task, mongo_occ.Attempting
----@field assumed? string The state to try before reading one.
+---A call that is its own only task.
+---@class mongo_occ.Modifying: mongo_occ.Task, mongo_occ.Retrying
+---@field assumed? mongo_occ.State The state to try before reading one.
+---@field proposal mongo_occ.Proposal
 ---@field allowance? number How long a group waits for its function.
 
 local modify = {}
@@ -27,29 +29,30 @@ local modify = {}
 local function nothing() end
 
 ---One attempt with no other caller. `enter` is told when it turns to its function, and back.
----@param call mongo_occ.Call
+---@param call mongo_occ.Modifying
 ---@param enter fun(in_function: boolean)
 ---@return mongo_occ.Proposal
 local function attempt_alone(call, enter)
-  local coll, deadline, assumed = call.coll, call.policy.deadline, call.assumed
-  ---@type string|false|nil, mongo_occ.Failure?
-  local before, problem = assumed, nil
-  if not assumed then
-    before, problem = read.one(coll, call.key, deadline)
+  ---@type any, mongo_occ.Failure?
+  local before, problem = call.assumed, nil
+  local is_unconfirmed = before or call.freshness
+  if not before then
+    before, problem = read.one(call, call, "own_writes")
   end
   if before == nil then
     return { state = false, failure = problem }
   end
   enter(true)
-  local proposal = step.run(call, before, call.attempt)
+  local proposal = step.run(call, before, call.attempt, true)
   enter(false)
+  -- A write proves for itself that its state was current. Any other result needs a read for that.
   local stored
   if proposal.changed then
-    stored, problem = step.commit(call, before, proposal.state, deadline)
+    stored, problem = step.commit(call, call, before, proposal)
     proposal.state, proposal.failure = stored or false, problem
-  elseif assumed then
-    stored, problem = read.one(coll, call.key, deadline)
-    if not read.confirms(coll, assumed, stored or false) then
+  elseif is_unconfirmed then
+    stored, problem = read.one(call, call)
+    if stored == nil or not read.confirms(call.coll, before, stored) then
       proposal.failure = problem or failure.missed()
     end
   end
@@ -57,49 +60,47 @@ local function attempt_alone(call, enter)
 end
 
 local function assume(call, doc)
-  local record = held.record(doc, call.coll)
-  local edited, problem = held.next_state(call.coll, doc, record.state)
-  if edited or problem then
+  local coll = call.coll
+  local record = held.record(doc, coll)
+  if coll.rules:edit(coll.layout, record.state, doc) ~= false then
     return failure.new("invalid", "the from document has unsaved edits; save it first")
-  elseif not keys.finds(call.key, record.state) then
+  elseif not core.key_finds(call.key, record.state) then
     return failure.new("invalid", "the from document does not have this key")
+  elseif not record.write and not origin.is_foreign(call.client, record) then
+    call.assumed = record.state
   end
-  call.assumed = not record.write and record.state or nil
 end
 
 local function attempt(call)
-  local proposal, grouped
+  local grouped
   if lane.is_open_to(call.coll) then
-    proposal, grouped = lane.attempt(call, attempt_alone)
+    call.proposal, grouped = lane.attempt(call, attempt_alone)
   else
-    proposal = attempt_alone(call, nothing)
+    call.proposal = attempt_alone(call, nothing)
   end
   -- A lane backs off for its members, and a stale `from` or entity tag is no sign of a crowd.
   call.hurries, call.assumed =
     grouped or call.assumed ~= nil or (call.if_match ~= nil and call.attempt == 1), nil
-  return not proposal.failure and proposal, proposal.failure, call
+  return retry.note(call, call, call.proposal.failure) and { call } or nil
 end
 
----@param coll mongo_occ.Collection
+---@param call mongo_occ.Modifying
 ---@param given any The key.
 ---@param fn function
----@param opts mongo_occ.ModifyOptions
 ---@return table? doc
----@return mongo_occ.Info|mongo_occ.Failure info Or the failure, ready for the caller.
-function modify.run(coll, given, fn, opts)
-  local policy = retry.policy(opts, coll.defaults)
-  local call, problem = task.new(coll, given, opts, policy.deadline)
-  ---@cast call mongo_occ.Call
-  problem = problem or opts.from and assume(call, opts.from) or nil
-  if problem then
-    return nil, report.about(coll, given, problem)
+---@return mongo_occ.Info|string info Or the failure's message.
+---@return mongo_occ.Failure?
+function modify.run(call, given, fn)
+  local opts = call.opts --[[@as mongo_occ.ModifyOptions]]
+  call.given, call.fn = given, fn
+  call.problem = task.prepare(call, call, opts) or opts.from and assume(call, opts.from) or nil
+  if not call.problem then
+    retry.run(call, attempt)
   end
-  call.fn, call.policy, call.attempt = fn, policy, 1
-  local proposal
-  proposal, problem = attempts.run(call, attempt)
-  if problem then
-    return nil, problem
+  if call.problem then
+    return failure.results(report.about(call.coll, given, call.problem))
   end
+  local proposal = call.proposal
   local info = {
     attempts = call.attempt,
     changed = proposal.changed or false,
@@ -107,7 +108,7 @@ function modify.run(coll, given, fn, opts)
     deleted = proposal.deleted or false,
     replayed = proposal.replayed or false,
   }
-  return step.deliver(coll, proposal), info
+  return step.deliver(call.coll, proposal), info
 end
 
 return modify

@@ -1,8 +1,7 @@
 -- The retry helper for a batch: each document is guarded, and tried again, on its own.
 
-local attempts = require("mongo_occ.call.attempts")
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.store.commit")
+local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
@@ -11,19 +10,9 @@ local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
 local task = require("mongo_occ.call.task")
-
----@class mongo_occ.Item: mongo_occ.Task
----@field place integer Its key's place in the caller's list.
+local write = require("mongo_occ.store.write")
 
 local modify_many = {}
-
-local function read_items(batch, items)
-  local wanted = {}
-  for n, item in ipairs(items) do
-    wanted[n] = item.key
-  end
-  return read.many(batch.coll, wanted, batch.policy.deadline)
-end
 
 ---Once anything is sent, raising would hide what became of the other documents.
 local function raised(value)
@@ -33,123 +22,84 @@ local function raised(value)
 end
 
 ---Runs the function on one item. Returns its write, if it needs one.
-local function propose(batch, item, stored)
-  local proposal = (batch.sent and step.try or step.run)(item, stored, batch.attempt)
-  local write, problem = nil, proposal.failure
-  if proposal.raised then
-    problem = raised(proposal.raised[1])
-  elseif proposal.changed then
-    write, problem = step.write(batch.coll, stored, proposal.state)
+local function propose(call, item, stored)
+  local proposal = (call.has_sent and step.try or step.run)(item, stored, call.attempt, true)
+  local made, problem = nil, proposal.raised and raised(proposal.raised[1]) or proposal.failure
+  if proposal.changed then
+    made, problem = step.write(item.coll, stored, proposal)
   elseif not problem then
-    batch.docs[item.place] = step.deliver(batch.coll, proposal)
+    item.doc = step.deliver(item.coll, proposal)
   end
-  item.proposal, item.write, batch.problems[item.place] = proposal, write, problem
-  return write
+  item.proposal, item.problem = proposal, problem
+  return made
 end
 
----Returns the items that conflicted.
-local function attempt_items(batch, items, states)
-  local deadline, writes, writing, missed = batch.policy.deadline, {}, {}, {}
-  for n, item in ipairs(items) do
-    local write = propose(batch, item, states[n])
-    if write then
-      writes[#writes + 1], writing[#writes + 1] = write, item
+local function attempt(call, items)
+  local states, unread = read.many(call, items)
+  local writes, writers, missed = {}, {}, {}
+  call.unread = not call.has_sent and unread
+  for i, item in ipairs(items) do
+    local made = states and propose(call, item, states[i])
+    if made then
+      writes[#writes + 1], writers[#writes + 1] = made, item
+    elseif unread then
+      retry.note(call, item, unread)
     end
+    host.breathe(call.client.host)
   end
-  if writes[1] then
-    batch.sent = true
-    commit.all(writes, deadline)
-  end
-  for _, item in ipairs(writing) do
-    local problem = step.explain(item, item.write, item.write.failure, deadline)
-    if not problem then
-      item.proposal.state = item.proposal.state and item.write.result
-      batch.docs[item.place] = step.deliver(batch.coll, item.proposal)
-    elseif problem.kind == "missed" then
+  call.has_sent = call.has_sent or writes[1] ~= nil
+  write.send_all(call, writes, function(i, problem)
+    local item, proposal = writers[i], writers[i].proposal
+    problem = proposal.created and conflict.of_creator(call, item, problem) or problem
+    if retry.note(call, item, problem) then
       missed[#missed + 1] = item
-    else
-      batch.problems[item.place] = problem
+    elseif not problem then
+      proposal.state = writes[i].state
+      item.doc = step.deliver(item.coll, proposal)
     end
-  end
+  end)
   return missed
 end
 
----Tells `on_retry` of each conflict, and waits. If there is to be no retry, it gives each item up.
-local function before_retry(batch, items)
-  local policy, attempt, client = batch.policy, batch.attempt, batch.coll.client
-  client.counts.conflicts = client.counts.conflicts + #items
-  local allowed, conflicts = retry.allows(policy, attempt), {}
-  if policy.on_retry or not allowed then
-    local states = read_items(batch, items) or {}
-    for n, item in ipairs(items) do
-      conflicts[n] = attempts.conflict(item, states[n])
-      if allowed and conflicts[n].kind == "conflict" then
-        policy.on_retry(attempt, report.about(batch.coll, item.given, conflicts[n]))
-      end
-    end
-  end
-  if allowed and retry.wait(policy, attempt, client.host) then
-    client.counts.retries = client.counts.retries + #items
-    return true
-  end
-  for n, item in ipairs(items) do
-    batch.problems[item.place] = attempts.exhausted(attempt, conflicts[n])
-  end
-  return false
-end
-
----`on_retry` and `backoff` are the caller's functions too.
-local function may_retry(batch, items)
-  local ok, result = host.protect(before_retry, batch, items)
-  for _, item in ipairs(ok and {} or items) do
-    batch.problems[item.place] = raised(result)
-  end
-  return ok and result
-end
-
-local function new_items(batch, given, fn, opts)
-  local items, seen = {}, {}
+---Returns an item for each key, and the list of those that can be attempted.
+local function new_items(call, given, fn)
+  local items, ready, seen = {}, {}, {}
   for place, key in ipairs(given) do
-    local item
-    item, batch.problems[place] = task.new(batch.coll, key, opts, batch.policy.deadline)
-    if item then
-      ---@cast item mongo_occ.Item
+    local item = { coll = call.coll, given = key, fn = fn }
+    items[place], item.problem = item, task.prepare(call, item, call.opts)
+    if not item.problem then
       -- The caller may mean one run of the function, or two.
-      local identity = core.identity(item.key.fields, item.key.fields)
+      local identity = core.identity(item.key, item.key)
       if seen[identity] then
         check.misuse("keys %d and %d are the same document", seen[identity], place)
       end
-      seen[identity], item.fn, item.place, items[#items + 1] = place, fn, place, item
+      seen[identity], ready[#ready + 1] = place, item
     end
+    host.breathe(call.client.host)
   end
-  return items
+  return items, ready
 end
 
----@param coll mongo_occ.Collection
+---@param call any
 ---@param given any[] The keys.
 ---@param fn function
----@param opts mongo_occ.ModifyManyOptions
----@return table[]? docs
----@return mongo_occ.Failure? problem Ready for the caller.
-function modify_many.run(coll, given, fn, opts)
-  local policy = retry.policy(opts, coll.defaults)
-  local batch = { coll = coll, policy = policy, attempt = 0, docs = {}, problems = {} }
-  local items = new_items(batch, given, fn, opts)
-  while items[1] and (batch.attempt == 0 or may_retry(batch, items)) do
-    batch.attempt = batch.attempt + 1
-    local began, states, unread, culprit = core.now(), read_items(batch, items)
-    if unread and not batch.sent then
-      return nil, report.about(coll, culprit and items[culprit].given, unread)
-    end
-    local missed = states and attempt_items(batch, items, states) or {}
-    for _, item in ipairs(items) do
-      local problem = unread or batch.problems[item.place]
-      batch.problems[item.place] = problem and attempts.blame(problem, batch, began)
-    end
-    items = missed
+---@return table[]?, string?, mongo_occ.Failure?
+function modify_many.run(call, given, fn)
+  local items, ready = new_items(call, given, fn)
+  local ok, value = host.protect(retry.run, call, attempt, ready)
+  if not ok and not call.missed then
+    error(value, 0)
+  elseif call.unread then
+    return report.results(call.coll, call.culprit and call.culprit.given, nil, call.unread)
   end
-  local partial = report.partial(coll, given, batch.docs, batch.problems, #given)
-  return not partial and core.array(batch.docs) or nil, partial
+  for _, item in ipairs(ok and {} or call.missed) do
+    item.problem = raised(value) -- By `on_retry` or `backoff`, which are the caller's too.
+  end
+  local docs = {}
+  for i, item in ipairs(items) do
+    docs[i] = item.doc
+  end
+  return report.batch(call.coll, items, core.array(docs))
 end
 
 return modify_many

@@ -4,7 +4,8 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local indexes = require("mongo_occ.call.indexes")
-local keys = require("mongo_occ.store.keys")
+local markers = require("mongo_occ.markers")
+local read = require("mongo_occ.store.read")
 
 local task = {}
 
@@ -34,60 +35,49 @@ local function has_id(content)
 end
 
 ---The content of a new document: the caller's, with the key's fields.
-local function content_to_create(coll, key, create)
+local function content_to_create(coll, key, where, create)
   local content, message = core.encode(create, coll.layout)
   if not content then
     return failure.invalid("create: " .. message)
   end
-  if key.where then
+  if where then
     local doc = core.decode(content)
-    for path, value in pairs(key.where) do
+    for path, value in pairs(where) do
       put(doc, path, value)
     end
     content = core.encode(doc, nil, content)
   elseif not has_id(content) then
-    content = core.put_fields(content, key.fields)
+    content = core.put_fields(content, key)
   end
-  if not keys.finds(key, content) then
+  if not core.key_finds(key, content) then
     return failure.invalid("create disagrees with the key; leave the key's fields out of it")
   end
   return content
 end
 
----@param coll mongo_occ.Collection
----@param given any The key.
+---Fills in a task that has its `coll` and `given`.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Task
 ---@param opts { create: table?, once: string?, if_match: string? }
----@param deadline number
----@return mongo_occ.Task?, mongo_occ.Failure?
-function task.new(coll, given, opts, deadline)
+---@return mongo_occ.Failure?
+function task.prepare(call, self, opts)
+  local coll, where = self.coll, markers.fields_of(self.given)
   if opts.once and coll.receipts == 0 then
     check.misuse("once needs receipts; open the collection with { receipts = N }")
   end
-  local key, problem = keys.parse(given)
+  local key, problem = read.key(self.given)
   problem = problem or opts.once and check_once(opts.once) or nil
   if not key or problem then
-    return nil, problem
+    return problem
   elseif opts.if_match and core.if_match(opts.if_match, "") == nil then
-    return failure.invalid('If-Match must be * or a list of quoted entity tags, such as "3"')
+    return failure.new("invalid", 'If-Match must be * or a list of quoted entity tags, such as "3"')
   end
-  local create
+  self.key, self.once, self.if_match = key, opts.once, opts.if_match
   if opts.create then
-    create, problem = content_to_create(coll, key, opts.create)
-    if create and key.where and not has_id(create) then
-      problem = indexes.require_unique(coll, key, deadline)
-    end
+    self.create, problem = content_to_create(coll, key, where, opts.create)
+    problem = problem or where and indexes.require_unique(call, self) or nil
   end
-  if problem then
-    return nil, problem
-  end
-  return {
-    coll = coll,
-    given = given,
-    key = key,
-    create = create,
-    once = opts.once,
-    if_match = opts.if_match,
-  }
+  return problem
 end
 
 return task

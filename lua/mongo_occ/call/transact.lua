@@ -1,7 +1,7 @@
 -- The retry helper for several documents that change together.
 
-local attempts = require("mongo_occ.call.attempts")
 local check = require("mongo_occ.check")
+local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local read = require("mongo_occ.store.read")
@@ -9,7 +9,7 @@ local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
 local task = require("mongo_occ.call.task")
-local transaction = require("mongo_occ.store.transaction")
+local write = require("mongo_occ.store.write")
 
 local transact = {}
 
@@ -18,36 +18,23 @@ local unpack = table.unpack or unpack
 -- The documents are passed as arguments, and Lua's stack has a limit.
 local MOST_ENTRIES = 5000
 
----One read for each collection. A failure comes with the place of an entry that it concerns.
-local function read_all(call)
-  local by_collection, states = {}, {}
-  for place, item in ipairs(call.tasks) do
-    local wanted = by_collection[item.coll] or { places = {} }
-    by_collection[item.coll], wanted[#wanted + 1] = wanted, item.key
-    table.insert(wanted.places, place)
-  end
-  for coll, wanted in pairs(by_collection) do
-    local found, problem, culprit = read.many(coll, wanted, call.policy.deadline)
-    if not found then
-      return nil, problem, wanted.places[culprit or 1]
-    end
-    for n, place in ipairs(wanted.places) do
-      states[place] = found[n]
-    end
-  end
-  return states
+---Returns the problem, which is about that entry.
+local function blame(call, place, problem)
+  call.culprit = call.tasks[place]
+  return problem
 end
 
 ---The documents were read one by one, so a decline or a replay may rest on a mix that was never
----stored. If none has changed since, they were all stored at one moment.
+---stored. If none has changed since, they were all stored at one moment. That holds across shards
+---only if each has caught up with the latest that any of them showed.
 local function confirm(call, states)
-  local stored, problem, place = read_all(call)
+  local stored, problem = read.many(call, call.tasks, "all_seen")
   for i, now in ipairs(stored or {}) do
     if now ~= states[i] then
-      return failure.missed(), i
+      return blame(call, i, failure.missed())
     end
   end
-  return problem, place
+  return problem
 end
 
 local function interpret(docs, ...)
@@ -70,77 +57,70 @@ local function close_all(call, proposals)
     local opened = proposals[place]
     local state = opened.state
     proposals[place] = step.close(item, opened)
-    if proposals[place].failure then
-      return proposals[place].failure, place
-    elseif item.once and opened.changed then
+    if item.once and opened.changed then
       opened.state, recorded = state, true
       proposals[place] = step.close(item, opened, item.once)
     end
-    keeper = keeper or item.once and place
+    keeper = keeper or item.once and not proposals[place].failure and place
   end
   if keeper and not recorded then
     proposals[keeper] = step.close(call.tasks[keeper], proposals[keeper], call.tasks[keeper].once)
   end
 end
 
-local function write_for(coll, stored, proposal)
-  if proposal.failure then
-    return nil, proposal.failure
-  elseif proposal.changed then
-    return step.write(coll, stored, proposal.state)
-  end
-  return transaction.touch(coll, stored)
-end
-
 local function commit_all(call, states, proposals)
   local writes = {}
   for place, proposal in ipairs(proposals) do
-    local write, problem = write_for(call.colls[place], states[place], proposal)
-    if not write then
-      return problem, place
+    local coll, problem = call.tasks[place].coll, proposal.failure
+    if proposal.changed then
+      writes[place], problem = step.write(coll, states[place], proposal)
+    elseif not problem then
+      writes[place], problem = write.new(coll.rules:touch(states[place]))
     end
-    writes[place] = write
+    if problem then
+      return blame(call, place, problem)
+    end
   end
-  local problem, place = transaction.commit(transaction.join(writes), call.policy.deadline)
-  for i, proposal in ipairs(problem and {} or proposals) do
-    proposal.state = writes[i].result
+  local whole = write.join(writes)
+  local problem = write.send(call, whole)
+  for place, proposal in ipairs(proposals) do
+    proposal.state = writes[place].state
   end
-  return step.explain(call.tasks[place], writes[place], problem, call.policy.deadline), place
+  if problem and not states[whole.culprit] then
+    problem = conflict.of_creator(call, call.tasks[whole.culprit], problem)
+  end
+  return blame(call, whole.culprit, problem)
 end
 
----@return mongo_occ.Failure? problem, integer? place, mongo_occ.Proposal[]? proposals
+---@return mongo_occ.Failure?
 local function propose_and_commit(call)
-  local states, problem, place = read_all(call)
+  local states, problem = read.many(call, call.tasks)
   if not states then
-    return problem, place
+    return problem
   end
-  local proposals, docs, ids, replayed = {}, {}, {}, false
+  local proposals, docs, opened = {}, {}, {}
+  call.proposals, call.replayed = proposals, false
   for i, item in ipairs(call.tasks) do
     proposals[i] = step.open(item, states[i])
     if proposals[i].failure then
-      return proposals[i].failure, i
+      return blame(call, i, proposals[i].failure)
     end
-    docs[i], replayed = proposals[i].doc, replayed or proposals[i].replayed
-    ids[i] = core.id_key(proposals[i].state --[[@as string]])
+    docs[i], opened[i] = proposals[i].doc, proposals[i].state
+    call.replayed = call.replayed or proposals[i].replayed or false
   end
-  -- Different keys can find one document.
-  transaction.check_members(call.client, call.colls, ids)
-  call.replayed = replayed or false
-  local declined = not replayed and interpret(docs, call.fn(unpack(docs)))
-  if replayed or declined then
-    problem, place = confirm(call, states)
-    return problem or declined or nil, place, proposals
+  write.check_members(call, call.tasks, opened) -- Different keys can find one document.
+  local declined = not call.replayed and interpret(docs, call.fn(unpack(docs))) or nil
+  if call.replayed or declined then
+    return confirm(call, states) or declined
   end
-  problem, place = close_all(call, proposals)
-  if not problem then
-    problem, place = commit_all(call, states, proposals)
-  end
-  return problem, place, proposals
+  close_all(call, proposals)
+  return commit_all(call, states, proposals)
 end
 
 local function attempt(call)
-  local problem, place, proposals = propose_and_commit(call)
-  return not problem and proposals, problem, call.tasks[place or 1]
+  local problem = propose_and_commit(call)
+  call.failed = call.culprit or call.tasks[1]
+  return retry.note(call, call.failed, problem) and { call.failed } or nil
 end
 
 ---@return mongo_occ.Collection
@@ -157,61 +137,63 @@ local function collection_of(entry, place)
   return entry[1]
 end
 
-local function prepare(call, entries, once)
-  local fields, keeps_receipts = {}, false
+---Returns the task that cannot be attempted, if there is one.
+local function prepare(call, entries)
+  local once, keeps_receipts = call.opts.once, false
   for place, entry in ipairs(entries) do
     local coll = collection_of(entry, place)
-    local opts = { create = entry.create, once = coll.receipts > 0 and once or nil }
-    local item, problem = task.new(coll, entry[2], opts, call.policy.deadline)
-    if not item then
-      return problem, place
+    local item = { coll = coll, given = entry[2] }
+    if #entries > MOST_ENTRIES then
+      item.given = nil
+      item.problem = failure.new("invalid", "a transaction takes at most 5000 documents")
     end
-    call.tasks[place], call.colls[place], fields[place] = item, coll, item.key.fields
+    local opts = { create = entry.create, once = coll.receipts > 0 and once or nil }
+    call.tasks[place], item.problem = item, item.problem or task.prepare(call, item, opts)
+    if item.problem then
+      return item
+    end
     keeps_receipts = keeps_receipts or coll.receipts > 0
+    if coll.defaults.linearizable and call.opts.linearizable == nil then
+      call.freshness = "linearizable"
+    end
   end
   if once and not keeps_receipts then
     check.misuse("once needs receipts; open one of the collections with { receipts = N }")
   end
-  transaction.check_members(call.client, call.colls, fields)
+  write.check_members(call, call.tasks)
 end
 
-local function succeed(call, proposals)
+local function succeed(call)
   local docs = {}
   local info =
     { attempts = call.attempt, changed = false, created = false, replayed = call.replayed }
-  for place, proposal in ipairs(proposals) do
+  for place, proposal in ipairs(call.proposals) do
     -- A replay stores nothing, so a document that it would have created is still missing.
     docs[place] = not (call.replayed and proposal.created)
-      and step.deliver(call.colls[place], proposal)
+      and step.deliver(call.tasks[place].coll, proposal)
     info.changed = info.changed or proposal.changed or false
     info.created = info.created or proposal.created and not call.replayed
   end
   return core.array(docs), info
 end
 
----@param client mongo_occ.Client
+---@param call any
 ---@param entries { [1]: mongo_occ.Collection, [2]: any, create: table? }[]
 ---@param fn function
----@param opts mongo_occ.TransactOptions
 ---@return table[]? docs
----@return mongo_occ.Info|mongo_occ.Failure info Or the failure, ready for the caller.
-function transact.run(client, entries, fn, opts)
-  local policy = retry.policy(opts, { timeout = client.timeout })
-  local call = { client = client, fn = fn, policy = policy, attempt = 1, tasks = {}, colls = {} }
-  local problem, place, proposals
-  if #entries > MOST_ENTRIES then
-    problem = failure.new("invalid", "a transaction takes at most 5000 documents")
-  else
-    problem, place = prepare(call, entries, opts.once)
+---@return mongo_occ.Info|string info Or the failure's message.
+---@return mongo_occ.Failure?
+function transact.run(call, entries, fn)
+  call.fn, call.tasks = fn, {}
+  call.failed = prepare(call, entries)
+  if not call.failed then
+    retry.run(call, attempt)
   end
-  if problem then
-    return nil, report.about(entries[place or 1][1], place and entries[place][2], problem)
+  local failed = call.failed
+  if failed.problem then
+    return failure.results(report.about(failed.coll, failed.given, failed.problem))
   end
-  proposals, problem = attempts.run(call, attempt)
-  if problem then
-    return nil, problem
-  end
-  return succeed(call, proposals)
+  return succeed(call)
 end
 
 return transact

@@ -2,7 +2,7 @@
 
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
-local keys = require("mongo_occ.store.keys")
+local markers = require("mongo_occ.markers")
 local member = require("mongo_occ.combine.member")
 
 local gather = {}
@@ -44,7 +44,7 @@ local function await_function(shift, one, alone)
   while one.phase == "running" do
     local now = core.now()
     local holds_up = not alone or lane.first <= lane.last
-    if now >= call.policy.deadline or (holds_up and now - began >= allowance) then
+    if now >= call.deadline or (holds_up and now - began >= allowance) then
       call.allowance = allowance * 2
       return member.dismiss(one)
     end
@@ -66,15 +66,15 @@ end
 
 ---Deleted, or no longer found by its `where` key.
 ---@return boolean
-local function is_gone(key, state)
-  return not state or (key.where ~= nil and not keys.finds(key, state))
+local function is_gone(call, state)
+  return not state or (markers.fields_of(call.given) ~= nil and not core.key_finds(call.key, state))
 end
 
 ---Cuts the chain at the first change whose caller is no longer there to be told.
 local function keep_living(chain, again)
   local now, kept = core.now(), {}
   for i, one in ipairs(chain) do
-    if one.phase == "ready" and now < one.call.policy.deadline then
+    if one.phase == "ready" and now < one.call.deadline then
       kept[#kept + 1] = one
     elseif one.proposal.changed then
       for later = #chain, i + 1, -1 do
@@ -88,7 +88,7 @@ end
 
 ---@param shift mongo_occ.Shift
 ---@param members mongo_occ.Member[]
----@param base string|false
+---@param base mongo_occ.State|false
 ---@return mongo_occ.Member[] chain From the first that changed something, in order.
 ---@return mongo_occ.Member[] again Those that must run in a later group.
 function gather.run(shift, members, base)
@@ -106,7 +106,7 @@ function gather.run(shift, members, base)
       member.answer(one)
     elseif proposal then
       chain[#chain + 1], state = one, proposal.state
-      closed = proposal.changed == true and is_gone(one.call.key, state)
+      closed = proposal.changed == true and is_gone(one.call, state)
     end
   end
   if core.now() - began > UNBROKEN then

@@ -7,7 +7,6 @@ local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
 local read = require("mongo_occ.store.read")
 local step = require("mongo_occ.store.step")
-local transport = require("mongo_occ.io.transport")
 
 ---One leader's time on a lane.
 ---@class mongo_occ.Shift
@@ -64,12 +63,14 @@ local function answer(members, problem)
   end
 end
 
-local function last_deadline(members)
-  local deadline = 0
+---A call that lasts for as long as any of the members waits.
+---@return any
+local function call_of(members)
+  local first, deadline = members[1].call, 0
   for _, one in ipairs(members) do
-    deadline = math.max(deadline, one.call.policy.deadline)
+    deadline = math.max(deadline, one.call.deadline)
   end
-  return deadline
+  return { client = first.client, deadline = deadline, freshness = first.freshness }
 end
 
 local function succeed(shift, chain, writers, stored)
@@ -98,7 +99,10 @@ local function fail(shift, chain, writers, problem)
     answer(writers, problem)
   end
   requeue(shift.lane, chain)
-  if problem.kind == "missed" and not writers[1].call.policy.backoff then
+  if
+    problem.kind == "missed"
+    and not (writers[1].call.opts.backoff or writers[1].call.defaults.backoff)
+  then
     shift.misses = shift.misses + 1
     local delay = core.backoff(shift.misses, BACKOFF_BASE, BACKOFF_CAP)
     shift.renew(delay + member.STALL)
@@ -114,7 +118,7 @@ local function commit(shift, chain, base)
     end
   end
   local final = writers[#writers].proposal.state
-  local stored, problem = step.commit(writers[1].call, base, final, last_deadline(writers))
+  local stored, problem = step.commit(call_of(writers), writers[1].call, base, { state = final })
   if problem then
     fail(shift, chain, writers, problem)
   else
@@ -130,11 +134,8 @@ function group.serve(shift)
     return
   end
   shift.renew(member.IO_LEASE)
-  local limit = transport.halfway(last_deadline(members), member.IO_LEASE)
-  local base, problem = read.one(members[1].call.coll, members[1].call.key, limit)
-  if base == nil and core.now() >= limit - 0.01 and limit < last_deadline(members) then
-    return requeue(shift.lane, members)
-  elseif base == nil then
+  local base, problem = read.one(call_of(members), members[1].call)
+  if base == nil then
     return answer(members, problem)
   end
   local chain, again = gather.run(shift, members, base)

@@ -83,7 +83,7 @@ local function supervise(self, call)
     self.caller = nil
     renew(self, self.leader, STALL)
   end
-  if core.now() - self.since > math.min(self.lease, math.max(STALL, call.policy.timeout / 3)) then
+  if core.now() - self.since > math.min(self.lease, math.max(STALL, call.timeout / 3)) then
     if self.started then
       appoint(self)
     else
@@ -138,12 +138,12 @@ local function sweep(client)
 end
 
 ---One attempt, alone or in a group.
----@param call mongo_occ.Call
----@param attempt_alone fun(call: mongo_occ.Call, enter: function): mongo_occ.Proposal
+---@param call mongo_occ.Modifying
+---@param attempt_alone fun(call: mongo_occ.Modifying, enter: function): mongo_occ.Proposal
 ---@return mongo_occ.Proposal
 ---@return boolean grouped If so, the lane does the backing off.
 function lane.attempt(call, attempt_alone)
-  local client, name = call.coll.client, call.coll.settings .. call.key.fields
+  local client, name = call.coll.client, call.coll.settings .. call.key .. (call.freshness or "")
   sweep(client)
   while true do
     local found = client.lanes[name]

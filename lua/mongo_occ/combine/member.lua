@@ -4,7 +4,6 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local step = require("mongo_occ.store.step")
-local transport = require("mongo_occ.io.transport")
 
 ---@alias mongo_occ.Phase
 ---| "queued" # In the lane's queue.
@@ -19,11 +18,11 @@ local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Member
 ---@field lane mongo_occ.Lane
----@field call mongo_occ.Call
+---@field call mongo_occ.Modifying
 ---@field event mongo_occ.Event
 ---@field phase mongo_occ.Phase
 ---@field look number How often it checks on the leader.
----@field before? string|false
+---@field before? mongo_occ.State|false
 ---@field proposal? mongo_occ.Proposal
 ---@field leader? mongo_occ.Event Woken when its function ends.
 ---@field roll? { missing: integer, event: mongo_occ.Event } A roll call that it has yet to answer.
@@ -37,7 +36,7 @@ member.STALL = 0.25
 member.IO_LEASE = 2
 
 ---@param lane mongo_occ.Lane
----@param call mongo_occ.Call
+---@param call mongo_occ.Modifying
 ---@return mongo_occ.Member
 function member.join(lane, call)
   -- Those far back look less often, so that a long queue costs no more than a short one.
@@ -95,7 +94,7 @@ end
 local function leave(self)
   local problem
   if self.phase == "sent" then
-    problem = transport.failure({ verdict = "unknown", message = "no reply came in time" })
+    problem = failure.new("unknown", "the write may or may not have landed: no reply came in time")
   elseif self.lane.client.closed then
     problem = failure.new("closed", "the client is closed")
   else
@@ -107,17 +106,17 @@ end
 
 ---Waits for the member's result. Nil means that it was dropped, and nothing of it was sent.
 ---@param self mongo_occ.Member
----@param supervise fun(lane: mongo_occ.Lane, call: mongo_occ.Call)
+---@param supervise fun(lane: mongo_occ.Lane, call: mongo_occ.Modifying)
 ---@return mongo_occ.Proposal?
 function member.wait(self, supervise)
-  local deadline = self.call.policy.deadline
+  local deadline = self.call.deadline
   while true do
     if self.roll then
       answer_roll(self)
     end
     local phase, now = self.phase, core.now()
     -- A little past the write's own limit, so that the group's word comes first.
-    local limit = phase == "sent" and deadline + 2 * transport.GRACE or deadline
+    local limit = phase == "sent" and deadline + 2 * core.GRACE or deadline
     if phase == "answered" then
       return self.proposal
     elseif phase == "dismissed" then

@@ -59,11 +59,33 @@ host.protect = (_VERSION ~= "Lua 5.1" or rawget(_G, "jit")) and pcall
     return true, task(...)
   end
 
----Waits on an event, in slices that every host's timers can take.
+-- How long a call works before it lets its event loop run, and when it last did.
+local SLICE, resumed = 0.004, 0
+
+---Waits on an event, in spells that every host's timers can take.
 ---@param event mongo_occ.Event
 ---@param moment number
 function host.wait_until(event, moment)
   event:wait(math.max(0, math.min(moment - core.now(), 60)))
+  resumed = core.now()
+end
+
+---Starts a call's first slice of work.
+---@return number now
+function host.begin()
+  resumed = core.now()
+  return resumed
+end
+
+---For a loop over many documents: lets the event loop run if the slice is used up.
+---@param adapter mongo_occ.Host
+function host.breathe(adapter)
+  if core.now() - resumed > SLICE then
+    if host.suspends(adapter) then
+      adapter.event():wait(0)
+    end
+    resumed = core.now()
+  end
 end
 
 ---@param adapter mongo_occ.Host

@@ -26,7 +26,9 @@ local Event = {}
 Event.__index = Event
 
 function Event:wait(seconds)
-  self.timer, self.fire = resume_after(math.ceil(seconds * 1000), (coroutine.running()))
+  -- A timer of no time would fire before the loop looks at its descriptors.
+  local milliseconds = math.max(1, math.ceil(seconds * 1000))
+  self.timer, self.fire = resume_after(milliseconds, (coroutine.running()))
   coroutine.yield()
   close(self.timer)
   self.timer, self.fire = nil, nil

@@ -4,11 +4,8 @@ local core = require("mongo_occ.core")
 
 ---@class mongo_occ.Inbox
 ---@field handle any
----@field last_number number
 ---@field private fork_count integer
----@field private flights table<number, mongo_occ.Flight>
----@field private count integer
----@field private swept number
+---@field private waiting table<number, mongo_occ.Event[]> Saves of one table wait for one job.
 local Inbox = {}
 Inbox.__index = Inbox
 
@@ -22,14 +19,7 @@ local by_host = setmetatable({}, { __mode = "k" })
 function inbox.of(host)
   local found, fork_count = by_host[host], core.fork_count()
   if not found or found.fork_count ~= fork_count then
-    found = setmetatable({
-      handle = core.inbox(),
-      fork_count = fork_count,
-      flights = {},
-      count = 0,
-      swept = 0,
-      last_number = 0.0,
-    }, Inbox)
+    found = setmetatable({ handle = core.inbox(), fork_count = fork_count, waiting = {} }, Inbox)
     by_host[host] = found
   end
   return found
@@ -62,42 +52,38 @@ function Inbox:dispatch(already_read)
     self.handle:drain()
   end
   for number in self.handle.take, self.handle do
-    local flight = self.flights[number]
-    if flight then
-      self:forget(flight)
-      flight.event:wake()
+    local events = self.waiting[number]
+    self.waiting[number] = nil
+    for i = 1, events and #events or 0 do
+      events[i]:wake()
     end
   end
 end
 
----Whether any caller is waiting for a job.
+---Whether any caller is waiting for a job. The pool ends the job of one that was killed.
 ---@return boolean
 function Inbox:is_awaited()
-  local now = core.now()
-  -- A caller that was killed cannot withdraw from a job that never finishes.
-  if now > self.swept + 1 then
-    self.swept = now
-    for _, flight in pairs(self.flights) do
-      if now > flight.limit + 1 then
-        self:forget(flight)
+  return next(self.waiting) ~= nil
+end
+
+---Has the event woken when the job ends. False if it has ended.
+---@param job mongo_occ.Job
+---@param event mongo_occ.Event
+---@return boolean
+function Inbox:expect(job, event)
+  local number = job:watch(self.handle)
+  local events = number and self.waiting[number]
+  if events then
+    for _, known in ipairs(events) do
+      if known == event then
+        return true
       end
     end
+    events[#events + 1] = event
+  elseif number then
+    self.waiting[number] = { event }
   end
-  return self.count > 0
-end
-
----@param flight mongo_occ.Flight
-function Inbox:expect(flight)
-  if not self.flights[flight.number] then
-    self.flights[flight.number], self.count = flight, self.count + 1
-  end
-end
-
----@param flight mongo_occ.Flight
-function Inbox:forget(flight)
-  if self.flights[flight.number] then
-    self.flights[flight.number], self.count = nil, self.count - 1
-  end
+  return number ~= nil
 end
 
 return inbox

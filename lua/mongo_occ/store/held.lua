@@ -3,14 +3,18 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local host = require("mongo_occ.host")
 local markers = require("mongo_occ.markers")
+
+---A whole document as it is stored, or would be: with `_id`, version and receipts.
+---@class mongo_occ.State: userdata
 
 ---It must not refer to its table: LuaJIT would never collect the two.
 ---@class mongo_occ.Record
 ---@field coll mongo_occ.Collection
----@field state string What is stored, as far as this table knows.
+---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
----@field turn? mongo_occ.Turn The save that has the table now.
+---@field checked_for? string Other hosts than its own, which were found to be the same cluster.
 
 local held = {}
 
@@ -18,7 +22,7 @@ local held = {}
 local records = setmetatable({}, { __mode = "k" })
 
 ---@param coll mongo_occ.Collection
----@param state string
+---@param state mongo_occ.State
 ---@return table?, mongo_occ.Failure?
 function held.decode(coll, state)
   local doc, message = core.decode(state, coll.layout)
@@ -30,7 +34,7 @@ end
 
 ---@param coll mongo_occ.Collection
 ---@param doc table
----@param state string
+---@param state mongo_occ.State
 ---@return table doc
 function held.hold(coll, doc, state)
   records[doc] = { coll = coll, state = state }
@@ -39,7 +43,7 @@ end
 
 ---A new held table.
 ---@param coll mongo_occ.Collection
----@param state string
+---@param state mongo_occ.State
 ---@return table?, mongo_occ.Failure?
 function held.open(coll, state)
   local doc, problem = held.decode(coll, state)
@@ -48,11 +52,12 @@ end
 
 ---New held tables for a list of states, with `false` left as it is.
 ---@param coll mongo_occ.Collection
----@param states (string|false)[]
+---@param states (mongo_occ.State|false)[]
 ---@return (table|false)[]?, mongo_occ.Failure?
 function held.open_all(coll, states)
   local docs, problem = {}, nil
   for i, state in ipairs(states) do
+    host.breathe(coll.client.host)
     docs[i] = false
     if state then
       docs[i], problem = held.open(coll, state)
@@ -88,7 +93,7 @@ function held.record(doc, coll)
 end
 
 ---@param coll mongo_occ.Collection
----@param state string
+---@param state mongo_occ.State
 ---@return any version
 function held.version(coll, state)
   local version = assert(coll.rules:version(state))
@@ -96,49 +101,6 @@ function held.version(coll, state)
     version = core.decode(version)[coll.field]
   end
   return version == core.null and markers.UNVERSIONED or version
-end
-
-local PLAIN = {}
-
----The state that a table's content would make: `false` if that is no change.
----@param coll mongo_occ.Collection
----@param doc table
----@param state string
----@param how? { replaces: boolean?, creates: boolean?, always: boolean?, once: string? }
----@return string|false|nil, mongo_occ.Failure?
-function held.next_state(coll, doc, state, how)
-  local content, message = core.encode(doc, coll.layout, state)
-  local after
-  if content then
-    how = how or PLAIN
-    after, message =
-      coll.rules:next(state, content, how.replaces, how.creates, how.always, how.once)
-  end
-  return after, after == nil and failure.new("invalid", message) or nil
-end
-
----Why a guarded write missed, given what is stored now.
----@param coll mongo_occ.Collection
----@param stored string|false
----@return mongo_occ.Failure
-function held.conflict(coll, stored)
-  if not stored then
-    return failure.new("not_found", "no such document")
-  end
-  local readable, message = coll.rules:version(stored)
-  if not readable then
-    return failure.new("invalid", message)
-  end
-  local version = held.version(coll, stored)
-  local shown = type(version) == "number" and math.abs(version) > 1e9 and ("%.0f"):format(version)
-  local problem = failure.new(
-    "conflict",
-    ("conflict: the stored document differs, and is at version %s"):format(
-      shown or tostring(version)
-    )
-  )
-  problem.current = held.open(coll, stored)
-  return problem
 end
 
 return held

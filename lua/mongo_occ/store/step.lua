@@ -1,18 +1,15 @@
 -- One run of a caller's function on one state, and the write that comes of it.
 
 local check = require("mongo_occ.check")
-local commit = require("mongo_occ.store.commit")
+local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
-local read = require("mongo_occ.store.read")
+local write = require("mongo_occ.store.write")
 
 ---What a caller wants done to one document.
----@class mongo_occ.Task
----@field coll mongo_occ.Collection
----@field given any The key, as the caller wrote it.
----@field key mongo_occ.Key
+---@class mongo_occ.Task: mongo_occ.Target
 ---@field fn? function
 ---@field create? string The content of the document to start from.
 ---@field once? string
@@ -20,7 +17,8 @@ local read = require("mongo_occ.store.read")
 
 ---What one run came to. Nothing has been sent.
 ---@class mongo_occ.Proposal
----@field state string|false The document afterwards; false for none.
+---@field state mongo_occ.State|false The document afterwards; false for none.
+---@field job? mongo_occ.Job The write that stores it, if that was made along with it.
 ---@field doc? table
 ---@field changed? boolean
 ---@field created? boolean
@@ -38,13 +36,13 @@ end
 
 ---The table that a function is to be given, unless the task ends before that.
 ---@param task mongo_occ.Task
----@param stored string|false
+---@param stored mongo_occ.State|false
 ---@return mongo_occ.Proposal
 function step.open(task, stored)
   ---@type mongo_occ.Collection, any, any
   local coll, state, message = task.coll, stored, nil
   if not stored and (not task.create or task.if_match) then
-    return failed(stored, held.conflict(coll, false))
+    return failed(stored, conflict.with(coll, false))
   elseif not stored then
     state, message = coll.rules:first(task.create)
   end
@@ -61,7 +59,7 @@ function step.open(task, stored)
     and not replayed
     and not core.if_match(task.if_match, coll.rules:etag(state))
   then
-    return failed(stored, held.conflict(coll, stored))
+    return failed(stored, conflict.with(coll, stored))
   end
   local doc, problem = held.decode(coll, state)
   if not doc then
@@ -74,15 +72,18 @@ end
 ---@param task mongo_occ.Task
 ---@param proposal mongo_occ.Proposal
 ---@param once? string The key to record.
+---@param with_write? boolean It will be written by itself.
 ---@return mongo_occ.Proposal
-function step.close(task, proposal, once)
-  local state = proposal.state --[[@as string]]
-  local how = { replaces = proposal.replaces, creates = proposal.created, once = once }
-  local after, problem = held.next_state(task.coll, proposal.doc, state, how)
-  if problem then
-    return failed(not proposal.created and state, problem)
+function step.close(task, proposal, once, with_write)
+  local coll, state, created = task.coll, proposal.state, proposal.created
+  local how = proposal.replaces and (created and "recreates" or "replaces")
+    or (created and "creates" or "edits")
+  local after, job =
+    coll.rules:edit(coll.layout, state, proposal.doc, how, once, with_write and not created)
+  if after == nil then
+    return failed(not created and state, failure.new("invalid", job))
   end
-  proposal.state, proposal.changed = after or state, proposal.created or after ~= false
+  proposal.state, proposal.job, proposal.changed = after or state, job, created or after ~= false
   return proposal
 end
 
@@ -98,7 +99,7 @@ function step.decline(...)
   end
 end
 
-local function interpret(task, stored, proposal, ...)
+local function interpret(task, stored, proposal, with_write, ...)
   local verdict, declined = ..., step.decline(...)
   local replacement = markers.replacement(verdict)
   if declined then
@@ -116,77 +117,57 @@ local function interpret(task, stored, proposal, ...)
       type(verdict)
     )
   end
-  return step.close(task, proposal, task.once)
+  return step.close(task, proposal, task.once, with_write)
 end
 
 ---@param task mongo_occ.Task
----@param stored string|false
+---@param stored mongo_occ.State|false
 ---@param attempt integer
+---@param with_write? boolean It will be written by itself.
 ---@return mongo_occ.Proposal
-function step.run(task, stored, attempt)
+function step.run(task, stored, attempt, with_write)
   local proposal = step.open(task, stored)
   if proposal.failure or proposal.replayed then
     return proposal
   end
-  return interpret(task, stored, proposal, task.fn(proposal.doc, attempt))
+  return interpret(task, stored, proposal, with_write, task.fn(proposal.doc, attempt))
 end
 
 ---As `run`, but what the function raises is kept in the proposal.
 ---@param task mongo_occ.Task
----@param stored string|false
----@param attempt integer
+---@param stored mongo_occ.State|false
+---@param ... any
 ---@return mongo_occ.Proposal
-function step.try(task, stored, attempt)
-  local ok, result = pcall(step.run, task, stored, attempt)
+function step.try(task, stored, ...)
+  local ok, result = pcall(step.run, task, stored, ...)
   return ok and result or { state = stored, raised = { result } }
 end
 
----The write that takes a document from one state to another.
+---The write that takes a document from a state to a proposal's.
 ---@param coll mongo_occ.Collection
----@param before string|false
----@param after string|false
+---@param before mongo_occ.State|false
+---@param proposal mongo_occ.Proposal
 ---@return mongo_occ.Write?, mongo_occ.Failure?
-function step.write(coll, before, after)
-  if not before then
-    return commit.prepare(coll, after --[[@as string]], core.write_insert(coll.rules, after))
-  elseif not after then
-    return commit.prepare(coll, before, core.write_delete(coll.rules, before))
+function step.write(coll, before, proposal)
+  if proposal.job then
+    return write.new(proposal.job, proposal.state)
   end
-  return commit.prepare(coll, before, core.write_change(coll.rules, before, after))
+  return write.new(coll.rules:write(before, proposal.state))
 end
 
----A creator that hit a unique index has lost a race, if its key now finds a document.
+---Sends that write. Returns what is stored afterwards.
+---@param call mongo_occ.Call
 ---@param task mongo_occ.Task
----@param write mongo_occ.Write
----@param problem? mongo_occ.Failure
----@param deadline number
----@return mongo_occ.Failure?
-function step.explain(task, write, problem, deadline)
-  local kind = problem and problem.kind
-  if write.action ~= "insert" or (kind ~= "exists" and kind ~= "duplicate_key") then
-    return problem
-  elseif kind == "exists" and not task.key.where then
-    return failure.missed()
+---@param before mongo_occ.State|false
+---@param proposal mongo_occ.Proposal
+---@return mongo_occ.State|false|nil, mongo_occ.Failure?
+function step.commit(call, task, before, proposal)
+  local made, problem = step.write(task.coll, before, proposal)
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
+  if not made or problem then
+    return nil, before and problem or conflict.of_creator(call, task, problem)
   end
-  local rival, unread = read.one(task.coll, task.key, deadline)
-  return rival and failure.missed() or unread or problem
-end
-
----Sends the write between two states. Returns what is stored afterwards.
----@param task mongo_occ.Task
----@param before string|false
----@param after string|false
----@param deadline number
----@return string|false|nil, mongo_occ.Failure?
-function step.commit(task, before, after, deadline)
-  local write, problem = step.write(task.coll, before, after)
-  if write then
-    problem = step.explain(task, write, commit.one(write, deadline), deadline)
-  end
-  if not write or problem then
-    return nil, problem
-  end
-  return after and write.result
+  return made.state
 end
 
 ---The document that a caller gets once its proposal's state is known to be stored.

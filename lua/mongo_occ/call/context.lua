@@ -1,0 +1,55 @@
+-- What every public call starts with: its checked options, and its clock.
+
+local check = require("mongo_occ.check")
+local host = require("mongo_occ.host")
+
+---What a read must not be older than: this client's writes, all that it has seen, anybody's writes.
+---@alias mongo_occ.Freshness "own_writes"|"all_seen"|"linearizable"
+
+---One public call, as the floors below see it.
+---@class mongo_occ.Call
+---@field client mongo_occ.Client
+---@field coll? mongo_occ.Collection
+---@field opts table
+---@field defaults table
+---@field timeout number
+---@field deadline number
+---@field freshness? mongo_occ.Freshness
+---@field culprit? mongo_occ.Target The one of its documents that a failure is about.
+
+local context = {}
+
+---An option of a call, or else its default.
+---@param call mongo_occ.Call
+---@param name string
+---@return any
+function context.option(call, name)
+  local value = call.opts[name]
+  if value == nil then
+    return call.defaults[name]
+  end
+  return value
+end
+
+---@param client? mongo_occ.Client
+---@param defaults table
+---@param opts any
+---@param rules table<string, mongo_occ.Rule>
+---@param coll? mongo_occ.Collection
+---@return any call
+function context.begin(client, defaults, opts, rules, coll)
+  opts = check.options(opts, rules)
+  local timeout = opts.timeout or defaults.timeout
+  local call = {
+    client = client,
+    coll = coll,
+    opts = opts,
+    defaults = defaults,
+    timeout = timeout,
+    deadline = host.begin() + timeout,
+  }
+  call.freshness = context.option(call, "linearizable") and "linearizable" or nil
+  return call
+end
+
+return context

@@ -1,0 +1,62 @@
+-- The one place that says why a guard did not match.
+
+local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
+local markers = require("mongo_occ.markers")
+local read = require("mongo_occ.store.read")
+local report = require("mongo_occ.report")
+
+local conflict = {}
+
+---The failure of a write that cannot land on what is stored.
+---@param coll mongo_occ.Collection
+---@param stored mongo_occ.State|false
+---@return mongo_occ.Failure
+function conflict.with(coll, stored)
+  if not stored then
+    return failure.new("not_found", "no such document")
+  end
+  local readable, message = coll.rules:version(stored)
+  if not readable then
+    return failure.new("invalid", message)
+  end
+  local version = report.describe(held.version(coll, stored))
+  local problem =
+    failure.new("conflict", "conflict: the stored document differs, and is at version " .. version)
+  problem.current = held.open(coll, stored)
+  return problem
+end
+
+---Reads the documents of writes that missed, and gives each target its problem. A creator whose
+---rival has gone again has merely lost a race.
+---@param call mongo_occ.Call
+---@param targets mongo_occ.Task[]
+---@return mongo_occ.Failure? unread Why the read failed; each problem is then a bare conflict.
+function conflict.explain(call, targets)
+  local states, unread = read.many(call, targets)
+  for i, target in ipairs(targets) do
+    target.problem = states
+        and (states[i] or not target.create)
+        and conflict.with(target.coll, states[i])
+      or failure.new("conflict", "conflict: another write came first")
+  end
+  return unread
+end
+
+---A creator that hit a unique index has missed, if its key now finds a document.
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@param problem? mongo_occ.Failure Of its insert.
+---@return mongo_occ.Failure?
+function conflict.of_creator(call, task, problem)
+  local kind = problem and problem.kind
+  if kind ~= "exists" and kind ~= "duplicate_key" then
+    return problem
+  elseif kind == "exists" and not markers.fields_of(task.given) then
+    return failure.missed()
+  end
+  local rival, unread = read.one(call, task)
+  return rival and failure.missed() or unread or problem
+end
+
+return conflict

@@ -1,0 +1,63 @@
+-- Keeps a table from landing on another cluster than the one that it was read from.
+
+local conflict = require("mongo_occ.store.conflict")
+local failure = require("mongo_occ.failure")
+local read = require("mongo_occ.store.read")
+
+local origin = {}
+
+---An origin is the hosts of a URI, and then the words that the servers name themselves by.
+local function split(text)
+  return text:match("^(%S*) ?(.*)$")
+end
+
+---@param record mongo_occ.Record
+local function source_of(record)
+  return record.coll.origin or record.coll.client:origin()
+end
+
+local function share_a_word(ours, theirs)
+  for word in ours:gmatch("%S+") do
+    if (" " .. theirs):find(" " .. word .. " ", 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
+---Whether a table was read through other hosts than the client's, and is yet to be checked.
+---@param client mongo_occ.Client
+---@param record mongo_occ.Record
+---@return boolean
+function origin.is_foreign(client, record)
+  return record.coll.client ~= client
+    and record.checked_for ~= client.hosts
+    and split(source_of(record)) ~= client.hosts
+end
+
+---Gives each target that is from another cluster its problem. Routers do not say which cluster they
+---serve, so a document at the table's version must also have the table's content.
+---@param call mongo_occ.Call
+---@param targets { coll: mongo_occ.Collection, key: any, record: mongo_occ.Record, problem: any }[]
+function origin.check(call, targets)
+  local states, unread = read.many(call, targets)
+  local _, ours = split(call.client:origin())
+  for i, target in ipairs(targets) do
+    local rules, record, stored = target.coll.rules, target.record, states and states[i]
+    if unread then
+      target.problem = unread
+    elseif not share_a_word(ours, (select(2, split(source_of(record))))) then
+      target.problem = failure.new("invalid", "this table was read from another cluster")
+    elseif
+      stored
+      and rules:is_current(record.state, stored)
+      and not rules:has_same_values(record.state, stored)
+    then
+      target.problem = conflict.with(target.coll, stored)
+    else
+      record.checked_for = call.client.hosts
+    end
+  end
+end
+
+return origin

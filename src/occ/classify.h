@@ -1,0 +1,25 @@
+/* What one reply proves about the statements of its command. Every promise about faults rests on
+ * this, and on fate.c, which weighs the replies to several copies of a write. */
+#ifndef OCC_OCC_CLASSIFY_H
+#define OCC_OCC_CLASSIFY_H
+
+#include "occ/outcome.h"
+#include "pool/link.h"
+
+typedef enum {
+  OCC_READS,
+  OCC_COMMANDS, /* A caller's command, which may write. */
+  OCC_WRITES,   /* Statements, each of which has its own entry in the reply if it fails. */
+  OCC_WRITES_AND_RETURNS, /* findAndModify, whose statement fails as the whole command does. */
+  OCC_STAGES,             /* One statement inside a transaction, where nothing is written yet. */
+  OCC_ENDS_TRANSACTION,
+} occ_activity;
+
+/* Gives each of `count` statements its outcome, with no documents. */
+void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
+                  occ_outcome *outcomes, size_t count);
+
+/* For a failure before anything was sent. */
+void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_outcome *outcome);
+
+#endif

@@ -1,0 +1,97 @@
+#include "occ/plan.h"
+
+#include "bson/reader.h"
+#include "occ/fate.h"
+#include "occ/key.h"
+#include "occ/lookup.h"
+#include "pool/platform.h"
+
+/* A write in doubt is given this many sends after errors that do not look passing. */
+#define SENDS 3
+/* One that cannot be sent again may be a moment from its majority. */
+#define LOOKS 8
+
+/* One reply must speak for a whole batch, so each must fit one command. */
+#define MOST_WRITES 10000
+#define WRITE_BYTES ((size_t)15 * 1024 * 1024)
+#define KEY_BYTES ((size_t)5 * 1024 * 1024)
+
+static bool reads_by_key(const occ_request *request) {
+  return request->step == OCC_LOOK || request->statement->action == OCC_READ;
+}
+
+static occ_step step_with_ticket(const occ_request *request) {
+  bool is_fresh = request->answered_at != 0 && occ_now() - request->answered_at < OCC_ANSWER_LASTS;
+  return is_fresh && request->ticket->unasked == 0 ? OCC_CLOSE : OCC_REPLAY;
+}
+
+/* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
+static bool settle(occ_request *request, occ_driver *driver) {
+  const occ_statement *statement = request->statement;
+  if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
+    occ_fate_drop_ticket(request);
+  }
+  bool has_ticket = request->ticket != NULL;
+  bool can_send = request->sends_left > 0 && (has_ticket || statement->is_idempotent);
+  bool can_look =
+      request->looks_left > 0 && statement->receipt && !(has_ticket && statement->needs_reply);
+  occ_step sending = has_ticket ? step_with_ticket(request) : OCC_RESEND;
+  bool looks_next =
+      request->step == OCC_REPLAY ? sending != OCC_CLOSE : request->step != OCC_LOOK && !has_ticket;
+  request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
+  return can_send || can_look;
+}
+
+static void describe(occ_request *request, occ_driver *driver) {
+  const occ_statement *statement = request->statement;
+  occ_plan *plan = &request->job.plan;
+  plan->most = 1;
+  plan->writes = occ_statement_writes(statement) && request->step != OCC_LOOK;
+  if (reads_by_key(request)) {
+    plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
+    plan->size = occ_load32(statement->key);
+    plan->capacity = KEY_BYTES;
+  } else if (statement->batches && !request->goes_alone) {
+    plan->most = MOST_WRITES;
+    plan->size = occ_statement_size(statement);
+    plan->capacity = WRITE_BYTES;
+  }
+  plan->subject = statement->action > OCC_TRANSACTION ? occ_statement_subject(statement) : 0;
+}
+
+bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
+  occ_request *request = (occ_request *)job;
+  occ_action action = request->statement->action;
+  if (occasion == OCC_SUBMITTED) {
+    request->sends_left = SENDS;
+    request->looks_left = LOOKS;
+    request->tries = 0;
+  }
+  bool is_unsure = occ_fate_is_unsure(request);
+  /* These can take long on a healthy server. */
+  bool may_be_slow = action == OCC_QUERY || action == OCC_ASK || action == OCC_TRANSACTION;
+  if (request->is_concluded || (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
+      (is_unsure && !settle(request, driver))) {
+    return false;
+  }
+  request->step = is_unsure ? request->step : OCC_SEND;
+  describe(request, driver);
+  return true;
+}
+
+bool occ_plan_alike(const occ_job *left, const occ_job *right) {
+  const occ_request *one = (const occ_request *)left;
+  const occ_request *other = (const occ_request *)right;
+  const occ_statement *ours = one->statement;
+  const occ_statement *theirs = other->statement;
+  if (one->step != other->step || ours->action != theirs->action ||
+      strcmp(ours->collection, theirs->collection) != 0 || strcmp(ours->db, theirs->db) != 0) {
+    return false;
+  }
+  if (!reads_by_key(one)) {
+    return one->step == OCC_SEND || one->ticket == other->ticket;
+  }
+  return ours->freshness == theirs->freshness && ours->versions_only == theirs->versions_only &&
+         (!ours->versions_only || strcmp(ours->field, theirs->field) == 0) &&
+         ((ours->by_id && theirs->by_id) || occ_keys_have_same_fields(ours->key, theirs->key));
+}

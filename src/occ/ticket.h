@@ -1,0 +1,30 @@
+/* The session and number that a command was sent under. A replica set remembers which of that
+ * command's statements it has applied, so one that is sent again under the same ticket gets its
+ * first result, and is never applied twice. */
+#ifndef OCC_OCC_TICKET_H
+#define OCC_OCC_TICKET_H
+
+#include "bson/buffer.h"
+#include "pool/link.h"
+
+typedef struct {
+  occ_session session;
+  uint64_t user;
+  double issued;
+  int64_t issued_on_wall;
+  occ_bytes rescue; /* What another mongos needs to finish a transaction. */
+
+  atomic_int references;
+  atomic_int unasked; /* Its statements that may yet need the server's memory. */
+  double closed_at;   /* When a higher number was last sent, which makes the server forget. */
+} occ_ticket;
+
+/* With one reference. */
+occ_ticket *occ_ticket_new(occ_link *link);
+occ_ticket *occ_ticket_retain(occ_ticket *ticket);
+void occ_ticket_release(occ_ticket *ticket);
+
+/* Whether the server, asked by this driver, still remembers it. */
+bool occ_ticket_is_valid(const occ_ticket *ticket, const occ_driver *driver);
+
+#endif

@@ -1,0 +1,48 @@
+/* A write to a document that an open transaction has locked waits on the server, and holds a thread
+ * here and a slot there. So while one write seems blocked, later ones to its document wait for it
+ * in the pool, and calls on other documents go on. */
+#include "pool/inner.h"
+
+static occ_node *bucket_of(occ_pool *pool, const occ_job *job) {
+  return &pool->blockers[job->plan.subject % OCC_BLOCKER_BUCKETS];
+}
+
+void occ_blockers_add(occ_pool *pool, occ_job *job) {
+  if (job->plan.subject != 0 && occ_node_is_alone(&job->among_blockers)) {
+    occ_list_add(bucket_of(pool, job), &job->among_blockers);
+  }
+}
+
+bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
+  if (job->plan.subject == 0 || !occ_node_is_alone(&job->among_blockers)) {
+    return false;
+  }
+  occ_node *bucket = bucket_of(pool, job);
+  for (occ_node *node = bucket->next; node != bucket; node = node->next) {
+    occ_job *blocker = OCC_ITEM(node, occ_job, among_blockers);
+    if (blocker->plan.subject == job->plan.subject) {
+      job->due = 0;
+      occ_list_add(&blocker->behind, &job->in_line);
+      return true;
+    }
+  }
+  if (job->plan.suspect) {
+    occ_blockers_add(pool, job);
+  }
+  return false;
+}
+
+void occ_blockers_remove(occ_job *job, bool passed) {
+  occ_pool *pool = job->pool;
+  occ_node_leave(&job->among_blockers);
+  if (passed || occ_node_is_alone(&job->behind)) {
+    occ_list_add_all(&pool->delayed, &job->behind);
+    return;
+  }
+  occ_job *next = OCC_ITEM(job->behind.next, occ_job, in_line);
+  next->plan.suspect = true;
+  occ_list_add(&pool->delayed, &next->in_line);
+  occ_list_add_all(&next->behind, &job->behind);
+  occ_blockers_add(pool, next);
+  occ_timer_set(pool, 0);
+}

@@ -1,0 +1,66 @@
+/* One thread's connection to the server. Each command is built by hand and sent exactly once, so
+ * the driver retries nothing and hides nothing. */
+#ifndef OCC_POOL_LINK_H
+#define OCC_POOL_LINK_H
+
+#include "bson/uuid.h"
+#include "pool/driver.h"
+
+/* The server remembers the last numbered write of each session. */
+typedef struct {
+  uint8_t id[OCC_UUID_SIZE];
+  int64_t number; /* 0 before the session has an id. */
+} occ_session;
+
+typedef struct occ_link {
+  occ_driver *driver;
+  mongoc_client_t *clients[OCC_ROUTES];
+  mongoc_client_session_t *carriers[OCC_ROUTES];
+  _Atomic occ_route_name route;
+  _Atomic uint32_t server; /* The driver's id, or 0 while none is chosen. */
+  unsigned changes;        /* The driver's count when the server was chosen. */
+  bool connected;          /* False makes the next trip choose a server again. */
+  bool has_connection;
+  bool is_crowded_out; /* Other threads have connections, and there are no descriptors to spare. */
+  bool standalone;
+  bool routed; /* Through mongos, which retries on its own. */
+  occ_session session;
+} occ_link;
+
+typedef enum {
+  OCC_AS_GIVEN,   /* To the chosen server. */
+  OCC_TO_PRIMARY, /* The same for a read, which a secondary must refuse. */
+  OCC_BY_DRIVER,  /* A caller's own command: the driver chooses the server and the session. */
+} occ_delivery;
+
+typedef struct {
+  const char *db;
+  const bson_t *command;
+  occ_delivery delivery;
+  const uint8_t *session; /* The id of a session of ours, or NULL for the link's usual one. */
+} occ_message;
+
+typedef struct {
+  bson_t reply; /* The receiver destroys it. */
+  bool was_sent;
+  bool ok; /* Otherwise `error` says why. */
+  bson_error_t error;
+} occ_exchange;
+
+void occ_link_init(occ_link *link, occ_driver *driver);
+void occ_link_destroy(occ_link *link);
+
+/* Waits, briefly, for the primary and an authenticated connection to it. Sends no operation. */
+bool occ_link_connect(occ_link *link, bson_error_t *error);
+void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exchange);
+
+/* The next number of the link's session. It leaves a gap for the number that closes a ticket. */
+occ_session occ_link_number(occ_link *link);
+/* The session's last write may yet be asked about, so the link goes on with a new session. */
+void occ_link_leave_session(occ_link *link);
+bool occ_link_has_sessions(const occ_link *link);
+
+/* Whether it waits for a server that another has replaced. Any thread may ask. */
+bool occ_link_is_astray(occ_link *link);
+
+#endif

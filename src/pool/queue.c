@@ -1,0 +1,165 @@
+/* The jobs that wait for a thread. Those that fit one command wait in one channel, and a thread
+ * takes them together. Channels are served in turn. */
+#include <math.h>
+
+#include "pool/inner.h"
+#include "pool/platform.h"
+
+/* While this many of a channel's commands are out, further jobs gather for the next one... */
+#define SHARED_WIDTH 2
+/* ...but for no longer than this, and not at all where commands are slow: there the server's time
+ * goes into waiting, which sharing does not shorten. */
+#define READ_GATHERING 0.001
+#define WRITE_GATHERING 0.004
+#define SLOW_COMMAND 0.025
+/* More callers than this do not stake their writes on one reply. */
+#define MOST_MIXED 128
+
+/* One call's commands in flight, so that it leaves threads for other calls. The server runs a
+ * command on one core, so a large batch of writes is shared among a few. */
+#define BATCH_WIDTH 4
+#define ALONE_WIDTH 16
+#define SMALLEST_SHARE 500
+
+typedef struct occ_channel {
+  occ_node node;
+  occ_node jobs;
+  occ_job *sample; /* What a job must be alike to; NULL for jobs that go alone. */
+  uint64_t batch;
+  int in_flight;
+  bool is_slow;
+} channel;
+
+static occ_job *first_of(const channel *from) {
+  return occ_node_is_alone(&from->jobs) ? NULL : OCC_ITEM(from->jobs.next, occ_job, in_line);
+}
+
+static void close_if_unused(channel *unused) {
+  if (!first_of(unused) && unused->in_flight == 0) {
+    occ_node_leave(&unused->node);
+    if (unused->sample) {
+      occ_job_release(unused->sample);
+    }
+    bson_free(unused);
+  }
+}
+
+static bool goes_alone(const occ_job *job) {
+  return job->plan.most == 1 || (job->batch != 0 && job->batch_size == 1);
+}
+
+static channel *channel_for(occ_pool *pool, occ_job *job) {
+  bool alone = goes_alone(job);
+  uint64_t batch = alone && job->batch_size <= ALONE_WIDTH ? 0 : job->batch;
+  for (occ_node *node = pool->channels.previous; node != &pool->channels; node = node->previous) {
+    channel *found = OCC_ITEM(node, channel, node);
+    /* A job's step can change once it has left the line, so one that waits is the surer sample. */
+    const occ_job *sample = first_of(found) ? first_of(found) : found->sample;
+    if (found->batch == batch && alone == !found->sample &&
+        (alone || job->class->alike(sample, job))) {
+      return found;
+    }
+  }
+  channel *opened = bson_malloc0(sizeof *opened);
+  occ_node_init(&opened->node);
+  occ_node_init(&opened->jobs);
+  occ_list_add(&pool->channels, &opened->node);
+  opened->batch = batch;
+  if (!alone) {
+    opened->sample = job;
+    job->references++;
+  }
+  return opened;
+}
+
+void occ_queue_add(occ_pool *pool, occ_job *job) {
+  job->channel = channel_for(pool, job);
+  job->due = occ_now() + (job->plan.writes ? WRITE_GATHERING : READ_GATHERING);
+  occ_list_add(&job->channel->jobs, &job->in_line);
+  pool->load.queued += job->counts;
+}
+
+static void leave_line(occ_pool *pool, occ_job *job) {
+  occ_node_leave(&job->in_line);
+  pool->load.queued -= job->channel && job->counts;
+  job->channel = NULL;
+}
+
+void occ_queue_remove(occ_pool *pool, occ_job *job) {
+  channel *from = job->channel;
+  leave_line(pool, job);
+  if (from) {
+    close_if_unused(from);
+  }
+}
+
+static double due_of(const channel *from) {
+  const occ_job *first = first_of(from);
+  if (!first) {
+    return INFINITY;
+  }
+  if (from->batch != 0) {
+    return from->in_flight < (from->sample ? BATCH_WIDTH : ALONE_WIDTH) ? 0 : INFINITY;
+  }
+  return !from->sample || from->is_slow || from->in_flight < SHARED_WIDTH ? 0 : first->due;
+}
+
+double occ_queue_due(const occ_pool *pool) {
+  double due = INFINITY;
+  for (const occ_node *node = pool->channels.next; due > 0 && node != &pool->channels;
+       node = node->next) {
+    due = fmin(due, due_of(OCC_ITEM(node, channel, node)));
+  }
+  return due;
+}
+
+static size_t most_of(const channel *from) {
+  const occ_job *first = first_of(from);
+  if (!from->sample || !first->plan.writes) {
+    return from->sample ? first->plan.most : 1;
+  }
+  size_t share = BSON_MAX(SMALLEST_SHARE, (first->batch_size + BATCH_WIDTH - 1) / BATCH_WIDTH);
+  return BSON_MIN(first->plan.most, from->batch == 0 ? MOST_MIXED : share);
+}
+
+static void fill(occ_worker *worker, channel *from) {
+  size_t most = most_of(from);
+  size_t size = 0;
+  for (occ_job *job = first_of(from); job && worker->taken < most; job = first_of(from)) {
+    size += job->plan.size;
+    if (worker->taken > 0 && size > job->plan.capacity) {
+      break;
+    }
+    if (worker->taken == worker->room) {
+      worker->room = (worker->room * 2) + 8;
+      worker->trip.jobs =
+          (occ_job **)bson_realloc((void *)worker->trip.jobs, worker->room * sizeof(occ_job *));
+    }
+    worker->trip.jobs[worker->taken++] = job;
+    leave_line(worker->pool, job);
+  }
+}
+
+void occ_queue_take(occ_pool *pool, occ_worker *worker) {
+  double now = occ_now();
+  for (occ_node *node = pool->channels.next; node != &pool->channels; node = node->next) {
+    channel *from = OCC_ITEM(node, channel, node);
+    if (due_of(from) <= now) {
+      fill(worker, from);
+      from->in_flight++;
+      worker->channel = from;
+      occ_list_add(&pool->channels, node);
+      return;
+    }
+  }
+}
+
+void occ_queue_let_go(occ_worker *worker) {
+  channel *from = worker->channel;
+  if (from) {
+    worker->channel = NULL;
+    from->is_slow = occ_now() - worker->began > SLOW_COMMAND;
+    from->in_flight--;
+    close_if_unused(from);
+  }
+}

@@ -1,0 +1,113 @@
+/* The pool's one thread that never talks to a server. It starts the jobs whose time has come, and
+ * sends again those whose thread has gone silent or astray. It sleeps while the pool is idle. */
+#include <math.h>
+
+#include "pool/inner.h"
+#include "pool/platform.h"
+
+#define TICK 0.05
+/* A lone write that takes longer may be waiting for a lock. */
+#define BLOCKED 0.1
+/* Retries that fall due this close together start together. */
+#define RETRY_STEP 0.005
+/* How often it looks for jobs whose caller was killed before it could stop them. */
+#define SWEEP 0.5
+
+static void send_again(occ_worker *worker, occ_occasion occasion) {
+  for (size_t i = 0; i < worker->taken; i++) {
+    occ_job *job = worker->trip.jobs[i];
+    if (job->worker == worker) {
+      job->silences += occasion == OCC_SILENT;
+      occ_job_advance(job, occasion);
+    }
+  }
+}
+
+static void check_on(occ_worker *worker, double now) {
+  if (worker->standing != OCC_ASTRAY && occ_link_is_astray(&worker->link)) {
+    occ_worker_demote(worker, OCC_ASTRAY);
+    send_again(worker, OCC_DEPOSED);
+  } else if (now >= worker->silent_at) {
+    worker->silent_at = INFINITY;
+    send_again(worker, OCC_SILENT);
+  } else if (worker->claimed && worker->taken == 1 && worker->wanted == 1 &&
+             now - worker->began > BLOCKED) {
+    occ_blockers_add(worker->pool, worker->trip.jobs[0]);
+  }
+}
+
+/* Returns when the next one is due. */
+static double start_delayed(occ_pool *pool, double now) {
+  occ_node waiting;
+  occ_node_init(&waiting);
+  occ_list_add_all(&waiting, &pool->delayed);
+  double next = INFINITY;
+  while (!occ_node_is_alone(&waiting)) {
+    occ_job *job = OCC_ITEM(waiting.next, occ_job, in_line);
+    if (job->due <= now + RETRY_STEP) {
+      occ_job_advance(job, OCC_RETRIED);
+    } else {
+      next = fmin(next, job->due);
+      occ_list_add(&pool->delayed, &job->in_line);
+    }
+  }
+  return next;
+}
+
+static void stop_forsaken(occ_pool *pool, double now) {
+  for (occ_node *node = pool->active.next; node != &pool->active;) {
+    occ_job *job = OCC_ITEM(node, occ_job, among_active);
+    node = node->next;
+    if (now > job->deadline + (2 * OCC_GRACE)) {
+      occ_job_stop(job);
+    }
+  }
+}
+
+static void *keep_time(void *argument) {
+  occ_pool *pool = argument;
+  double checked = 0;
+  double swept = occ_now();
+  double needed = swept;
+  occ_lock();
+  while (!pool->closed) {
+    double now = occ_now();
+    needed = occ_node_is_alone(&pool->active) ? needed : now;
+    pool->timer_due = now + TICK;
+    if (now - swept >= SWEEP) {
+      swept = now;
+      stop_forsaken(pool, now);
+    }
+    if (now - checked >= TICK / 2) {
+      checked = now;
+      for (occ_node *node = pool->busy.next; node != &pool->busy; node = node->next) {
+        check_on(OCC_ITEM(node, occ_worker, node), now);
+      }
+    }
+    occ_timer_set(pool, start_delayed(pool, now));
+    occ_workers_dispatch(pool);
+    if (now - needed > SWEEP) {
+      pool->timer_due = INFINITY;
+      while (isinf(pool->timer_due) && !pool->closed) {
+        occ_wait_locked(&pool->timer_wake, INFINITY);
+      }
+      needed = occ_now();
+    } else {
+      occ_wait_locked(&pool->timer_wake, pool->timer_due);
+    }
+  }
+  occ_unlock();
+  occ_pool_leave(pool, NULL);
+  return NULL;
+}
+
+bool occ_timer_set(occ_pool *pool, double moment) {
+  if (!pool->has_timer) {
+    pool->has_timer = occ_thread_start(keep_time, pool);
+    pool->references += pool->has_timer;
+  } else if (moment < pool->timer_due || isinf(pool->timer_due)) {
+    pool->timer_due = fmin(moment, occ_now() + TICK);
+    pthread_cond_signal(&pool->timer_wake);
+  }
+  return pool->has_timer;
+}

@@ -1,0 +1,91 @@
+#include "pool/uri.h"
+
+#include <pthread.h>
+#include <strings.h>
+
+/* The default handler writes to standard output. What matters reaches callers as failures. */
+static void discard_log(mongoc_log_level_t level, const char *domain, const char *message,
+                        void *context) {
+  (void)level, (void)domain, (void)message, (void)context;
+}
+
+static void start_library(void) {
+  mongoc_init();
+  mongoc_log_set_handler(discard_log, NULL);
+}
+
+static void set_concerns(mongoc_uri_t *uri) {
+  mongoc_write_concern_t *writes = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
+  if (mongoc_write_concern_get_w(writes) == MONGOC_WRITE_CONCERN_W_DEFAULT) {
+    mongoc_write_concern_set_w(writes, MONGOC_WRITE_CONCERN_W_MAJORITY);
+  }
+  mongoc_uri_set_write_concern(uri, writes);
+
+  mongoc_read_prefs_t *primary = mongoc_read_prefs_new(MONGOC_READ_PRIMARY);
+  mongoc_uri_set_read_prefs_t(uri, primary);
+
+  mongoc_read_prefs_destroy(primary);
+  mongoc_write_concern_destroy(writes);
+}
+
+static void ask_for_escapes(bson_error_t *error) {
+  bson_set_error(error, 0, 0, "percent-encode each of %% : / ? @ in the user name and password");
+}
+
+/* The driver would take the rest of such a password for a host or a database, and show it. */
+static bool has_stray_at(const char *text) {
+  const char *user = strstr(text, "://") + 3;
+  const char *path = user + strcspn(user, "/");
+  const char *options = path + strcspn(path, "?");
+  const char *hosts = user + strcspn(user, "@/");
+  const char *stray = *hosts ? strchr(hosts + 1, '@') : NULL;
+  return stray && stray < options;
+}
+
+static bool starts_with(const char *text, const char *start) {
+  return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Some of the driver's messages quote the URI. Only the name of a known option, or of the
+ * mechanism that opens a message, is safe to show. */
+static void hide_secrets(bson_error_t *error) {
+  char *message = error->message;
+  char *after_mechanism = message[0] == '\'' ? strstr(message, "' authentication") : NULL;
+  char *quoted = strpbrk(after_mechanism ? after_mechanism + 1 : message, "\"'[");
+  if (starts_with(message, "Password ") || starts_with(message, "Username ")) {
+    ask_for_escapes(error);
+  } else if (starts_with(message, "Unsupported value for \"")) {
+    message[strcspn(message, ":")] = '\0';
+  } else if (quoted) {
+    bool lacks_value = strstr(quoted, "contains no \"=\" sign") != NULL;
+    bson_strncpy(quoted, lacks_value ? "without a value; percent-encode each & in a value" : "...",
+                 sizeof error->message - (size_t)(quoted - message));
+  }
+}
+
+mongoc_uri_t *occ_uri_parse(const char *text, bson_error_t *error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_library);
+
+  if (strncasecmp(text, "mongodb://", 10) != 0 && strncasecmp(text, "mongodb+srv://", 14) != 0) {
+    bson_set_error(error, 0, 0, "it must start with mongodb:// or mongodb+srv://");
+    return NULL;
+  }
+  if (has_stray_at(text)) {
+    ask_for_escapes(error);
+    return NULL;
+  }
+  mongoc_uri_t *uri = mongoc_uri_new_with_error(text, error);
+  if (!uri) {
+    hide_secrets(error);
+    return NULL;
+  }
+  int32_t w = mongoc_write_concern_get_w(mongoc_uri_get_write_concern(uri));
+  if (w == MONGOC_WRITE_CONCERN_W_UNACKNOWLEDGED || w == -1) {
+    bson_set_error(error, 0, 0, "w=0 hides conflicts; use w=1 or w=majority");
+    mongoc_uri_destroy(uri);
+    return NULL;
+  }
+  set_concerns(uri);
+  return uri;
+}

@@ -1,0 +1,10 @@
+/* Connection strings, and messages about them that show no password. */
+#ifndef OCC_POOL_URI_H
+#define OCC_POOL_URI_H
+
+#include <mongoc/mongoc.h>
+
+/* Parses a URI and sets the concerns that the promises rest on. No I/O. */
+mongoc_uri_t *occ_uri_parse(const char *text, bson_error_t *error);
+
+#endif
