@@ -6,6 +6,7 @@
 --   outages    a list of { from, to }: times when the server could not be reached
 --   delays     a list of { from, to }: times when a request may have been held back
 --   stopped    when the writers were told to stop
+--   standalone true if the server was one
 local doubt = require "spec.soak.doubt"
 local layout = require "spec.soak.layout"
 local lives = require "spec.soak.lives"
@@ -150,8 +151,10 @@ end
 
 -- The claim of such a save is checked like any other. This is about how it words it.
 function Check:later_save(call)
-  if call.settled and not call.edited then
+  if call.failed and not call.edited then
     self:blame("settled", call, "failed as %s, with no newer edits to fail on", call.failed)
+  elseif call.failed and not call.settled then
+    self:blame("settled", call, "failed as %s, and did not say that this write landed", call.failed)
   end
 end
 
@@ -194,6 +197,7 @@ function checker.check(history)
     outages = history.outages,
     delays = history.delays,
     stopped = history.stopped,
+    standalone = history.standalone,
     claims = {},
     index = {},
     violations = {},

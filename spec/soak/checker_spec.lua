@@ -23,6 +23,7 @@ local function check(calls, docs, more)
     stored = { [calls[1].collection] = docs },
     outages = more.outages or {},
     delays = more.delays or {},
+    standalone = not more.replica_set,
     stopped = more.stopped or 0,
   }
 end
@@ -77,6 +78,9 @@ describe("the soak's checker", function()
     assert.equal("", saved_again("ok", of_newer_edits, list("a")))
     assert.equal("settled", saved_again("ok", of_newer_edits))
     assert.equal("settled", saved_again("ok", { settled = true, failed = "conflict" }, list("a")))
+    of_newer_edits.settled = nil
+    assert.equal("settled", saved_again("ok", of_newer_edits, list("a")))
+    assert.equal("settled", saved_again("ok", { failed = "conflict", moved = true }, list("a")))
   end)
 
   it("notices an id that nobody wrote there, and a version that skipped", function()
@@ -197,7 +201,7 @@ describe("the soak's checker", function()
     assert.equal("outcome", broken({ call("a", "duplicate_key", { collection = "named" }) }, {}))
   end)
 
-  describe("with receipts", function()
+  describe("on `unknown`", function()
     local NEEDLESS = {}
 
     local function reasons(fields, ids, more)
@@ -219,6 +223,20 @@ describe("the soak's checker", function()
       assert.same(NEEDLESS, reasons({ ended = 6 }, { "o" }, { outages = { { from = 0, to = 4 } } }))
     end)
 
+    it("allows it on a replica set only where the server could not be asked in time", function()
+      local function on_a_set(fields, outage_end)
+        local outages = { outage_end and { from = 0, to = outage_end } }
+        return reasons(fields, { "o" }, { replica_set = true, outages = outages })
+      end
+      assert.same(NEEDLESS, on_a_set { collection = "plain", ended = 6 })
+      assert.same(NEEDLESS, on_a_set { origins = { "a" } })
+      assert.same(NEEDLESS, on_a_set { deleting = { "o" } })
+      assert.same({ ["no time"] = 1 }, on_a_set { ran = 5, ended = 6 })
+      assert.same({ unreachable = 1 }, on_a_set({ ended = 6 }, 3))
+      assert.same(NEEDLESS, on_a_set({ ended = 6 }, 2))
+      assert.same(NEEDLESS, on_a_set({ ran = 3.5, ended = 6 }, 3))
+    end)
+
     it("allows it where the record has rolled over", function()
       local brief = { collection = "brief" }
       assert.same({ ["rolled over"] = 1 }, reasons(brief, { "o", "a", "b", "c", "d" }))
@@ -233,10 +251,6 @@ describe("the soak's checker", function()
       local returning = { op = "find_and_modify_if" }
       assert.same({ ["lost document"] = 1 }, reasons(returning, { "o", "a" }))
       assert.same(NEEDLESS, reasons(returning, { "o" }))
-      local commit = { collection = "proven_bank", ended = 6 }
-      local partition = { delays = { { from = 0, to = 8 } } }
-      assert.same({ ["lost commit"] = 1 }, reasons(commit, { "o" }, partition))
-      assert.same(NEEDLESS, reasons(commit, { "o" }))
     end)
 
     it("allows it to an insert that was lost or late, but not to one that arrived", function()

@@ -6,6 +6,8 @@ local doubt = {}
 -- A call that has the server for this long before its deadline must learn its write's fate. The
 -- driver needs some of it: it checks on a server that has failed only twice a second.
 local TIME_TO_SETTLE = 1.5
+-- A write that gets no reply for this long is sent again on another connection.
+local SILENCE = 2
 -- A call that ends further from its deadline than this has given up.
 local LAST_MOMENT = 0.05
 
@@ -62,23 +64,10 @@ local function lost_document(call, check)
   return call.op == "find_and_modify_if" and check:places(call, 1)[1]
 end
 
--- A commit that waits on a silent link or an old primary is not repeated elsewhere.
-local function lost_commit(call, check)
-  return layout.COLLECTIONS[call.collection].bank
-    and not check:places(call, 1)[1]
-    and overlaps(check.delays, call.ran, call.ended)
-end
-
--- The reason's name, or nil if the call should have known. `check` is the checker's state.
-function doubt.reason(call, check)
-  local last_stretch = call.deadline - TIME_TO_SETTLE
-  local kept_trying = call.ended >= call.deadline - LAST_MOMENT
+-- A standalone does not remember a session's last write, so only receipts can settle one there.
+local function standalone_reason(call, check)
   if layout.COLLECTIONS[call.collection].receipts == 0 then
     return "no receipts"
-  elseif kept_trying and call.ran > last_stretch then
-    return "no time"
-  elseif kept_trying and overlaps(check.outages, last_stretch, call.deadline) then
-    return "unreachable"
   elseif lost_insert(call, check) then
     return "lost insert"
   elseif lost_delete(call, check) then
@@ -87,11 +76,27 @@ function doubt.reason(call, check)
     return "lost where"
   elseif lost_document(call, check) then
     return "lost document"
-  elseif kept_trying and lost_commit(call, check) then
-    return "lost commit"
   elseif rolled_over(call, check) then
     return "rolled over"
   end
+end
+
+-- A write from before an outage's end may be waiting on a connection that went silent.
+local function unreachable(call, check, last_stretch)
+  local since = check.standalone and last_stretch or math.max(call.ran, last_stretch - SILENCE)
+  return overlaps(check.outages, since, call.deadline)
+end
+
+-- The reason's name, or nil if the call should have known. `check` is the checker's state.
+function doubt.reason(call, check)
+  local last_stretch = call.deadline - TIME_TO_SETTLE
+  local kept_trying = call.ended >= call.deadline - LAST_MOMENT
+  if kept_trying and call.ran > last_stretch then
+    return "no time"
+  elseif kept_trying and unreachable(call, check, last_stretch) then
+    return "unreachable"
+  end
+  return check.standalone and standalone_reason(call, check) or nil
 end
 
 return doubt

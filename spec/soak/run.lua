@@ -60,6 +60,7 @@ local function play(scenario, options)
     delays = stage.delays,
     stopped = stopped,
   }
+  history.standalone = not stage.server.nodes
   for collection in pairs(layout.COLLECTIONS) do
     history.stored[collection] = stage:documents(collection)
   end
