@@ -5,6 +5,7 @@
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "occ/etag.h"
+#include "occ/notes.h"
 #include "occ/receipts.h"
 #include "occ/state.h"
 
@@ -115,6 +116,32 @@ static int remembers(lua_State *L) {
   return 1;
 }
 
+/* note(state, name): its BSON, or nil. */
+static int note(lua_State *L) {
+  bson_t state;
+  bson_t found;
+  if (occ_note_read(occ_check_bson(L, 2, &state), luaL_checkstring(L, 3), &found)) {
+    occ_push_bson(L, &found);
+  } else {
+    lua_pushnil(L);
+  }
+  return 1;
+}
+
+/* with_note(state, name, bson?): a new state, at the same version. */
+static int with_note(lua_State *L) {
+  bson_t state;
+  bson_t view;
+  occ_check_bson(L, 2, &state);
+  const char *name = luaL_checkstring(L, 3);
+  const bson_t *value = lua_toboolean(L, 4) ? occ_check_bson(L, 4, &view) : NULL;
+  occ_scratch *scratch = occ_push_scratch(L);
+  occ_note_put(&state, name, value, scratch->first);
+  occ_push_state(L, scratch->first);
+  occ_scratch_free(scratch);
+  return 1;
+}
+
 static int size_of_state(lua_State *L) {
   lua_pushinteger(L, (lua_Integer)lua_rawlen(L, 1));
   return 1;
@@ -135,6 +162,8 @@ void occ_open_rules(lua_State *L) {
       {"is_current", is_current},
       {"has_same_values", has_same_values},
       {"remembers", remembers},
+      {"note", note},
+      {"with_note", with_note},
       {NULL, NULL},
   };
   static const luaL_Reg functions[] = {{"rules", new_rules}, {"if_match", if_match}, {NULL, NULL}};

@@ -3,6 +3,7 @@
 #include "bson/fields.h"
 #include "occ/draft.h"
 #include "occ/key.h"
+#include "occ/notes.h"
 #include "occ/receipts.h"
 
 /* States are checked when they are made, so their versions can be read. */
@@ -122,6 +123,7 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
   if (occ_diff(before, after, ignored, &draft.set, &draft.unset) &&
       draft.set.len + draft.unset.len < OCC_MAX_SIZE) {
     write_once_keys(&draft, before, after);
+    occ_notes_diff(before, after, &draft.set, &draft.unset);
     draft.kept_commits = stored == after ? 0 : occ_receipts_count(stored, OCC_COMMITS);
     occ_version next = version_of(rules, after);
     occ_draft_operators(&draft, NULL, &next);
