@@ -32,6 +32,7 @@ local core = require("mongo_occ.core")
 ---@field receipts? integer How many commits and `once` keys each document remembers.
 ---@field int_keys? string[] The paths of maps with integer keys.
 ---@field shard_key? string|string[] Fields that a held document adds to its filter.
+---@field collation? table How its filters and `where` keys compare text.
 ---@field combine? boolean Whether `modify` calls on one key share writes; true.
 
 ---@class mongo_occ.TransactOptions: mongo_occ.RetryOptions
@@ -148,6 +149,13 @@ local COUNT = whole(0, 2 ^ 53)
 local PATH = matching("^[^$]", "a field's path")
 local DATABASE = matching('^[^/\\. "$]+$', "a database's name")
 
+local COLLATION = {
+  function(value)
+    return type(value) == "table" and type(value.locale) == "string" and core.encode(value)
+  end,
+  'a table such as { locale = "en", strength = 2 }',
+}
+
 local function at_least_zero(strictly)
   return {
     function(value)
@@ -162,6 +170,8 @@ options.DEFAULT_TIMEOUT = 15
 options.call = { timeout = at_least_zero(true) }
 
 options.read = extend(options.call, { linearizable = BOOLEAN })
+
+options.filter = extend(options.call, { collation = COLLATION, hint = either(STRING, TABLE) })
 
 options.client = extend(options.call, {
   host = either(STRING, TABLE),
@@ -200,6 +210,7 @@ options.collection = extend(retrying, {
   int_keys = TABLE,
   shard_key = either(PATH, list_of(PATH, 32)),
   combine = BOOLEAN,
+  collation = COLLATION,
   linearizable = BOOLEAN,
 })
 

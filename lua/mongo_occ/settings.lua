@@ -67,6 +67,7 @@ function settings.read(client, name, given)
       backoff = opts.backoff,
       on_retry = opts.on_retry,
       linearizable = opts.linearizable,
+      collation = opts.collation,
     },
   }
   self.settings = assert(core.encode({
@@ -78,6 +79,7 @@ function settings.read(client, name, given)
     starts_at_clock = version.start == "clock",
     guards_document = self.guards_document,
     receipts = self.receipts,
+    where_options = opts.collation and { collation = opts.collation },
     shard_fields = type(opts.shard_key) == "string" and { opts.shard_key } or opts.shard_key,
   }))
   self.reading = core.encode({

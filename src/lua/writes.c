@@ -161,13 +161,15 @@ static int delete_if(lua_State *L) {
   return finish(L, &made, 3);
 }
 
-/* read(key or state, freshness?, versions_only?) */
+/* read(key or state, freshness?, versions_only?, options?) */
 static int read_by_key(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t given;
   occ_check_bson(L, 2, &given);
   occ_freshness freshness = occ_check_freshness(L, 3);
   bool versions_only = lua_toboolean(L, 4);
+  bson_t view;
+  const bson_t *options = optional_state(L, 5, &view);
   occ_job_handle *job = occ_push_job(L);
   bson_t id = BSON_INITIALIZER;
   if (lua_isuserdata(L, 2)) {
@@ -176,6 +178,7 @@ static int read_by_key(lua_State *L) {
   occ_statement statement = occ_statement_on(rules, OCC_READ, bson_empty(&id) ? &given : &id);
   statement.freshness = freshness;
   statement.versions_only = versions_only;
+  statement.options = options ? bson_get_data(options) : statement.options;
   job->request = occ_request_new(occ_statement_copy(&statement));
   bson_destroy(&id);
   return 1;

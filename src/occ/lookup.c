@@ -19,6 +19,10 @@ static occ_storage storage_of(const occ_statement *statement, occ_driver *driver
 
 size_t occ_look_up_most(const occ_statement *statement, occ_driver *driver) {
   bson_t key;
+  if (!statement->by_id && statement->options &&
+      bson_has_field(occ_view_bytes(statement->options, &key), "projection")) {
+    return 1; /* A part of a document may not show which key found it. */
+  }
   bool is_compound = !statement->by_id && bson_count_keys(occ_view_bytes(statement->key, &key)) > 1;
   return is_compound || storage_of(statement, driver) == OCC_CLUSTERED ? MOST_BRANCHES
                                                                        : MOST_VALUES;
@@ -37,6 +41,11 @@ static void find(const occ_reading *reading, const occ_statement *statement, con
   }
   if (statement->versions_only) {
     BCON_APPEND(&command, "projection", "{", statement->field, BCON_INT32(1), "}");
+  }
+  if (statement->action == OCC_READ) {
+    occ_statement_append_options(statement, &command);
+  } else {
+    occ_statement_append_collation(statement, &command);
   }
   if (shows_storage) {
     BSON_APPEND_BOOL(&command, "showRecordId", true);

@@ -85,7 +85,8 @@ bool occ_plan_alike(const occ_job *left, const occ_job *right) {
   const occ_statement *ours = one->statement;
   const occ_statement *theirs = other->statement;
   if (one->step != other->step || ours->action != theirs->action ||
-      strcmp(ours->collection, theirs->collection) != 0 || strcmp(ours->db, theirs->db) != 0) {
+      strcmp(ours->collection, theirs->collection) != 0 || strcmp(ours->db, theirs->db) != 0 ||
+      !occ_statements_have_same_options(ours, theirs)) {
     return false;
   }
   if (!reads_by_key(one)) {

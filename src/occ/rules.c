@@ -22,6 +22,10 @@ void occ_rules_read(occ_rules *rules, const bson_t *settings) {
   while (rules->type < OCC_UUID && strcmp(type, type_names[rules->type]) != 0) {
     rules->type++;
   }
+  bson_t options;
+  if (occ_view_field(settings, "where_options", &options)) {
+    rules->where_options = bson_get_data(&options);
+  }
   bson_t names;
   bson_iter_t name;
   if (occ_view_field(settings, "shard_fields", &names) && bson_iter_init(&name, &names)) {

@@ -18,6 +18,7 @@ typedef struct {
   bool starts_at_clock;
   bool guards_document;
   uint32_t receipts;
+  const uint8_t *where_options;                       /* BSON that holds the collation, or NULL. */
   const char *shard_fields[OCC_MAX_SHARD_FIELDS + 1]; /* Ends with NULL. */
 } occ_rules;
 

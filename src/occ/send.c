@@ -62,6 +62,7 @@ static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *en
     return;
   }
   occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
+  occ_statement_append_options(statement, entry);
   if (statement->action == OCC_DELETE) {
     BSON_APPEND_INT32(entry, "limit", 1);
   } else if (in_batch) {
@@ -79,6 +80,7 @@ static void fill_blank(const occ_statement *statement, bool in_batch, bson_t *en
   bson_concat(&filter, occ_view_bytes(statement->filter, &view));
   BCON_APPEND(&filter, NO_SUCH_FIELD, "{", "$exists", BCON_BOOL(false), "$type", "bool", "}");
   bson_append_document_end(entry, &filter);
+  occ_statement_append_collation(statement, entry);
   BCON_APPEND(entry, "u", "{", "$unset", "{", NO_SUCH_FIELD, BCON_BOOL(true), "}", "}");
 }
 
@@ -117,6 +119,7 @@ static void append_places(const int32_t *places, size_t count, bson_t *command) 
 static void build_find_and_modify(const occ_statement *statement, bson_t *command) {
   BSON_APPEND_UTF8(command, "findAndModify", statement->collection);
   occ_append_bytes(command, "query", statement->filter, BSON_TYPE_DOCUMENT);
+  occ_statement_append_options(statement, command);
   occ_append_bytes(command, "update", statement->change, change_type(statement));
   BSON_APPEND_BOOL(command, "new", statement->returning == OCC_RETURN_AFTER);
   BSON_APPEND_BOOL(command, "upsert", statement->action == OCC_INSERT);

@@ -8,7 +8,7 @@
 #define DOCUMENTS(s)                                                                               \
   {                                                                                                \
     &(s)->key, &(s)->filter, &(s)->change, &(s)->receipt, &(s)->unstamped, &(s)->undo_filter,      \
-        &(s)->undo                                                                                 \
+        &(s)->undo, &(s)->options                                                                  \
   }
 #define COUNT(array) (sizeof(array) / sizeof(void *))
 
@@ -48,6 +48,7 @@ occ_statement *occ_statement_copy(const occ_statement *statement) {
 }
 
 occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key) {
+  bool by_id = key && bson_count_keys(key) == 1 && bson_has_field(key, "_id");
   return (occ_statement){
       .action = action,
       .db = rules->db,
@@ -55,13 +56,37 @@ occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const 
       .field = rules->field,
       .type = rules->type,
       .key = key ? bson_get_data(key) : NULL,
-      .by_id = key && bson_count_keys(key) == 1 && bson_has_field(key, "_id"),
+      .by_id = by_id,
+      .options = key && !by_id ? rules->where_options : NULL,
   };
+}
+
+void occ_statement_append_options(const occ_statement *statement, bson_t *out) {
+  bson_t view;
+  if (statement->options) {
+    bson_concat(out, occ_view_bytes(statement->options, &view));
+  }
+}
+
+void occ_statement_append_collation(const occ_statement *statement, bson_t *out) {
+  bson_t view;
+  bson_iter_t field;
+  if (statement->options &&
+      bson_iter_init_find(&field, occ_view_bytes(statement->options, &view), "collation")) {
+    bson_append_iter(out, NULL, 0, &field);
+  }
+}
+
+bool occ_statements_have_same_options(const occ_statement *left, const occ_statement *right) {
+  size_t size = size_of(left->options);
+  return size == size_of(right->options) &&
+         (size == 0 || memcmp(left->options, right->options, size) == 0);
 }
 
 size_t occ_statement_size(const occ_statement *statement) {
   bool sends_filter = statement->action != OCC_INSERT || statement->returning != OCC_RETURN_NOTHING;
-  return FRAMING + (sends_filter ? size_of(statement->filter) : 0) + size_of(statement->change);
+  return FRAMING + (sends_filter ? size_of(statement->filter) : 0) + size_of(statement->change) +
+         size_of(statement->options);
 }
 
 uint64_t occ_statement_place(const occ_statement *statement) {

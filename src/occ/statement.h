@@ -46,6 +46,9 @@ typedef struct {
   const uint8_t *key;
   const uint8_t *filter;
   const uint8_t *change; /* The document, the operators or the pipeline. */
+  /* Further fields of its find, its update or delete entry, or its findAndModify: collation, hint,
+   * projection, arrayFilters, sort. */
+  const uint8_t *options;
   const uint8_t *receipt;
   const uint8_t *unstamped; /* What it stores, where a receipt must supply the timestamp. */
   const uint8_t *undo_filter, *undo; /* An update that follows in the same transaction. */
@@ -54,12 +57,18 @@ typedef struct {
 /* A copy that owns all that it points to, in one block for bson_free. */
 occ_statement *occ_statement_copy(const occ_statement *statement);
 
-/* A statement on a collection, whose other fields the caller fills in. */
+/* A statement on a collection, whose other fields the caller fills in. With a key that is not an
+ * `_id`, its options are the collection's collation. */
 occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key);
 
 static inline bool occ_statement_writes(const occ_statement *statement) {
   return statement->action >= OCC_COMMAND;
 }
+
+void occ_statement_append_options(const occ_statement *statement, bson_t *out);
+/* For another command that must find the same document: of the options, only the collation. */
+void occ_statement_append_collation(const occ_statement *statement, bson_t *out);
+bool occ_statements_have_same_options(const occ_statement *left, const occ_statement *right);
 
 /* About how many bytes it adds to a command. */
 size_t occ_statement_size(const occ_statement *statement);

@@ -1,0 +1,44 @@
+-- A caller's filter, and the options that go with it, as BSON.
+
+local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+local markers = require("mongo_occ.markers")
+local read = require("mongo_occ.store.read")
+
+local filter = {}
+
+---@param coll mongo_occ.Collection
+---@param given any A table, an `occ.where`, or `occ.ALL` or nil for every document.
+---@return string?, mongo_occ.Failure?
+function filter.encode(coll, given)
+  if markers.fields_of(given) then
+    local key, problem = read.key(given)
+    return key and core.key_filter(key), problem
+  elseif given == nil or rawequal(given, markers.ALL) then
+    given = {}
+  end
+  check.argument(given, "table", "the filter")
+  local bytes, message = core.encode_query(given, coll.layout)
+  return bytes, not bytes and failure.new("invalid", "the filter: " .. message) or nil
+end
+
+---The call's `sort`, `hint` and `collation`, which is the collection's unless it has its own.
+---@param call mongo_occ.Call
+---@param more? table Further options, under the server's names. It is added to.
+---@return string?, mongo_occ.Failure?
+function filter.options(call, more)
+  local opts, all = call.opts, more or {}
+  all.collation = opts.collation or call.defaults.collation
+  for _, name in ipairs({ "sort", "hint" }) do
+    all[name] = opts[name] or all[name]
+    if type(all[name]) == "table" and not core.has_order(all[name]) then
+      local cure = "the %s: the order of keys matters; use occ.ordered(k1, v1, k2, v2)"
+      return failure.invalid(cure:format(name))
+    end
+  end
+  local bytes, message = core.encode_query(all)
+  return bytes, not bytes and failure.new("invalid", "the options: " .. message) or nil
+end
+
+return filter
