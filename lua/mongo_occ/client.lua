@@ -9,7 +9,7 @@ local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
-local save = require("mongo_occ.call.save")
+local save_atomically = require("mongo_occ.call.save_atomically")
 local transact = require("mongo_occ.call.transact")
 
 ---@class mongo_occ.Stats
@@ -105,7 +105,7 @@ end
 function Client:save_atomically(docs, opts)
   local call = begin(self, opts, options.call)
   docs = check.list(docs, "the documents")
-  local failed = docs[1] and save.together(call, docs)
+  local failed = docs[1] and save_atomically.run(call, docs)
   if failed then
     return report.results(failed.coll, failed.given, nil, failed.problem)
   end

@@ -8,12 +8,14 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local indexes = require("mongo_occ.call.indexes")
 local markers = require("mongo_occ.markers")
+local merge = require("mongo_occ.store.merge")
 local modify = require("mongo_occ.call.modify")
 local modify_many = require("mongo_occ.call.modify_many")
 local options = require("mongo_occ.options")
 local primitive = require("mongo_occ.call.primitive")
 local query = require("mongo_occ.call.query")
 local read = require("mongo_occ.store.read")
+local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
 local settings = require("mongo_occ.settings")
@@ -168,20 +170,43 @@ end
 
 ---Sends what changed since this table was read or last saved.
 ---@param doc table A document that the library returned.
----@param opts? mongo_occ.ReadOptions
+---@param opts? mongo_occ.SaveOptions
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:save(doc, opts)
-  local item = save.each(begin(self, opts, options.read), { doc })[1]
+  local item = save.each(begin(self, opts, options.save), { doc })[1]
   return report.results(self, item.given, doc, item.problem)
 end
 
 ---Saves each document under its own guard, in a few round trips.
 ---@param docs table[]
----@param opts? mongo_occ.ReadOptions
+---@param opts? mongo_occ.SaveOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:save_many(docs, opts)
-  local call = begin(self, opts, options.read)
+  local call = begin(self, opts, options.save)
   return report.batch(self, save.each(call, check.list(docs, "the documents")), true)
+end
+
+---The sorted paths at which a held table has unsaved edits.
+---@param doc table
+---@return string[]?, string?, mongo_occ.Failure?
+function Collection:changes(doc)
+  begin(self)
+  local state = held.record(doc, self).state
+  return report.results(self, doc._id, merge.changes(self, doc, state))
+end
+
+---Brings a held table up to the stored document, in place, and keeps its unsaved edits.
+---@param doc table
+---@param opts? mongo_occ.RefreshOptions
+---@return table? doc
+---@return string[]|string paths What other writers changed; or the failure's message.
+---@return mongo_occ.Failure?
+function Collection:refresh(doc, opts)
+  local item = refresh.run(begin(self, opts, options.refresh), doc)
+  if item.problem then
+    return failure.results(report.about(self, item.given, item.problem))
+  end
+  return doc, item.paths
 end
 
 ---Reads the document, calls `fn(doc, attempt)`, saves, and starts again on a conflict.

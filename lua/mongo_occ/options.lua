@@ -25,7 +25,18 @@ local core = require("mongo_occ.core")
 ---@field type? "counter"|"timestamp"|"date"|"uuid"
 ---@field start? integer|"clock" A counter's first value; 1.
 
----@class mongo_occ.CollectionOptions: mongo_occ.RetryOptions
+---@class mongo_occ.MergeOptions: mongo_occ.ReadOptions
+---@field merge? boolean|table<string, string|function> Rules for paths that both sides changed.
+---@field otherwise? "mine"|"theirs" The side that wins where no rule settles a path.
+
+---@class mongo_occ.SaveOptions: mongo_occ.MergeOptions, mongo_occ.RetryOptions
+
+---@class mongo_occ.RefreshOptions: mongo_occ.MergeOptions
+---@field discard? boolean Drops the table's unsaved edits.
+---@field assume? "landed"|"lost" What became of a save whose fate cannot be learned.
+
+---@class mongo_occ.CollectionOptions: mongo_occ.SaveOptions
+---@field validate? fun(doc: table): any, any Refuses a document with `nil, reason`.
 ---@field db? string
 ---@field version? mongo_occ.VersionOptions
 ---@field guard? "version"|"document"
@@ -198,7 +209,14 @@ options.transact = extend(retrying, { once = STRING, linearizable = BOOLEAN })
 options.modify_many = extend(options.transact, { create = TABLE })
 options.modify = extend(options.modify_many, { from = TABLE, if_match = STRING })
 
-options.collection = extend(retrying, {
+local merging =
+  extend(options.read, { merge = either(BOOLEAN, TABLE), otherwise = one_of("mine", "theirs") })
+
+options.save = extend(retrying, extend(merging, {}))
+options.refresh = extend(merging, { discard = BOOLEAN, assume = one_of("landed", "lost") })
+
+options.collection = extend(options.save, {
+  validate = FUNCTION,
   db = DATABASE,
   version = nested("version", {
     field = matching("^[^$.][^.]*$", "the name of a top-level field"),

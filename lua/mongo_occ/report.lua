@@ -57,7 +57,7 @@ end
 ---@return mongo_occ.Failure
 function report.about(subject, key, problem)
   local where = key == nil and subject.name or subject.name .. " " .. report.describe(key)
-  local reason = problem.reason
+  local reason = problem.kind == "aborted" and problem.reason
   local public = failure.copy(problem)
   public.key = key
   public.message = type(reason) == "string" and reason or where .. ": " .. problem.message

@@ -2,6 +2,7 @@
 
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
+local merge = require("mongo_occ.store.merge")
 local options = require("mongo_occ.options")
 
 ---@class mongo_occ.Settings
@@ -18,11 +19,16 @@ local options = require("mongo_occ.options")
 ---@field guards_document boolean
 ---@field receipts integer
 ---@field combines boolean
----@field defaults mongo_occ.RetryOptions
+---@field merge_rules? mongo_occ.MergeRule[]
+---@field validate? fun(doc: table): any, any
+---@field defaults mongo_occ.SaveOptions
 
 local settings = {}
 
 local RECEIPTS_FIELD = "_occ"
+
+-- The collections that are in use, each with the number of its opening.
+local opened, openings = setmetatable({}, { __mode = "k" }), 0
 
 local function check_version(version, field, version_type)
   if field == "_id" or field == RECEIPTS_FIELD then
@@ -61,7 +67,10 @@ function settings.read(client, name, given)
     guards_document = opts.guard == "document",
     receipts = opts.receipts or 0,
     combines = opts.combine ~= false,
+    merge_rules = opts.merge and merge.compile(opts.merge, field) or nil,
+    validate = opts.validate,
     defaults = {
+      otherwise = opts.otherwise,
       timeout = opts.timeout or client.defaults.timeout,
       attempts = opts.attempts,
       backoff = opts.backoff,
@@ -89,7 +98,23 @@ function settings.read(client, name, given)
     int_keys = opts.int_keys,
   })
   self.rules = core.rules(self.settings)
+  openings = openings + 1
+  opened[self] = openings
   return self
+end
+
+---The client's newest collection that can save a table from `source`.
+---@param client mongo_occ.Client
+---@param source { place: string, reading: string }
+---@return mongo_occ.Collection?
+function settings.opened(client, source)
+  local newest
+  for coll, number in pairs(opened) do
+    if coll.client == client and coll.place == source.place and coll.reading == source.reading then
+      newest = newest and opened[newest] > number and newest or coll
+    end
+  end
+  return newest
 end
 
 return settings

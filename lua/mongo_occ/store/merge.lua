@@ -15,6 +15,7 @@ local failure = require("mongo_occ.failure")
 ---@field rules? mongo_occ.MergeRule[] From `merge.compile`.
 ---@field otherwise? "mine"|"theirs"
 ---@field discard? boolean Drops the edits, even ones that cannot be stored.
+---@field trusts? boolean For the caller: merge even a document that seems to have been made again.
 ---@field validate? fun(doc: table): mongo_occ.Failure? Sees a copy of the result first.
 
 local merge = {}
@@ -196,6 +197,20 @@ function merge.into(coll, doc, base, stored, how)
   if not done then
     return failure.invalid(refusal)
   end
+  return paths
+end
+
+---@param first string[]
+---@param second string[]
+---@return string[] paths Of either list, sorted.
+function merge.union(first, second)
+  local paths, seen = core.array({}), {}
+  for _, list in ipairs({ first, second }) do
+    for _, path in ipairs(list) do
+      paths[#paths + 1], seen[path] = not seen[path] and path or nil, true
+    end
+  end
+  table.sort(paths)
   return paths
 end
 

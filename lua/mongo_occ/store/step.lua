@@ -6,6 +6,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
 ---What a caller wants done to one document.
@@ -80,8 +81,10 @@ function step.close(task, proposal, once, with_write)
     or (created and "creates" or "edits")
   local after, job =
     coll.rules:edit(coll.layout, state, proposal.doc, how, once, with_write and not created)
-  if after == nil then
-    return failed(not created and state, failure.new("invalid", job))
+  local problem = after == nil and failure.new("invalid", job)
+    or (after or created) and validate.state(coll, after or state)
+  if problem then
+    return failed(not created and state, problem)
   end
   proposal.state, proposal.job, proposal.changed = after or state, job, created or after ~= false
   return proposal

@@ -1,0 +1,163 @@
+-- Brings held tables up to what is stored, for `refresh` and for saves that merge.
+
+local conflict = require("mongo_occ.store.conflict")
+local context = require("mongo_occ.call.context")
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
+local merge = require("mongo_occ.store.merge")
+local read = require("mongo_occ.store.read")
+local saving = require("mongo_occ.call.saving")
+local write = require("mongo_occ.store.write")
+
+local refresh = {}
+
+local REMADE = "conflict: the document was deleted and made again, or changed at one version;"
+  .. ' refresh(doc, { discard = true }) drops your edits, and refresh(doc, { otherwise = "mine" })'
+  .. " applies them to it"
+
+---The call's merge options, over its collection's. `rules` is nil if neither asks for a merge.
+---@param call mongo_occ.Call
+---@return mongo_occ.MergeHow
+function refresh.options(call)
+  local given, coll = call.opts.merge, call.coll --[[@as mongo_occ.Collection]]
+  local otherwise = context.option(call, "otherwise")
+  local rules = given and merge.compile(given, coll.field) or given == nil and coll.merge_rules
+  return { rules = rules or given == nil and otherwise and {} or nil, otherwise = otherwise }
+end
+
+---Whether what was read cannot have come from the table's state by guarded writes.
+local function is_unrelated(item)
+  local rules, base, stored = item.coll.rules, item.key, item.stored
+  return stored
+    and (
+      rules:is_older(stored, base)
+      or rules:is_current(base, stored) and not rules:has_same_values(base, stored)
+    )
+end
+
+---Reads each table's document. One that seems to have gone back may only have been read from a
+---primary that has been replaced, so it is read again in the way that rules this out.
+local function fetch(call, items, freshness)
+  for _, item in ipairs(items) do
+    item.key = item.record.state
+  end
+  local states, unread = read.many(call, items, freshness)
+  local suspect = {}
+  for i, item in ipairs(items) do
+    item.problem, item.stored = unread, states and states[i]
+    if states and freshness ~= "linearizable" and (not item.stored or is_unrelated(item)) then
+      suspect[#suspect + 1] = item
+    end
+  end
+  if suspect[1] then
+    fetch(call, suspect, "linearizable")
+  end
+end
+
+---Merges what was read into the table. Nothing in here waits.
+---@return string[]?, mongo_occ.Failure?
+local function take_in(call, item, how, base)
+  local coll, record, stored = item.coll, item.record, item.stored
+  if not (stored and coll.rules:version(stored)) then
+    return nil, conflict.with(coll, stored)
+  end
+  local paths, problem = nil, call.inspect and call.inspect(item, stored)
+  if not (problem or how.discard or how.trusts) and is_unrelated(item) then
+    problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", REMADE)
+  end
+  if not problem then
+    paths, problem = merge.into(coll, item.doc, base, stored, how)
+  end
+  if paths then
+    record.state, record.write = stored, nil
+  elseif problem and problem.kind == "conflict" then
+    item.advised, problem.current = problem, held.open(coll, stored)
+  end
+  return paths, problem
+end
+
+local function apply(call, item, how, base)
+  local paths, problem = saving.protect(item, take_in, call, item, how, base)
+  item.problem = problem
+  item.paths = paths and item.paths and merge.union(item.paths, paths) or paths or item.paths
+end
+
+---Merges the stored documents into the tables, or gives them their problems. Returns those that
+---another call moved on meanwhile: what was read may be older than they are, so it is not used.
+---@param call mongo_occ.SaveCall
+---@param items mongo_occ.Saving[]
+---@param how_for fun(item: mongo_occ.Saving): mongo_occ.MergeHow
+---@return mongo_occ.Saving[] overtaken
+function refresh.pull(call, items, how_for)
+  local overtaken = {}
+  fetch(call, items, call.freshness or "all_seen")
+  for _, item in ipairs(items) do
+    host.breathe(call.client.host)
+    if item.record.write then
+      saving.settle(call, { item })
+    end
+    if not item.problem and rawequal(item.record.state, item.key) then
+      apply(call, item, how_for(item), item.key)
+    elseif not item.problem then
+      overtaken[#overtaken + 1] = item
+    end
+  end
+  return overtaken
+end
+
+---While the document is as a write in doubt expects it, that write has not landed but still can.
+---A new version with the same content shuts it out for good.
+---@return mongo_occ.State?, mongo_occ.Failure?
+local function shut_out(call, coll, stored)
+  local after, job =
+    coll.rules:edit(coll.layout, stored, held.decode(coll, stored), "overwrites", nil, true)
+  local made, problem = write.new(after and job, after or job)
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
+  if problem and problem.kind == "missed" then
+    problem = failure.new("unknown", "the save in doubt may have landed just now")
+  end
+  return made and made.state or nil, problem
+end
+
+---Ends a doubt on the caller's word, together with the merge or not at all.
+local function assume(call, item, how)
+  local record, made = item.record, item.record.write
+  local base = call.opts.assume == "landed" and made.state or record.state
+  fetch(call, { item }, "linearizable")
+  if not item.problem and read.confirms(item.coll, item.key, item.stored) then
+    base, item.stored, item.problem = item.key, shut_out(call, item.coll, item.stored)
+  end
+  -- Another call may be sending the write again, and may yet learn its fate.
+  local job = (made.whole or made).job
+  if not item.problem and record.write == made and job and not job:limit() then
+    apply(call, item, setmetatable({ trusts = true }, { __index = how }), base)
+  end
+end
+
+---@param call mongo_occ.SaveCall
+---@param doc table
+---@return mongo_occ.Saving item With its `paths`, or its problem.
+function refresh.run(call, doc)
+  local how, opts = refresh.options(call), call.opts
+  how.discard, how.trusts = opts.discard, opts.otherwise ~= nil
+  local items = saving.items(call, { doc })
+  local item, deadline = items[1], call.deadline
+  while not (item.problem or item.paths) do
+    -- The truth is better than the caller's word, but must leave time for the rest.
+    call.deadline = opts.assume and (core.now() + deadline) / 2 or deadline
+    saving.settle(call, items)
+    call.deadline = deadline
+    if opts.assume and item.problem and item.problem.kind == "unknown" and item.record.write then
+      assume(call, item, how)
+    elseif not item.problem then
+      refresh.pull(call, items, function()
+        return how
+      end)
+    end
+  end
+  return saving.finish(item, true)
+end
+
+return refresh

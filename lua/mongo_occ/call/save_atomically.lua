@@ -1,0 +1,64 @@
+-- Saves held documents in one transaction.
+
+local saving = require("mongo_occ.call.saving")
+local write = require("mongo_occ.store.write")
+
+local save_atomically = {}
+
+local function first_failed(items)
+  for _, item in ipairs(items) do
+    if item.problem then
+      return item
+    end
+  end
+end
+
+---Returns the table that it failed on, if it did.
+local function save_together(call, items)
+  local writes, is_needed = {}, false
+  for i, item in ipairs(items) do
+    writes[i], item.problem = saving.prepare(call, item)
+    is_needed = is_needed or writes[i] ~= false or not item.settled
+    if writes[i] == false then
+      writes[i], item.problem = write.new(item.coll.rules:touch(item.key))
+    end
+    if item.problem then
+      return item
+    end
+  end
+  if not is_needed then
+    return nil
+  end
+  local whole = write.join(writes)
+  for i, item in ipairs(items) do
+    item.record.write = writes[i]
+  end
+  local problem = write.send(call, whole)
+  for i, item in ipairs(items) do
+    saving.absorb(item, writes[i])
+  end
+  local culprit = items[whole.culprit]
+  culprit.problem = problem
+  if problem and problem.kind == "missed" then
+    saving.explain(call, { culprit })
+  end
+  return problem and culprit
+end
+
+---@param call mongo_occ.SaveCall
+---@param docs table[] At least one.
+---@return mongo_occ.Saving? failed The table that it failed on.
+function save_atomically.run(call, docs)
+  local items, states = saving.items(call, docs), {}
+  for i, item in ipairs(items) do
+    states[i] = item.key
+  end
+  write.check_members(call, items, states)
+  if not first_failed(items) then
+    saving.settle(call, items)
+  end
+  local failed = first_failed(items) or save_together(call, items)
+  return failed and saving.finish(failed, true)
+end
+
+return save_atomically

@@ -1,0 +1,214 @@
+-- What saves and refreshes share: their tables, and each table's open write.
+--
+-- A table has at most one write whose fate is open, which its record keeps. A call first sees that
+-- write to its end, whether another save is waiting for it, was killed, or returned `unknown`. So
+-- calls on one table queue, and none needs a lock that a killed caller could keep.
+
+local check = require("mongo_occ.check")
+local conflict = require("mongo_occ.store.conflict")
+local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
+local origin = require("mongo_occ.store.origin")
+local settings = require("mongo_occ.settings")
+local validate = require("mongo_occ.store.validate")
+local write = require("mongo_occ.store.write")
+
+---One table of a call. Its `key` is the state that the call last started from.
+---@class mongo_occ.Saving: mongo_occ.Task
+---@field doc table
+---@field record mongo_occ.Record
+---@field stored? mongo_occ.State|false What the call last read.
+---@field paths? string[] What other writers had changed, if the call has merged.
+---@field settled? boolean An earlier save of it was seen to land.
+---@field unedited? boolean The call has nothing to write for it.
+---@field advised? mongo_occ.Failure A problem that names its own way on.
+---@field raised? boolean Its problem's `reason` is an error from the user's code.
+
+---A save or a refresh. `inspect` can refuse a stored document before it is merged. `amend` changes
+---the notes in a state that is about to be written, and makes a table with no edits be written too.
+---@class mongo_occ.SaveCall: mongo_occ.Retrying
+---@field merges? mongo_occ.MergeHow
+---@field inspect? fun(item: mongo_occ.Saving, stored: mongo_occ.State): mongo_occ.Failure?
+---@field amend? fun(item: mongo_occ.Saving, state: mongo_occ.State): mongo_occ.State
+
+local saving = {}
+
+local WAYS_ON = {
+  conflict = "; call refresh(doc) and save again, or save with the option merge",
+  exhausted = "; the table keeps its edits, so save it again",
+  not_found = "; to store the table again, insert a copy without its version",
+  unknown = "; save the table again to find out",
+}
+local IN_DOUBT = "; if saving again cannot tell, look at the stored document, then call"
+  .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
+
+---@param problem mongo_occ.Failure Which other calls may share.
+---@param advice string
+---@return mongo_occ.Failure
+function saving.advise(problem, advice)
+  problem = failure.copy(problem)
+  problem.message = problem.message .. advice
+  return problem
+end
+
+---Moves a table to its write's state if that landed, and forgets the write unless its fate is open.
+---@param item mongo_occ.Saving
+---@param made mongo_occ.Write
+function saving.absorb(item, made)
+  local record, whole = item.record, made.whole or made
+  if record.write == made and not whole.job then
+    record.write = nil
+    if not whole.problem and not rawequal(made.state, record.state) then
+      record.state = made.state
+      item.doc[item.coll.field] = held.version(item.coll, made.state)
+    end
+  end
+end
+
+---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
+---write that did not land is no failure of this call: the table still has those edits.
+---@param call mongo_occ.Call
+---@param items mongo_occ.Saving[]
+function saving.settle(call, items)
+  local open, writes, earlier = {}, {}, {}
+  for _, item in ipairs(items) do
+    local made = not item.problem and item.record.write
+    if made then
+      open[#open + 1], earlier[#open + 1], writes[#open + 1] = item, made, made.whole or made
+    end
+  end
+  if not open[1] then
+    return
+  end
+  write.send_all(call, writes, function(i, problem)
+    local item, job = open[i], writes[i].job
+    saving.absorb(item, earlier[i])
+    item.settled = item.settled or not problem
+    if job and job:limit() then
+      item.problem = failure.new("unavailable", "an earlier save of this table has not ended")
+    elseif job and item.record.write == earlier[i] then
+      item.problem = saving.advise(problem --[[@as mongo_occ.Failure]], IN_DOUBT)
+      item.advised = item.problem
+    end
+  end)
+  return saving.settle(call, items)
+end
+
+---Calls `fn(...)`, which runs the user's code and returns `value, problem`. An error becomes the
+---problem, since raising it here would hide what became of the call's other tables.
+---@param item mongo_occ.Saving
+---@param fn function
+---@return any, mongo_occ.Failure?
+function saving.protect(item, fn, ...)
+  local ok, value, problem = pcall(fn, ...)
+  if ok then
+    return value, problem
+  end
+  problem = failure.new("aborted", "validate or a merge rule raised an error")
+  item.raised, problem.reason = true, value
+  return nil, problem
+end
+
+local function vet(item, after)
+  local problem = validate.state(item.coll, after)
+  if not problem and (item.record.write or not rawequal(item.record.state, item.key)) then
+    return failure.invalid("the table was saved while validate ran; validate must not wait")
+  end
+  return nil, problem
+end
+
+---The write for a table's edits, or `false` if it has none.
+---@param call mongo_occ.SaveCall
+---@param item mongo_occ.Saving
+---@return mongo_occ.Write|false|nil, mongo_occ.Failure?
+function saving.prepare(call, item)
+  local coll, state, amend = item.coll, item.record.state, call.amend
+  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not amend)
+  item.key, item.unedited = state, after == false
+  if after and coll.validate then
+    local _, problem = saving.protect(item, vet, item, after)
+    if problem then
+      return nil, problem
+    end
+  elseif after == false and amend then
+    after, job = coll.rules:edit(coll.layout, state, item.doc, "overwrites")
+  end
+  if not after then
+    return after, after == nil and failure.new("invalid", job) or nil
+  elseif amend then
+    return write.new(coll.rules:write(state, amend(item, after)))
+  end
+  return write.new(job, after)
+end
+
+---Turns the problems of writes that missed into `conflict` or `not_found`.
+---@param call mongo_occ.Call
+---@param missed mongo_occ.Saving[]
+function saving.explain(call, missed)
+  local unread = conflict.explain(call, missed)
+  for _, item in ipairs(unread and missed or {}) do
+    item.problem = unread
+  end
+  call.client.counts.conflicts = call.client.counts.conflicts + (unread and 0 or #missed)
+end
+
+---A table whose client has been closed is saved by the same rules through the call's.
+local function collection_for(call, record)
+  local own = record.coll
+  if call.coll or not own.client then
+    return call.coll
+      or settings.opened(call.client, own)
+      or check.misuse("open %s on this client, with the options that its table had", own.name)
+  end
+  return own.client.closed and setmetatable({ client = call.client }, { __index = own }) or own
+end
+
+---@param call mongo_occ.Call
+---@param docs table[]
+---@return mongo_occ.Saving[]
+function saving.items(call, docs)
+  host.suspends(call.client.host) -- Where a call cannot wait, it raises before a table is touched.
+  local items, seen, foreign = {}, {}, {}
+  for i, doc in ipairs(docs) do
+    local record = held.record(doc, call.coll)
+    if seen[doc] then
+      check.misuse("documents %d and %d are the same table", seen[doc], i)
+    end
+    local item = {
+      coll = collection_for(call, record),
+      key = record.state,
+      given = doc._id,
+      doc = doc,
+      record = record,
+    }
+    seen[doc], items[i] = i, item
+    foreign[#foreign + 1] = origin.is_foreign(item.coll.client, record) and item or nil
+    host.breathe(call.client.host)
+  end
+  if foreign[1] then
+    origin.check(call, foreign)
+  end
+  return items
+end
+
+---Words a table's problem for the caller: it names the way on, and does not read as if an earlier
+---save that has landed had failed.
+---@param item mongo_occ.Saving
+---@param raises? boolean An error from the user's code is raised again.
+---@return mongo_occ.Saving item
+function saving.finish(item, raises)
+  local problem = item.problem
+  if problem and item.raised and raises then
+    error(problem.reason, 0)
+  elseif problem then
+    problem = saving.advise(problem, problem ~= item.advised and WAYS_ON[problem.kind] or "")
+    if item.settled then
+      problem.message = "the earlier save has landed, but not the newer edits: " .. problem.message
+    end
+    item.problem, problem.settled = problem, item.settled or nil
+  end
+  return item
+end
+
+return saving
