@@ -111,14 +111,27 @@ static bool was_turned_away(const evidence *seen, const server_error *error) {
           seen->activity != OCC_COMMANDS);
 }
 
+/* A commit that fails for a lasting cause has aborted the transaction. For a repeated commit, only
+ * the server's word that it is aborted speaks for the earlier one. */
+static void judge_commit(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+  bool may_restart = mongoc_error_has_label(seen->reply, "TransientTransactionError");
+  if (!seen->is_durable || occ_code_proves_nothing(error->code) ||
+      (error->transient && !may_restart)) {
+    in_doubt(seen, error, outcome);
+  } else {
+    not_written(seen, error, outcome);
+    outcome->is_firm = error->code == OCC_CODE_NO_SUCH_TRANSACTION ||
+                       mentions(error->message, "Transaction was aborted");
+  }
+}
+
 static void judge_command(const evidence *seen, const server_error *error, occ_outcome *outcome) {
   occ_activity activity = seen->activity;
-  bool aborted = activity == OCC_ENDS_TRANSACTION && seen->is_durable &&
-                 mongoc_error_has_label(seen->reply, "TransientTransactionError");
-  if (activity == OCC_READS || activity == OCC_STAGES || aborted || was_turned_away(seen, error) ||
+  if (activity == OCC_READS || activity == OCC_STAGES || was_turned_away(seen, error) ||
       (activity == OCC_COMMANDS && !error->transient)) {
     not_written(seen, error, outcome);
-    outcome->is_firm = aborted && error->code == OCC_CODE_NO_SUCH_TRANSACTION;
+  } else if (activity == OCC_ENDS_TRANSACTION) {
+    judge_commit(seen, error, outcome);
   } else if (activity == OCC_WRITES_AND_RETURNS) {
     judge_statement(seen, error, true, outcome);
   } else if (occ_code_is_early(error->code)) {

@@ -14,6 +14,13 @@ void occ_transaction_stage(occ_sending *sending, const occ_statement *member, si
                     "a replica set of one node will do");
     return;
   }
+  /* Another thread's broken connection makes the driver drop this one's too. */
+  uint32_t server = sending->link->server;
+  bson_error_t error = {.message = "the server changed during the transaction"};
+  if (!occ_link_connect(sending->link, &error) || sending->link->server != server) {
+    occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, error.message);
+    return;
+  }
   size_t before = outcome->documents.length;
   sending->setting = place == 0 ? OCC_STARTS_TRANSACTION : OCC_IN_TRANSACTION;
   occ_send(sending, &member, 1, outcome);

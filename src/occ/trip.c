@@ -15,8 +15,6 @@
 #define PAUSE_BASE 0.01
 #define PAUSE_CAP 0.5
 
-/* A shared write gets only this long on the server, in case one of its documents is locked. Its
- * statements then go alone. It doubles with each try, for a majority that is slow. */
 #define SHARED_LIMIT 0.5
 #define SHARED_LIMIT_PER_WRITE 0.002
 
@@ -40,6 +38,16 @@ static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
          occ_link_has_sessions(link);
 }
 
+/* A shared write gets only a short time on the server, in case one of its documents is locked. Its
+ * statements are then repeated alone, but on one session, which the server gives to one at a time.
+ * So their limits stay short, and differ, so that they outlast the locked one's. They grow with the
+ * tries, for a majority that is slow. */
+static double shared_limit(size_t count, int tries) {
+  double limit =
+      ldexp(SHARED_LIMIT + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
+  return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
+}
+
 /* With the lock. A transaction brings the ticket that it was staged under. */
 static bool claim(cargo *load) {
   occ_trip *trip = load->trip;
@@ -61,9 +69,8 @@ static bool claim(cargo *load) {
     load->places[i] = request->place;
     load->deadline = fmax(load->deadline, request->job.deadline + OCC_GRACE);
   }
-  if (trip->count > 1 && load->ticket) {
-    double limit = SHARED_LIMIT + (SHARED_LIMIT_PER_WRITE * (double)trip->count);
-    load->deadline = fmin(load->deadline, occ_now() + ldexp(limit, BSON_MIN(first->tries, 8)));
+  if (load->ticket && load->ticket->unasked > 1) {
+    load->deadline = fmin(load->deadline, occ_now() + shared_limit(trip->count, first->tries));
   }
   return true;
 }

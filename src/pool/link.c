@@ -97,9 +97,19 @@ static bool open_first_connection(occ_link *link, bson_error_t *error) {
   return link->has_connection;
 }
 
+/* After a broken connection the driver shuns the server until its monitor's next check, up to half
+ * a second later. A new connection's handshake tells it just as much, and at once. */
+static void revisit(occ_link *link) {
+  if (link->server != 0 && link->has_connection && !occ_link_is_astray(link)) {
+    mongoc_server_description_destroy(mongoc_client_get_handshake_description(
+        link->clients[link->route], link->server, NULL, &(bson_error_t){0}));
+  }
+}
+
 bool occ_link_connect(occ_link *link, bson_error_t *error) {
   unsigned changes = link->driver->changes;
   if (!link->connected || link->changes != changes) {
+    revisit(link);
     link->changes = changes;
     link->connected = find_server(link, error) &&
                       (link->has_connection ? shake_hands : open_first_connection)(link, error);
