@@ -130,8 +130,8 @@ describe("a step-down under load", function()
 end)
 
 describe("a small pool whose callers keep giving up", function()
-  it("stores each success, and never a write that it reported as not written", function()
-    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 16 } }
+  local function press(batch)
+    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 16, batch = batch } }
     local tasks, kinds = {}, {}
     assert(t.coll:insert { _id = 0 })
     for caller = 1, 24 do
@@ -159,7 +159,17 @@ describe("a small pool whose callers keep giving up", function()
       seen[kind] = true
       assert.is_true(kind == "unknown" or (kind == "ok") == (stored[id] == true), kind)
     end
-    assert.is_true(seen.ok and seen.unavailable and seen.overloaded)
     assert.equal(0, t.client:stats().queued)
+    return seen
+  end
+
+  it("stores each success, and never a write that it reported as not written", function()
+    local seen = press(false)
+    assert.is_true(seen.ok and seen.unavailable and seen.overloaded)
+  end)
+
+  it("does the same when they share commands", function()
+    local seen = press(true)
+    assert.is_true(seen.ok and seen.unavailable)
   end)
 end)

@@ -9,8 +9,7 @@ local function after_late_write(case)
   return calls.after_unheard_miss(case), 1
 end
 
--- `sends` is how often the driver sends a write by itself.
-local function every_call_on(title, start_server, sends)
+local function every_call_on(title, start_server, remembers_writes)
   describe("every call on " .. title, function()
     local server
     local proxies = {}
@@ -45,36 +44,41 @@ local function every_call_on(title, start_server, sends)
         for _, command in ipairs(proxies[i]:take_commands()) do
           struck = struck + (command.fault and 1 or 0)
         end
-        assert.equal(times, struck, case.id)
+        assert.is_true(struck == times or (case.proves and struck > 0), case.id)
       end
       assert.equal("", calls.surprises(t, cases, expect))
     end
 
+    if remembers_writes then
+      for _, fault in ipairs { "cut_request", "cut_reply", "late_request" } do
+        it("succeeds once after a " .. fault .. " and another on its repeat", function()
+          check(fault, 2, calls.all_land)
+        end)
+      end
+
+      it("succeeds once on another connection when the reply never comes", function()
+        check("swallow_reply", 1, calls.all_land, 6)
+      end)
+      return
+    end
+
     it("is sent again after a cut request, if its guard makes that safe", function()
-      check("cut_request", sends, calls.after_unheard_miss)
+      check("cut_request", 1, calls.after_unheard_miss)
     end)
 
     it("is unknown after a cut reply, unless a receipt proves it", function()
-      check("cut_reply", sends, calls.after_unheard_write)
+      check("cut_reply", 1, calls.after_unheard_write)
     end)
 
     it("lands once when its request arrives after it has returned", function()
-      check("late_request", sends, after_late_write)
+      check("late_request", 1, after_late_write)
     end)
 
-    if sends == 1 then
-      it("ends by its deadline when the reply never comes", function()
-        check("swallow_reply", 1, calls.after_unheard_write, 4)
-      end)
-    else
-      for _, fault in ipairs { "cut_reply", "late_request" } do
-        it("succeeds through the driver's own retry after one " .. fault, function()
-          check(fault, 1, calls.all_land)
-        end)
-      end
-    end
+    it("ends by its deadline when the reply never comes", function()
+      check("swallow_reply", 1, calls.after_unheard_write, 4)
+    end)
   end)
 end
 
-every_call_on("a standalone", servers.shared_standalone, 1)
-every_call_on("a replica set", servers.shared_replica_set, 2)
+every_call_on("a standalone", servers.shared_standalone, false)
+every_call_on("a replica set", servers.shared_replica_set, true)

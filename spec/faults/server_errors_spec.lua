@@ -6,6 +6,8 @@ local scope = require "spec.support.scope"
 local servers = require "spec.support.servers"
 
 local INC = { ["$inc"] = { n = 1 } }
+-- The server is then never asked what became of a write, as with a standalone.
+local NO_TICKETS = { retryWrites = false }
 local TIMED_OUT = { code = 64, errmsg = "waiting for replication timed out" }
 
 local function increment(doc)
@@ -21,8 +23,8 @@ end
 
 describe("every call that the server fails once", function()
   -- A server has one fail point, so each call starts when the last one has used it up.
-  local function check(server, data, expect)
-    local t = db.open { server = server, client = { host = loop.host } }
+  local function check(server, data, expect, uri)
+    local t = db.open { server = server, uri = uri, client = { host = loop.host } }
     local cases = calls.cases(t, function()
       return t.client
     end)
@@ -38,7 +40,7 @@ describe("every call that the server fails once", function()
 
   -- Looking for a receipt that is not there takes a while, so these run on one call of each kind.
   local function check_one(data, receipts, call, ...)
-    local t = db.open { collection = { receipts = receipts } }
+    local t = db.open { uri = NO_TICKETS, collection = { receipts = receipts } }
     t:put { _id = 1, n = 0, version = 1 }
     data.failCommands = calls.COMMANDS
     t:fail_command(data)
@@ -52,9 +54,16 @@ describe("every call that the server fails once", function()
     assert.equal(2, cases[1].failure.code)
   end)
 
-  it("is unknown after a write concern error, unless a receipt proves it", function()
-    local cases = calls.after_unheard_write
-    check(servers.shared_replica_set(), { writeConcernError = TIMED_OUT }, cases)
+  it("succeeds once after a write concern error, or any error that proves nothing", function()
+    local faults = { { writeConcernError = TIMED_OUT }, { errorCode = 50 }, { errorCode = 8 } }
+    for _, data in ipairs(faults) do
+      check(servers.shared_replica_set(), data, calls.all_land)
+    end
+  end)
+
+  it("is unknown after a write concern error with retryWrites=false, but for receipts", function()
+    local data = { writeConcernError = TIMED_OUT }
+    check(servers.shared_replica_set(), data, calls.after_unheard_write, NO_TICKETS)
   end)
 
   for name, code in pairs { transient = 50, unclassified = 8 } do
@@ -86,18 +95,18 @@ end)
 
 describe("a doubt", function()
   for name, code in pairs { refusal = 2, ["step-down"] = 10107 } do
-    it(("outlives a %s that meets the driver's own retry"):format(name), function()
+    it(("outlives a %s that meets each repeat"):format(name), function()
       local t = db.open { proxy = true }
       t:put { _id = 1, n = 0, version = 1 }
       t.proxy:inject("cut_reply", { commands = { "delete" } })
       t:fail_command({ failCommands = { "delete" }, errorCode = code }, { skip = 1 })
-      db.fails("unknown", t.coll:delete_if(1, 1))
-      assert.same({ "delete", "delete" }, t.proxy:take_names())
+      db.fails("unknown", t.coll:delete_if(1, 1, { timeout = 1 }))
+      assert.is_true(#t.proxy:take_names() > 1)
       assert.is_nil(t:stored(1))
     end)
   end
 
-  it("is raised by a statement's own error, unless its code is a known refusal", function()
+  it("is raised by a statement's own error only if the server broke down", function()
     local t = db.open()
     t:put { _id = 1, n = "text", version = 1 }
     assert.equal(14, db.fails("server", t.coll:update_if(1, 1, INC)).code)

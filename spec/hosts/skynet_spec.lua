@@ -83,13 +83,14 @@ describe("Skynet", function()
 
   it("outlives services that exit or are killed with jobs running and queued", function()
     local t = suite.open { proxy = true }
-    t.proxy:inject("hold_reply", { commands = { "find" }, times = 12, delay = 0.3 })
+    t.proxy:inject("hold_reply", { commands = { "find" }, times = 12, delay = 0.6 })
     local main = [[
       local survivor = skynet.newservice("worker")
       for _, finish in ipairs { skynet.kill, function(at) skynet.send(at, "lua", "exit") end } do
         local workers = { skynet.newservice("worker"), skynet.newservice("worker") }
         for i = 1, 8 do
           skynet.send(workers[i % 2 + 1], "lua", "get")
+          skynet.sleep(2) -- Each read takes a thread, rather than a place in another's command.
         end
         repeat skynet.sleep(1) until client:stats().queued > 0
         finish(workers[1])

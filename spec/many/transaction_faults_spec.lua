@@ -62,7 +62,7 @@ describe("transact, after a fault,", function()
     -- Receipts on a document that is only read have nothing to say.
     local rates = t.client:collection(db.unique_name(), { receipts = 2 })
     assert(rates:insert { _id = 1, fee = 1 })
-    t.proxy:inject("swallow_reply", { commands = COMMIT })
+    t.proxy:inject("swallow_reply", { commands = COMMIT, fraction = 1 })
     local entries = { { rates, 1 }, { t.coll, 1 }, { t.coll, 2 } }
     local function pay(rate, from, to)
       runs, from.n, to.n = runs + 1, from.n - rate.fee, to.n + rate.fee
@@ -73,7 +73,7 @@ describe("transact, after a fault,", function()
 
   it("settles that by receipts", function()
     open { receipts = 2 }
-    t.proxy:inject("swallow_reply", { commands = COMMIT })
+    t.proxy:inject("swallow_reply", { commands = COMMIT, fraction = 1 })
     local docs = assert(transfer(3))
     check_landed_once()
     docs[1].n = 5
@@ -171,16 +171,25 @@ describe("save_atomically", function()
       assert.same({ 1, 1 }, { a.version, b.version })
     end
 
-    it("leaves each table unknown, and never applies it twice", function()
+    it("leaves each table unknown while the server cannot be asked", function()
       lose_commit()
-      db.fails("unknown", t.coll:save(a))
-      db.fails("unknown", other:save(b))
-      db.fails("unknown", t.client:save_atomically { a, b })
+      t.proxy:inject("cut_request", { commands = COMMIT, fraction = 1 })
+      db.fails("unknown", t.coll:save(a, { timeout = 0.3 }))
+      db.fails("unknown", other:save(b, { timeout = 0.3 }))
+      db.fails("unknown", t.client:save_atomically({ a, b }, { timeout = 0.3 }))
+      assert.same({ -1, 1 }, stored())
+    end)
+
+    it("is settled for every table by the next save of one, and never applied twice", function()
+      lose_commit()
+      assert.equal(2, assert(t.coll:save(a)).version)
+      assert.equal(2, assert(other:save(b)).version)
       assert.same({ -1, 1 }, stored())
     end)
 
     it("is settled for every table by the receipt of one", function()
       lose_commit { receipts = 2 }
+      t.proxy:inject("cut_request", { commands = COMMIT, fraction = 1 })
       b.n = 2
       assert.equal(3, assert(other:save(b)).version)
       assert.equal(2, assert(t.coll:save(a)).version)
