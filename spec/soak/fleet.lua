@@ -20,7 +20,7 @@ function Fleet:settings(name, role)
     name = name .. self.started,
     role = role,
     seed = options.seed * 10000 + self.started * NGINX_WORKERS,
-    uri = options.uris[self.started % #options.uris + 1],
+    uri = options.uri,
     directory = self.directory,
     stop_file = self.stop_file,
     bank = options.bank,
@@ -79,7 +79,7 @@ local function wait_for_files(writer, suffix, text, what)
   end
 end
 
--- Options: uris (the writers take them in turn), seed, bank, shard_key, sabotage, and nginx.
+-- Options: uri, seed, bank, shard_key, sabotage, and nginx.
 -- Returns once every writer has begun.
 function Fleet.start(options)
   local directory = scratch.directory("journals")

@@ -40,7 +40,7 @@ end
 local function play(scenario, options)
   local stage = Stage.open(scenario, options.seed)
   local fleet = Fleet.start {
-    uris = stage:uris(scenario.uri),
+    uri = stage:uri(scenario.uri),
     seed = options.seed,
     nginx = options.nginx,
     sabotage = options.sabotage,

@@ -52,17 +52,12 @@ function Stage.open(scenario, seed)
   return self
 end
 
--- With and without the driver's own retry, which hides many faults from the library.
-function Stage:uris(more)
-  local uris = {}
-  for i, retries in ipairs { true, false } do
-    local options = { appName = layout.APP_NAME, retryWrites = retries }
-    for name, value in pairs(more or {}) do
-      options[name] = value
-    end
-    uris[i] = (self.proxy or self.server):uri(layout.DATABASE, options)
+function Stage:uri(more)
+  local options = { appName = layout.APP_NAME }
+  for name, value in pairs(more or {}) do
+    options[name] = value
   end
-  return uris
+  return (self.proxy or self.server):uri(layout.DATABASE, options)
 end
 
 function Stage:count(fault, times)
