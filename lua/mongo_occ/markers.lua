@@ -1,6 +1,7 @@
 -- Values that mean something to the library, and that no document can hold.
 
 local check = require("mongo_occ.check")
+local lasting = require("mongo_occ.lasting")
 
 local markers = {}
 
@@ -8,15 +9,15 @@ local markers = {}
 ---@param name string
 ---@return table
 local function kind(name)
-  return {
+  return lasting(name, {
     __mongo_occ_marker = true,
     __tostring = function()
       return name
     end,
-  }
+  })
 end
 
-local function unsendable() end
+local unsendable = lasting("unsendable", function() end)
 
 ---Serializers such as Skynet's drop metatables, which would leave a plain table with another
 ---meaning. They refuse functions, so every marker holds one.
@@ -35,13 +36,13 @@ function markers.is(value)
 end
 
 ---Returned by a function to delete its document.
-markers.DELETE = mark(kind("occ.DELETE"), {})
+markers.DELETE = lasting("DELETE", mark(kind("occ.DELETE"), {}))
 
 ---The version of a stored document that has none.
-markers.UNVERSIONED = mark(kind("occ.UNVERSIONED"), {})
+markers.UNVERSIONED = lasting("UNVERSIONED", mark(kind("occ.UNVERSIONED"), {}))
 
 ---The filter that matches every document.
-markers.ALL = mark(kind("occ.ALL"), {})
+markers.ALL = lasting("ALL", mark(kind("occ.ALL"), {}))
 
 local Replacement = kind("occ.replace(...)")
 

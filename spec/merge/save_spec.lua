@@ -1,27 +1,10 @@
 -- Refreshes and merging saves, against a server.
 local db = require "spec.support.db"
+local player = require "spec.merge.player"
 
 local SUM = { gold = "sum" }
 
--- A fixture, a held table with 100 gold, and a function that pays it as another writer.
-local function open(options, fixture)
-  fixture = fixture or {}
-  fixture.collection = options
-  local t = db.open(fixture)
-  local doc = assert(t.coll:insert { _id = 1, gold = 100, bag = { gem = 1 } })
-  local rival = t:rival { version = options and options.version, guard = options and options.guard }
-  return t,
-    doc,
-    function(amount, field)
-      assert(rival:modify(1, function(stored)
-        stored[field or "gold"] = (stored[field or "gold"] or 0) + amount
-      end))
-    end
-end
-
-local function says(failure, words)
-  assert.truthy(failure.message:find(words, 1, true), failure.message)
-end
+local open, says = player.open, player.says
 
 describe("refresh", function()
   it("keeps edits and sub-tables, and lists what others changed", function()

@@ -8,6 +8,7 @@ local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
+local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
 ---A call that is about one document.
@@ -47,9 +48,10 @@ function primitive.insert(call, doc)
   if state then
     state, message = coll.rules:first(state)
   end
-  if not state then
+  local refused = not state and failure.new("invalid", message) or validate.state(coll, state)
+  if refused then
     call.given = rawget(doc, "_id")
-    return failure.invalid(message)
+    return nil, refused
   end
   local made, problem = write.new(coll.rules:write(false, state))
   problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
@@ -123,7 +125,8 @@ local function build_after_reading(call, version, doc)
     return nil, problem or failure.missed()
   end
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true)
-  return write.new(after and job, after or job)
+  local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
+  return not refused and write.new(job, after) or nil, refused
 end
 
 local function build_replacement(call, version, doc)
@@ -132,8 +135,9 @@ local function build_replacement(call, version, doc)
     return build_after_reading(call, version, doc)
   end
   local content, message = core.encode(doc, coll.layout, record and record.state)
-  if not content then
-    return failure.invalid(message)
+  local refused = not content and failure.new("invalid", message) or validate.state(coll, content)
+  if refused then
+    return nil, refused
   end
   return write.new(coll.rules:replace_if(call.key, version, content))
 end

@@ -22,9 +22,9 @@ local REMADE = "conflict: the document was deleted and made again, or changed at
 ---@return mongo_occ.MergeHow
 function refresh.options(call)
   local given, coll = call.opts.merge, call.coll --[[@as mongo_occ.Collection]]
-  local otherwise = context.option(call, "otherwise")
   local rules = given and merge.compile(given, coll.field) or given == nil and coll.merge_rules
-  return { rules = rules or given == nil and otherwise and {} or nil, otherwise = otherwise }
+  rules = rules or given == nil and call.opts.otherwise and {} or nil
+  return { rules = rules, otherwise = context.option(call, "otherwise") }
 end
 
 ---Whether what was read cannot have come from the table's state by guarded writes.
@@ -136,14 +136,30 @@ local function assume(call, item, how)
   end
 end
 
+---Moves a table to a collection with other options, and gives its maps the keys that it reads.
+local function adapt(item, discard)
+  local coll, doc, record = item.coll, item.doc, item.record
+  local content, message = core.encode(doc, record.coll.layout, record.state)
+  -- The program may have begun to use the new kind of key.
+  content = content or core.encode(doc, coll.layout, record.state) or discard and record.state
+  if content then
+    content, message = core.patch(doc, nil, content, coll.layout)
+  end
+  record.coll = content and coll or record.coll
+  return not content and failure.new("invalid", message) or nil
+end
+
 ---@param call mongo_occ.SaveCall
 ---@param doc table
 ---@return mongo_occ.Saving item With its `paths`, or its problem.
 function refresh.run(call, doc)
   local how, opts = refresh.options(call), call.opts
   how.discard, how.trusts = opts.discard, opts.otherwise ~= nil
-  local items = saving.items(call, { doc })
+  local items = saving.items(call, { doc }, true)
   local item, deadline = items[1], call.deadline
+  if not item.problem and item.record.coll.reading ~= item.coll.reading then
+    item.problem = adapt(item, opts.discard)
+  end
   while not (item.problem or item.paths) do
     -- The truth is better than the caller's word, but must leave time for the rest.
     call.deadline = opts.assume and (core.now() + deadline) / 2 or deadline

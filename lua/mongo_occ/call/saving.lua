@@ -34,9 +34,16 @@ local write = require("mongo_occ.store.write")
 
 local saving = {}
 
+local AGAIN = "; the table keeps its edits, so try the call again"
+local CORRECT = "; save again once that is corrected, or call refresh(doc, { discard = true })"
 local WAYS_ON = {
   conflict = "; call refresh(doc) and save again, or save with the option merge",
-  exhausted = "; the table keeps its edits, so save it again",
+  exhausted = AGAIN,
+  unavailable = AGAIN,
+  overloaded = AGAIN,
+  duplicate_key = CORRECT,
+  server = CORRECT,
+  closed = "; save the table through a client that is open",
   not_found = "; to store the table again, insert a copy without its version",
   unknown = "; save the table again to find out",
 }
@@ -166,12 +173,13 @@ end
 
 ---@param call mongo_occ.Call
 ---@param docs table[]
+---@param adapts? boolean They may have been read with another guard or `int_keys`.
 ---@return mongo_occ.Saving[]
-function saving.items(call, docs)
+function saving.items(call, docs, adapts)
   host.suspends(call.client.host) -- Where a call cannot wait, it raises before a table is touched.
   local items, seen, foreign = {}, {}, {}
   for i, doc in ipairs(docs) do
-    local record = held.record(doc, call.coll)
+    local record = held.record(doc, call.coll, adapts)
     if seen[doc] then
       check.misuse("documents %d and %d are the same table", seen[doc], i)
     end

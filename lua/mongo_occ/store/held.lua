@@ -4,6 +4,7 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local lasting = require("mongo_occ.lasting")
 local markers = require("mongo_occ.markers")
 
 ---A whole document as it is stored, or would be: with `_id`, version and receipts.
@@ -19,7 +20,7 @@ local markers = require("mongo_occ.markers")
 local held = {}
 
 ---@type table<table, mongo_occ.Record>
-local records = setmetatable({}, { __mode = "k" })
+local records = lasting("records", setmetatable({}, { __mode = "k" }))
 
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
@@ -78,16 +79,22 @@ end
 ---Raises unless the library returned this table, from that collection if one is given.
 ---@param doc any
 ---@param coll? mongo_occ.Collection
+---@param adapts? boolean The caller can move the table to another guard or `int_keys`.
 ---@return mongo_occ.Record
-function held.record(doc, coll)
+function held.record(doc, coll, adapts)
   check.argument(doc, "table", "the document")
   local record = records[doc]
   if not record then
     check.misuse("this table is not a document that the library returned; use insert or replace_if")
   elseif coll and record.coll.place ~= coll.place then
     check.misuse("this document is from %s, not from %s", record.coll.name, coll.name)
-  elseif coll and record.coll.reading ~= coll.reading then
-    check.misuse("this document was read with another version, guard or int_keys")
+  elseif coll and record.coll.field ~= coll.field then
+    check.misuse("this document was read with another version field; save it where it was read")
+  elseif coll and record.coll.reading ~= coll.reading and not adapts then
+    check.misuse(
+      "this document was read with another version, guard or int_keys;"
+        .. " refresh(doc) moves it to this collection, with its edits"
+    )
   end
   return record
 end
