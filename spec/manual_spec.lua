@@ -15,6 +15,12 @@ describe("the manual", function()
     assert.equal("Sir\t70\t3\n", process.lua_source(source, {}, with_database()):finish())
   end)
 
+  it("shows a save that merges", function()
+    local source = scratch.read(ROOT .. "/docs/memory.md"):match("```lua\n(.-)```")
+    local connect = 'local client = require("mongo_occ").connect(os.getenv("MONGODB_URI"))\n'
+    assert.equal("570\n", process.lua_source(connect .. source, {}, with_database()):finish())
+  end)
+
   it("shows the classic exchange", function()
     assert.equal(
       'stored\t{ "_id" : 1, "version" : 3 }\n'
