@@ -19,6 +19,7 @@ local options = require("mongo_occ.options")
 ---@field guards_document boolean
 ---@field receipts integer
 ---@field combines boolean
+---@field origin? string In place of `client`, for an unpacked table: the cluster that it is from.
 ---@field merge_rules? mongo_occ.MergeRule[]
 ---@field validate? fun(doc: table): any, any
 ---@field defaults mongo_occ.SaveOptions

@@ -23,6 +23,18 @@ describe("an unpacked table", function()
       db.connect(t.uri):save_atomically { doc }
     end, "open " .. t.name)
   end)
+
+  it("that differs from what other hosts store at its version can still be refreshed", function()
+    local t, original = player.open(nil, { proxy = true })
+    local doc, direct = occ.unpack(occ.pack(original)), t:rival()
+    doc.level = 2
+    t:update(1, { ["$set"] = { gold = 5 } })
+    player.says(db.fails("conflict", direct:save(doc)), "refresh(doc)")
+    player.says(db.fails("conflict", direct:refresh(doc)), "otherwise")
+    assert(direct:refresh(doc, { otherwise = "mine" }))
+    assert(direct:save(doc))
+    assert.same({ 5, 2 }, { t:stored(1).gold, t:stored(1).level })
+  end)
 end)
 
 describe("a collection with one more int_keys path", function()

@@ -157,6 +157,9 @@ function refresh.run(call, doc)
   how.discard, how.trusts = opts.discard, opts.otherwise ~= nil
   local items = saving.items(call, { doc }, true)
   local item, deadline = items[1], call.deadline
+  if item.problem and item.problem.kind == "conflict" and not item.record.write then
+    item.problem = nil -- The check of its origin found other content. So will the merge.
+  end
   if not item.problem and item.record.coll.reading ~= item.coll.reading then
     item.problem = adapt(item, opts.discard)
   end

@@ -12,7 +12,7 @@ local markers = require("mongo_occ.markers")
 
 ---It must not refer to its table: LuaJIT would never collect the two.
 ---@class mongo_occ.Record
----@field coll mongo_occ.Collection
+---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
 ---@field checked_for? string Other hosts than its own, which were found to be the same cluster.

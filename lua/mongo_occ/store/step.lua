@@ -82,7 +82,7 @@ function step.close(task, proposal, once, with_write)
   local after, job =
     coll.rules:edit(coll.layout, state, proposal.doc, how, once, with_write and not created)
   local problem = after == nil and failure.new("invalid", job)
-    or (after or created) and validate.state(coll, after or state)
+    or (after or created) and validate.state(coll, after or state --[[@as mongo_occ.State]])
   if problem then
     return failed(not created and state, problem)
   end
