@@ -4,9 +4,11 @@ local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
 local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
+local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local indexes = require("mongo_occ.call.indexes")
+local insert = require("mongo_occ.call.insert")
 local markers = require("mongo_occ.markers")
 local merge = require("mongo_occ.store.merge")
 local modify = require("mongo_occ.call.modify")
@@ -19,6 +21,7 @@ local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
 local settings = require("mongo_occ.settings")
+local updates = require("mongo_occ.call.update")
 
 ---@class mongo_occ.Collection: mongo_occ.Settings
 local Collection = { __name = "mongo_occ.collection" }
@@ -111,8 +114,61 @@ end
 function Collection:insert(doc, opts)
   local call = begin(self, opts)
   check.argument(doc, "table", "the document")
-  local stored, problem = primitive.insert(call, doc)
-  return report.results(self, call.given, stored, problem)
+  return insert.one(call, doc)
+end
+
+---Stores each new document on its own, in a few round trips, and returns them.
+---@param docs table[]
+---@param opts? mongo_occ.CallOptions
+---@return table[]?, string?, mongo_occ.Failure?
+function Collection:insert_many(docs, opts)
+  return insert.many(begin(self, opts), check.list(docs, "the documents"))
+end
+
+---Applies operators or a pipeline, whatever the version. Returns the document afterwards.
+---@param key any
+---@param update table
+---@param opts? mongo_occ.UpdateOptions
+---@return table? doc
+---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
+---@return mongo_occ.Failure?
+function Collection:update(key, update, opts)
+  return updates.by_key(begin(self, opts, options.update), key, update)
+end
+
+---As `update`, for the first match in `opts.sort` order.
+---@param filter table
+---@param update table
+---@param opts? mongo_occ.UpdateFirstOptions
+---@return table?, string?, mongo_occ.Failure?
+function Collection:update_first(filter, update, opts)
+  return updates.first(begin(self, opts, options.update_first), filter, update)
+end
+
+---Updates every match, and returns how many there were.
+---@param filter table Not empty; `occ.ALL` means every document.
+---@param update table
+---@param opts? mongo_occ.UpdateManyOptions
+---@return integer?, string?, mongo_occ.Failure?
+function Collection:update_many(filter, update, opts)
+  local call = begin(self, opts, options.update_many)
+  return report.results(self, nil, filtered.update(call, filter, update))
+end
+
+---Deletes the document, whatever its version.
+---@param key any
+---@param opts? mongo_occ.CallOptions
+---@return true?, string?, mongo_occ.Failure?
+function Collection:delete(key, opts)
+  return report.results(self, key, primitive.delete(begin(self, opts), key))
+end
+
+---Deletes every match, and returns how many there were.
+---@param filter table Not empty; `occ.ALL` means every document.
+---@param opts? { collation: table?, hint: string|table|nil, timeout: number? }
+---@return integer?, string?, mongo_occ.Failure?
+function Collection:delete_many(filter, opts)
+  return report.results(self, nil, filtered.delete(begin(self, opts, options.filter), filter))
 end
 
 ---Creates an index, and returns its name.
@@ -125,14 +181,14 @@ function Collection:create_index(fields, opts)
   return report.results(self, nil, indexes.create(call, fields))
 end
 
----Applies update operators if the document is at `version`. Returns the new version.
+---Applies operators or a pipeline if the document is at `version`. Returns the new version.
 ---@param key any
 ---@param version any
 ---@param update table
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.UpdateIfOptions
 ---@return any, string?, mongo_occ.Failure?
 function Collection:update_if(key, version, update, opts)
-  local call = begin(self, opts)
+  local call = begin(self, opts, options.update_if)
   return report.results(self, key, primitive.update_if(call, key, version, update))
 end
 
@@ -161,7 +217,7 @@ end
 ---@param key any
 ---@param version any
 ---@param update table
----@param opts? { returning: "before"|"after"|nil, timeout: number? }
+---@param opts? mongo_occ.FindAndModifyOptions
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:find_and_modify_if(key, version, update, opts)
   local call = begin(self, opts, options.find_and_modify)

@@ -24,6 +24,8 @@
 ---@field paths? string[] With `conflict` from a merge: the paths that no rule settled.
 ---@field reason? any With `aborted`: what the function gave.
 ---@field settled? boolean From a save: its earlier save has landed; only newer edits failed.
+---@field index? string With `duplicate_key`: the name of the index.
+---@field fields? string[] With `duplicate_key`: its paths.
 ---@field code? integer The server's error code.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.
 ---@field docs? (table|false)[] With `partial`: the document of each item that succeeded.

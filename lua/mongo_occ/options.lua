@@ -64,6 +64,23 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.ScanOptions: mongo_occ.ReadOptions
 ---@field after? any Resume after this `_id`.
 
+---@class mongo_occ.UpdateIfOptions: mongo_occ.CallOptions
+---@field array_filters? table[] The conditions of each `$[name]` in the update's paths.
+
+---@class mongo_occ.FindAndModifyOptions: mongo_occ.UpdateIfOptions
+---@field returning? "before"|"after"
+
+---@class mongo_occ.UpdateOptions: mongo_occ.FindAndModifyOptions
+---@field create? table The document to start from where there is none.
+---@field once? string An idempotency key.
+
+---@class mongo_occ.UpdateManyOptions: mongo_occ.UpdateIfOptions
+---@field collation? table
+---@field hint? string|table
+
+---@class mongo_occ.UpdateFirstOptions: mongo_occ.UpdateManyOptions, mongo_occ.FindAndModifyOptions
+---@field sort? table An `occ.ordered`, or a table with one key.
+
 ---@class mongo_occ.IndexOptions: mongo_occ.CallOptions
 ---@field name? string
 ---@field unique? boolean
@@ -233,7 +250,12 @@ options.collection = extend(options.save, {
 })
 
 options.find = extend(options.read, { sort = TABLE, limit = COUNT, skip = COUNT })
-options.find_and_modify = extend(options.call, { returning = one_of("before", "after") })
+
+options.update_if = extend(options.call, { array_filters = TABLE })
+options.find_and_modify = extend(options.update_if, { returning = one_of("before", "after") })
+options.update = extend(options.find_and_modify, { create = TABLE, once = STRING })
+options.update_many = extend(options.filter, { array_filters = TABLE })
+options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 
 options.scan = extend(options.read, {
   after = {

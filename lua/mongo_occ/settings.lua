@@ -18,6 +18,7 @@ local options = require("mongo_occ.options")
 ---@field version_type string
 ---@field guards_document boolean
 ---@field receipts integer
+---@field shard_fields? string[]
 ---@field combines boolean
 ---@field origin? string In place of `client`, for an unpacked table: the cluster that it is from.
 ---@field merge_rules? mongo_occ.MergeRule[]
@@ -67,6 +68,7 @@ function settings.read(client, name, given)
     version_type = version_type,
     guards_document = opts.guard == "document",
     receipts = opts.receipts or 0,
+    shard_fields = type(opts.shard_key) == "string" and { opts.shard_key } or opts.shard_key,
     combines = opts.combine ~= false,
     merge_rules = opts.merge and merge.compile(opts.merge, field) or nil,
     validate = opts.validate,
@@ -90,7 +92,7 @@ function settings.read(client, name, given)
     guards_document = self.guards_document,
     receipts = self.receipts,
     where_options = opts.collation and { collation = opts.collation },
-    shard_fields = type(opts.shard_key) == "string" and { opts.shard_key } or opts.shard_key,
+    shard_fields = self.shard_fields,
   }))
   self.reading = core.encode({
     field = field,

@@ -6,6 +6,7 @@
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/module.h"
+#include "occ/codes.h"
 
 #define JOB "mongo_occ.job"
 
@@ -99,8 +100,9 @@ static int push_failure(lua_State *L, occ_verdict verdict, const char *message, 
   return 3;
 }
 
-/* Its first document or false, and its count; or nil, its count, and a failure's kind, message and
- * code. It can be asked only once, unless the kind is "unknown". */
+/* Its first document or false, and its count; or nil, its count, and a failure's kind, message,
+ * code and, for a duplicate, the index's keys. It can be asked only once, unless the kind is
+ * "unknown". */
 static int result(lua_State *L) {
   occ_job_handle *handle = occ_check_job(L, 1);
   occ_request *request = handle->request;
@@ -120,6 +122,10 @@ static int result(lua_State *L) {
   int results =
       2 + (is_concluded ? push_failure(L, outcome->verdict, outcome->message, outcome->code)
                         : push_failure(L, standing, why.message, (int32_t)why.code));
+  if (outcome->code == OCC_CODE_DUPLICATE_KEY && is_concluded && outcome->documents.length > 0) {
+    occ_state_push(L, outcome->documents.data, occ_load32(outcome->documents.data));
+    results++;
+  }
   if (is_concluded || standing != OCC_DOUBT) {
     let_go(handle);
   }

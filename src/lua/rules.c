@@ -185,6 +185,7 @@ void occ_open_rules(lua_State *L) {
   luaL_getmetatable(L, OCC_RULES);
   lua_getfield(L, -1, "__index");
   luaL_setfuncs(L, occ_job_makers, 0);
+  luaL_setfuncs(L, occ_update_makers, 0);
   luaL_newmetatable(L, OCC_STATE_TYPE);
   lua_pushcfunction(L, same_bytes);
   lua_setfield(L, -2, "__eq");

@@ -10,7 +10,8 @@
 /* The rules that a method was called on. */
 const occ_rules *occ_check_rules(lua_State *L);
 
-/* writes.c: further methods. */
+/* writes.c and updates.c: further methods. */
 extern const luaL_Reg occ_job_makers[];
+extern const luaL_Reg occ_update_makers[];
 
 #endif

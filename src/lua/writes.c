@@ -1,30 +1,19 @@
-/* The methods of a collection's rules that make jobs. One that makes a write returns the job and
- * what is stored once it lands, or nil and a message. */
+/* The methods of a collection's rules that make jobs from keys, states and versions. */
+#include "lua/writes.h"
+
 #include "codec/encode.h"
 #include "codec/state.h"
-#include "lua/bytes.h"
-#include "lua/job.h"
 #include "lua/rules.h"
 #include "occ/key.h"
 #include "occ/state.h"
-#include "occ/write.h"
 
-/* Everything that Lua allocates for a write comes first, so that an error there leaks nothing. */
-typedef struct {
-  occ_write write;
-  occ_scratch *scratch;
-  occ_job_handle *job;
-  bson_error_t error;
-} making;
-
-static void begin(lua_State *L, making *made) {
+void occ_making_begin(lua_State *L, occ_making *made) {
   made->scratch = occ_push_scratch(L);
   made->job = occ_push_job(L);
   made->write = (occ_write){.result = made->scratch->first};
 }
 
-/* With the job on top. `state` is the index of what it was made from. */
-static int finish(lua_State *L, making *made, int state) {
+int occ_making_end(lua_State *L, occ_making *made, int state) {
   if (!made->write.statement || !occ_write_fits(&made->write, &made->error)) {
     return occ_return_error(L, made->scratch, &made->error);
   }
@@ -46,10 +35,10 @@ static int push_write(lua_State *L, const occ_rules *rules, int before, int afte
   bson_t views[2];
   const bson_t *from = optional_state(L, before, &views[0]);
   const bson_t *to = optional_state(L, after, &views[1]);
-  making made;
-  begin(L, &made);
+  occ_making made;
+  occ_making_begin(L, &made);
   occ_write_between(rules, from, to, &made.write);
-  return finish(L, &made, after);
+  return occ_making_end(L, &made, after);
 }
 
 /* write(before, after): false stands for no document. */
@@ -58,7 +47,8 @@ static int write_between(lua_State *L) {
 }
 
 /* edit(layout, state, table, how, once?, with_write?): the state that the table's content makes of
- * `state`, or false if that is no change; with a write, its job comes second. */
+ * `state`, or false if that is no change; with a write, its job comes second. A state may stand for
+ * the table. */
 static int edit(lua_State *L) {
   enum { LAYOUT = 2, STATE, TABLE, HOW, ONCE, WITH_WRITE };
   static const char *const hows[] = {"edits",   "replaces",  "overwrites",
@@ -74,13 +64,16 @@ static int edit(lua_State *L) {
 
   occ_codec codec;
   occ_codec_begin(&codec, L, luaL_checkudata(L, LAYOUT, OCC_LAYOUT_TYPE));
-  if (!occ_encode(&codec, TABLE, STATE)) {
+  if (lua_isuserdata(L, TABLE)) {
+    occ_check_bson(L, TABLE, &content);
+  } else if (occ_encode(&codec, TABLE, STATE)) {
+    bson_init_static(&content, codec.output.data, codec.output.length);
+  } else {
     lua_pushnil(L);
     lua_insert(L, -2);
     return 2;
   }
   bson_error_t error;
-  bson_init_static(&content, codec.output.data, codec.output.length);
   bool is_valid = occ_state_next(rules, &before, &change, scratch->first, &error);
   occ_codec_end(&codec);
   if (!is_valid) {
@@ -107,10 +100,10 @@ static int touch(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t state;
   occ_check_bson(L, 2, &state);
-  making made;
-  begin(L, &made);
+  occ_making made;
+  occ_making_begin(L, &made);
   occ_write_touch(rules, &state, &made.write);
-  return finish(L, &made, 2);
+  return occ_making_end(L, &made, 2);
 }
 
 /* The Lua layer has checked the version's type. */
@@ -122,21 +115,6 @@ static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key
   return target;
 }
 
-/* update_if(key, version, update, returning?) */
-static int update_if(lua_State *L) {
-  static const char *const returns[] = {"nothing", "before", "after", NULL};
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t key;
-  bson_t update;
-  occ_target target = check_target(L, rules, &key);
-  occ_check_bson(L, 4, &update);
-  occ_returning returning = (occ_returning)luaL_checkoption(L, 5, "nothing", returns);
-  making made;
-  begin(L, &made);
-  occ_write_update_if(rules, &target, &update, returning, &made.write, &made.error);
-  return finish(L, &made, 3);
-}
-
 /* replace_if(key, version, content) */
 static int replace_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
@@ -144,10 +122,10 @@ static int replace_if(lua_State *L) {
   bson_t content;
   occ_target target = check_target(L, rules, &key);
   occ_check_bson(L, 4, &content);
-  making made;
-  begin(L, &made);
+  occ_making made;
+  occ_making_begin(L, &made);
   occ_write_replace_if(rules, &target, &content, &made.write, &made.error);
-  return finish(L, &made, 3);
+  return occ_making_end(L, &made, 3);
 }
 
 /* delete_if(key, version) */
@@ -155,10 +133,10 @@ static int delete_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t key;
   occ_target target = check_target(L, rules, &key);
-  making made;
-  begin(L, &made);
+  occ_making made;
+  occ_making_begin(L, &made);
   occ_write_delete_if(rules, &target, &made.write);
-  return finish(L, &made, 3);
+  return occ_making_end(L, &made, 3);
 }
 
 /* read(key or state, freshness?, versions_only?, options?) */
@@ -185,8 +163,11 @@ static int read_by_key(lua_State *L) {
 }
 
 const luaL_Reg occ_job_makers[] = {
-    {"read", read_by_key},    {"edit", edit},
-    {"write", write_between}, {"touch", touch},
-    {"update_if", update_if}, {"replace_if", replace_if},
-    {"delete_if", delete_if}, {NULL, NULL},
+    {"read", read_by_key},
+    {"edit", edit},
+    {"write", write_between},
+    {"touch", touch},
+    {"replace_if", replace_if},
+    {"delete_if", delete_if},
+    {NULL, NULL},
 };

@@ -71,6 +71,11 @@ static void not_written(const evidence *seen, const server_error *error, occ_out
   occ_outcome_set(outcome, error->transient ? OCC_UNAVAILABLE : refusal(error), error->transient,
                   error->code, error->message);
   outcome->splits = seen->count > 1 && outcome->verdict == OCC_REFUSED;
+  bson_t index;
+  if (occ_view_field(error->details, "keyPattern", &index)) {
+    outcome->documents.length = 0;
+    occ_bytes_add(&outcome->documents, bson_get_data(&index), index.len);
+  }
 }
 
 /* mongos may have given up on a shard that goes on. */
@@ -93,7 +98,9 @@ static void judge_statement(const evidence *seen, const server_error *error, boo
                             occ_outcome *outcome) {
   bool is_own = !is_mixed || is_from_execution(error);
   bool is_early = !is_own && occ_code_is_early(error->code);
-  bool may_follow_others = !is_own && !is_early && seen->count > 1;
+  bool may_follow_others = seen->activity == OCC_WRITES_MANY
+                               ? is_from_execution(error) || !occ_code_is_malformed(error->code)
+                               : !is_own && !is_early && seen->count > 1;
   if (seen->activity != OCC_STAGES &&
       (error->transient || occ_code_proves_nothing(error->code) || may_follow_others)) {
     in_doubt(seen, error, outcome);
@@ -108,7 +115,7 @@ static void judge_statement(const evidence *seen, const server_error *error, boo
 static bool was_turned_away(const evidence *seen, const server_error *error) {
   return mongoc_error_has_label(seen->reply, "NoWritesPerformed") ||
          (occ_code_is_not_primary(error->code) && seen->count == 1 && !seen->routed &&
-          seen->activity != OCC_COMMANDS);
+          seen->activity != OCC_COMMANDS && seen->activity != OCC_WRITES_MANY);
 }
 
 /* A commit that fails for a lasting cause has aborted the transaction. For a repeated commit, only

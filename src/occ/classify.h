@@ -11,6 +11,7 @@ typedef enum {
   OCC_COMMANDS, /* A caller's command, which may write. */
   OCC_WRITES,   /* Statements, each of which has its own entry in the reply if it fails. */
   OCC_WRITES_AND_RETURNS, /* findAndModify, whose statement fails as the whole command does. */
+  OCC_WRITES_MANY,        /* One statement for every match, which can fail after some of them. */
   OCC_STAGES,             /* One statement inside a transaction, where nothing is written yet. */
   OCC_ENDS_TRANSACTION,
 } occ_activity;

@@ -35,6 +35,10 @@ bool occ_code_is_early(int32_t code) {
   }
 }
 
+bool occ_code_is_malformed(int32_t code) {
+  return code == 9 /* FailedToParse */ || code == 40 /* ConflictingUpdateOperators */;
+}
+
 bool occ_code_proves_nothing(int32_t code) {
   switch (code) {
   case 1:   /* InternalError */

@@ -19,6 +19,8 @@ enum {
 
 /* As the error of a whole command, it is raised before any statement runs. */
 bool occ_code_is_early(int32_t code);
+/* The statement itself makes no sense, whatever the documents. */
+bool occ_code_is_malformed(int32_t code);
 /* The server broke down, or cannot tell what a session did. It is no refusal of a statement. */
 bool occ_code_proves_nothing(int32_t code);
 /* A refusal of a document's size or depth. */

@@ -8,8 +8,8 @@
 
 #define PARTS(draft)                                                                               \
   {                                                                                                \
-    &(draft)->filter, &(draft)->change, &(draft)->receipt, &(draft)->set, &(draft)->unset,         \
-        &(draft)->inc, &(draft)->push, &(draft)->current_date                                      \
+    &(draft)->filter, &(draft)->change, &(draft)->receipt, &(draft)->options, &(draft)->set,       \
+        &(draft)->unset, &(draft)->inc, &(draft)->push, &(draft)->current_date                     \
   }
 
 void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action,
@@ -19,6 +19,7 @@ void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action
     bson_init(parts[i]);
   }
   draft->rules = rules;
+  draft->once.value_type = BSON_TYPE_EOD;
   draft->statement = occ_statement_on(rules, action, key);
 }
 
@@ -29,6 +30,7 @@ occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
   if (stored && statement->receipt && statement->type == OCC_TIMESTAMP) {
     statement->unstamped = bson_get_data(stored);
   }
+  statement->receipt = statement->key ? statement->receipt : NULL; /* Nobody could look for it. */
   statement->batches = (statement->action == OCC_INSERT || statement->action == OCC_UPDATE) &&
                        statement->returning == OCC_RETURN_NOTHING && statement->by_id &&
                        !bson_has_field(&draft->change, "$setOnInsert");
@@ -61,15 +63,61 @@ bool occ_draft_receipt(occ_draft *draft, const occ_version *base) {
   return draft->statement.receipt != NULL;
 }
 
-static void add_receipt(occ_draft *draft) {
-  bson_t operand;
-  bson_t each;
-  BSON_APPEND_DOCUMENT_BEGIN(&draft->push, OCC_RECEIPTS_FIELD "." OCC_COMMITS, &operand);
-  BSON_APPEND_ARRAY_BEGIN(&operand, "$each", &each);
-  BSON_APPEND_DOCUMENT(&each, "0", &draft->receipt);
-  bson_append_array_end(&operand, &each);
-  BSON_APPEND_INT32(&operand, "$slice", -(int32_t)draft->kept_commits);
-  bson_append_document_end(&draft->push, &operand);
+void occ_draft_guard(occ_draft *draft, const occ_version *version) {
+  /* Another key may have passed to another document. */
+  draft->statement.is_idempotent = draft->statement.by_id && draft->statement.action != OCC_DELETE;
+  occ_version_append(&draft->filter, draft->rules->field, version);
+  occ_draft_receipt(draft, version);
+}
+
+typedef void list_adder(const char *list, const bson_t *entries, int32_t slice, bson_t *out);
+
+static void add_to_record(const occ_draft *draft, list_adder *add, bson_t *out) {
+  int32_t slice = -(int32_t)draft->kept_commits;
+  bson_t entries = BSON_INITIALIZER;
+  if (draft->statement.receipt) {
+    BSON_APPEND_DOCUMENT(&entries, "0", &draft->receipt);
+    add(OCC_COMMITS, &entries, slice, out);
+  }
+  if (draft->once.value_type == BSON_TYPE_UTF8) {
+    bson_reinit(&entries);
+    BSON_APPEND_VALUE(&entries, "0", &draft->once);
+    add(OCC_ONCE, &entries, slice, out);
+  }
+  bson_destroy(&entries);
+}
+
+static void add_by_operator(const char *list, const bson_t *entries, int32_t slice, bson_t *push) {
+  char path[32];
+  bson_snprintf(path, sizeof path, OCC_RECEIPTS_FIELD ".%s", list);
+  BCON_APPEND(push, path, "{", "$each", BCON_ARRAY(entries), "$slice", BCON_INT32(slice), "}");
+}
+
+static void add_by_expression(const char *list, const bson_t *entries, int32_t slice,
+                              bson_t *lists) {
+  char stored[32];
+  bson_snprintf(stored, sizeof stored, "$" OCC_RECEIPTS_FIELD ".%s", list);
+  // clang-format off
+  BCON_APPEND(lists, list, "{", "$slice", "[",
+    "{", "$concatArrays", "[",
+      "{", "$ifNull", "[", BCON_UTF8(stored), "[", "]", "]", "}",
+      "{", "$literal", BCON_ARRAY(entries), "}",
+    "]", "}",
+    BCON_INT32(slice),
+  "]", "}");
+  // clang-format on
+}
+
+void occ_draft_record_expression(const occ_draft *draft, bson_t *fields) {
+  bson_t lists = BSON_INITIALIZER;
+  add_to_record(draft, add_by_expression, &lists);
+  if (bson_empty(&lists)) {
+    BSON_APPEND_UTF8(fields, OCC_RECEIPTS_FIELD, "$" OCC_RECEIPTS_FIELD);
+  } else {
+    BCON_APPEND(fields, OCC_RECEIPTS_FIELD, "{", "$mergeObjects", "[", "$" OCC_RECEIPTS_FIELD,
+                BCON_DOCUMENT(&lists), "]", "}");
+  }
+  bson_destroy(&lists);
 }
 
 static void add_version(occ_draft *draft, const occ_version *next) {
@@ -100,9 +148,7 @@ static void merge_operator(bson_t *change, const char *name, const bson_t *updat
 
 void occ_draft_operators(occ_draft *draft, const bson_t *update, const occ_version *next) {
   add_version(draft, next);
-  if (draft->statement.receipt) {
-    add_receipt(draft);
-  }
+  add_to_record(draft, add_by_operator, &draft->push);
   if (update) {
     bson_copy_to_excluding_noinit(update, &draft->change, "$set", "$unset", "$inc", "$push",
                                   "$currentDate", NULL);

@@ -5,10 +5,11 @@
 #include "occ/write.h"
 
 typedef struct {
-  bson_t filter, change, receipt;
+  bson_t filter, change, receipt, options;
   /* The library's own operands, which join the caller's in occ_draft_operators. */
   bson_t set, unset, inc, push, current_date;
   uint32_t kept_commits; /* How long the list of commits may be afterwards. */
+  bson_value_t once;     /* An idempotency key to record, if it is text. */
   occ_statement statement;
   const occ_rules *rules;
 } occ_draft;
@@ -19,8 +20,12 @@ void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action
 /* Frees the draft and returns its statement. `stored` is what that is to store, if it is known. */
 occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored);
 
-/* Makes the write's receipt, if the collection keeps them. */
+/* Makes the write's receipt, if the collection keeps them. `base` is NULL where it is unknown. */
 bool occ_draft_receipt(occ_draft *draft, const occ_version *base);
+/* Adds the version to the filter, and makes the receipt. */
+void occ_draft_guard(occ_draft *draft, const occ_version *version);
+/* For a pipeline: appends the expression for `_occ`, with the receipt and the `once` key added. */
+void occ_draft_record_expression(const occ_draft *draft, bson_t *fields);
 
 /* Makes the change from the caller's operators, if any, and those that store `next` and the
  * receipt. */

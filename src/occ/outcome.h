@@ -24,7 +24,8 @@ typedef struct {
   int32_t code;  /* The server's, or 0. */
   int64_t count; /* The documents that a write matched; the member that a transaction failed on. */
   char *message;
-  occ_bytes documents; /* What was read or returned, end to end. */
+  /* What was read or returned, end to end; after a duplicate key, the keys of the index. */
+  occ_bytes documents;
 } occ_outcome;
 
 /* Keeps the documents, and clears the rest. */

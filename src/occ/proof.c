@@ -43,10 +43,13 @@ void occ_prove(const occ_statement *write, occ_outcome *outcome) {
     proof = occ_receipts_prove(&rules, occ_view_bytes(outcome->documents.data, &stored),
                                occ_view_bytes(write->receipt, &view), &made);
   }
-  if (proof == OCC_LANDED) {
+  if (proof == OCC_LANDED || proof == OCC_LANDED_LAST) {
     proved.verdict = OCC_DONE;
     if (write->unstamped && !write->needs_reply) {
       stamp(&rules, occ_view_bytes(write->unstamped, &view), &stored, &made, &proved.documents);
+    } else if (proof == OCC_LANDED_LAST && write->needs_reply &&
+               write->returning == OCC_RETURN_AFTER) {
+      occ_bytes_add(&proved.documents, bson_get_data(&stored), stored.len);
     }
   } else if (proof == OCC_LOST && can_disprove(write)) {
     proved.verdict = OCC_MISSED;

@@ -5,7 +5,11 @@
 void occ_receipt_new(const occ_version *base, bson_t *receipt) {
   uint8_t token[OCC_UUID_SIZE];
   occ_random_uuid(token);
-  occ_version_append(receipt, "v", base);
+  if (base) {
+    occ_version_append(receipt, "v", base);
+  } else {
+    BSON_APPEND_BOOL(receipt, "v", false); /* Null or nothing would claim "unversioned". */
+  }
   BSON_APPEND_BINARY(receipt, "t", BSON_SUBTYPE_UUID, token, sizeof token);
 }
 
@@ -81,10 +85,10 @@ occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const
                              occ_version *made) {
   bson_t commits;
   occ_version base;
-  if (!occ_receipts_list(stored, OCC_COMMITS, &commits) ||
-      !occ_version_in(rules, receipt, "v", &base, NULL)) {
+  if (!occ_receipts_list(stored, OCC_COMMITS, &commits)) {
     return OCC_UNPROVEN;
   }
+  bool has_base = occ_version_in(rules, receipt, "v", &base, NULL);
   occ_proof proof = OCC_UNPROVEN;
   bson_t entry;
   bson_iter_t iter;
@@ -93,12 +97,12 @@ occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const
       bool followed = bson_iter_next(&iter) && occ_view(&iter, &entry);
       if (!occ_version_in(rules, followed ? &entry : stored, followed ? "v" : rules->field, made,
                           NULL)) {
-        *made = base;
+        *made = (occ_version){.stored_as = BSON_TYPE_TIMESTAMP};
       }
-      return OCC_LANDED;
+      return followed ? OCC_LANDED : OCC_LANDED_LAST;
     }
     occ_version replaced;
-    if (occ_version_in(rules, &entry, "v", &replaced, NULL) &&
+    if (has_base && occ_version_in(rules, &entry, "v", &replaced, NULL) &&
         occ_version_equal(&replaced, &base)) {
       proof = OCC_LOST;
     }

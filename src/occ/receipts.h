@@ -1,6 +1,6 @@
 /* The record of a document's last commits and idempotency keys. Its stored form is
  *   _occ: { commits: [ { v: <the version replaced>, t: <the write's token> } ], once: [ <key> ] }
- * with the oldest entries first. */
+ * with the oldest entries first. `v` is false for a write that did not know the version. */
 #ifndef OCC_OCC_RECEIPTS_H
 #define OCC_OCC_RECEIPTS_H
 
@@ -9,9 +9,9 @@
 #define OCC_COMMITS "commits"
 #define OCC_ONCE "once"
 
-typedef enum { OCC_UNPROVEN, OCC_LANDED, OCC_LOST } occ_proof;
+typedef enum { OCC_UNPROVEN, OCC_LANDED, OCC_LANDED_LAST, OCC_LOST } occ_proof;
 
-/* An entry with a new token, for a write that replaces `base`. */
+/* An entry with a new token, for a write that replaces `base`, or any version if that is NULL. */
 void occ_receipt_new(const occ_version *base, bson_t *receipt);
 
 /* Appends to `fields` the record of `doc`, with `entry` added to one list. */
@@ -25,7 +25,8 @@ uint32_t occ_receipts_count(const bson_t *doc, const char *list);
 bool occ_receipts_list(const bson_t *doc, const char *list, bson_t *entries);
 bool occ_receipts_have_key(const bson_t *doc, const char *key, size_t size);
 
-/* What the stored record proves about a write. If it landed, `made` is the version that it made. */
+/* What the stored record proves about a write. If it landed, `made` is the version that it made,
+ * or a zero timestamp where the record does not say. */
 occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
                              occ_version *made);
 

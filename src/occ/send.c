@@ -64,11 +64,14 @@ static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *en
   occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
   occ_statement_append_options(statement, entry);
   if (statement->action == OCC_DELETE) {
-    BSON_APPEND_INT32(entry, "limit", 1);
+    BSON_APPEND_INT32(entry, "limit", !statement->is_multi);
   } else if (in_batch) {
     append_telling_update(statement, entry);
   } else {
     occ_append_bytes(entry, "u", statement->change, change_type(statement));
+    if (statement->is_multi) {
+      BSON_APPEND_BOOL(entry, "multi", true);
+    }
   }
 }
 
@@ -122,7 +125,7 @@ static void build_find_and_modify(const occ_statement *statement, bson_t *comman
   occ_statement_append_options(statement, command);
   occ_append_bytes(command, "update", statement->change, change_type(statement));
   BSON_APPEND_BOOL(command, "new", statement->returning == OCC_RETURN_AFTER);
-  BSON_APPEND_BOOL(command, "upsert", statement->action == OCC_INSERT);
+  BSON_APPEND_BOOL(command, "upsert", statement->action == OCC_INSERT || statement->upserts);
 }
 
 /* Whether `stored` is `sent`, with the server's timestamp in the place of a zero one. */
@@ -193,6 +196,7 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
   }
   occ_exchange exchange;
   occ_send_command(sending, first->db, &command, &exchange);
+  activity = first->is_multi ? OCC_WRITES_MANY : activity;
   occ_classify(sending->link, &exchange, sending->setting == OCC_BY_ITSELF ? activity : OCC_STAGES,
                outcomes, count);
   bson_t returned;

@@ -39,6 +39,8 @@ typedef struct {
   bool
       is_idempotent; /* Its guard names one document at one version, so one copy at most matches. */
   bool miss_is_final; /* Its version was once stored, so after a miss it can never match. */
+  bool upserts;       /* An update that inserts where it finds nothing. */
+  bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
   bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
 
   const char *db, *collection, *field;

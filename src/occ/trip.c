@@ -34,8 +34,8 @@ static occ_request *request_at(const cargo *load, size_t place) {
 }
 
 static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
-  return statement->action > OCC_TRANSACTION && link->driver->retries_writes &&
-         occ_link_has_sessions(link);
+  return statement->action > OCC_TRANSACTION && !statement->is_multi &&
+         link->driver->retries_writes && occ_link_has_sessions(link);
 }
 
 /* A shared write gets only a short time on the server, in case one of its documents is locked. Its

@@ -112,6 +112,18 @@ bool occ_version_next(const occ_rules *rules, const occ_version *version, occ_ve
   return true;
 }
 
+void occ_version_range(const occ_rules *rules, occ_version *least, occ_version *most) {
+  static const bson_type_t types[] = {[OCC_COUNTER] = BSON_TYPE_INT64,
+                                      [OCC_TIMESTAMP] = BSON_TYPE_TIMESTAMP,
+                                      [OCC_DATE] = BSON_TYPE_DATE_TIME,
+                                      [OCC_UUID] = BSON_TYPE_BINARY};
+  bool is_unsigned = rules->type == OCC_TIMESTAMP;
+  *least = *most = (occ_version){.stored_as = types[rules->type]};
+  least->number = is_unsigned ? 0 : -LARGEST_EXACT_DOUBLE;
+  most->number = is_unsigned ? -1 : LARGEST_EXACT_DOUBLE - 1;
+  memset(most->uuid, UINT8_MAX, OCC_UUID_SIZE);
+}
+
 bool occ_version_equal(const occ_version *left, const occ_version *right) {
   return (left->stored_as == BSON_TYPE_NULL) == (right->stored_as == BSON_TYPE_NULL) &&
          left->number == right->number && memcmp(left->uuid, right->uuid, OCC_UUID_SIZE) == 0;

@@ -24,6 +24,9 @@ occ_version occ_version_first(const occ_rules *rules);
 bool occ_version_next(const occ_rules *rules, const occ_version *version, occ_version *next,
                       bson_error_t *error);
 
+/* The least and the greatest version that any write can advance. */
+void occ_version_range(const occ_rules *rules, occ_version *least, occ_version *most);
+
 bool occ_version_equal(const occ_version *left, const occ_version *right);
 void occ_version_append(bson_t *out, const char *name, const occ_version *version);
 

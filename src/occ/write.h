@@ -26,8 +26,6 @@ typedef struct {
   occ_version version;
 } occ_target;
 
-bool occ_write_update_if(const occ_rules *rules, const occ_target *target, const bson_t *update,
-                         occ_returning returning, occ_write *write, bson_error_t *error);
 /* Not for timestamps, which a pipeline cannot ask the server for. */
 bool occ_write_replace_if(const occ_rules *rules, const occ_target *target, const bson_t *content,
                           occ_write *write, bson_error_t *error);

@@ -1,5 +1,6 @@
--- Writes that make one attempt: an insert, and those that are guarded by a version alone.
+-- Writes that make one attempt: those that are guarded by a version alone, and a delete.
 
+local change = require("mongo_occ.call.change")
 local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
@@ -38,30 +39,6 @@ function primitive.encode_version(coll, version)
   return bytes
 end
 
----Leaves the `_id` in `call.given`: the caller needs it to look into an `unknown`.
----@param call mongo_occ.Single
----@param doc table
----@return table?, mongo_occ.Failure?
-function primitive.insert(call, doc)
-  local coll = call.coll
-  local state, message = core.encode(doc, coll.layout)
-  if state then
-    state, message = coll.rules:first(state)
-  end
-  local refused = not state and failure.new("invalid", message) or validate.state(coll, state)
-  if refused then
-    call.given = rawget(doc, "_id")
-    return nil, refused
-  end
-  local made, problem = write.new(coll.rules:write(false, state))
-  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
-  if not made or problem then
-    call.given = core.decode(core.id_key(state))._id
-    return nil, problem
-  end
-  return held.open(coll, made.state --[[@as mongo_occ.State]])
-end
-
 ---`build(call, version, content, ...)` makes the write. Returns it once it has landed.
 local function attempt(call, given, version, build, ...)
   if call.coll.guards_document then
@@ -82,12 +59,26 @@ local function attempt(call, given, version, build, ...)
   return not problem and made or nil, problem
 end
 
-local function build_update(call, version, operators, returning)
-  local bytes, message = core.encode_query(operators, call.coll.layout)
-  if not bytes then
-    return failure.invalid(message)
+---A write from a whole document needs the stored one, for its receipts at least.
+local function read_at(call, version)
+  local stored, problem = read.one(call, call)
+  if stored and call.coll.rules:is_current(version, stored) then
+    return stored
   end
-  return write.new(call.coll.rules:update_if(call.key, version, bytes, returning))
+  return nil, problem or failure.missed()
+end
+
+local function build_update(call, version, update)
+  local problem = change.prepare(call, update)
+  if not problem and call.previews then
+    call.stored, problem = read_at(call, version)
+  end
+  if problem then
+    return nil, problem
+  elseif call.previews then
+    return change.write(call, call.stored)
+  end
+  return write.new(call.coll.rules:update(call, "at", version))
 end
 
 ---@param call mongo_occ.Single
@@ -96,33 +87,30 @@ end
 ---@param operators table
 ---@return any version, mongo_occ.Failure?
 function primitive.update_if(call, given, version, operators)
-  check.argument(operators, "table", "the update")
   local made, problem = attempt(call, given, version, build_update, operators)
   return made and held.version(call.coll, made.state), problem
 end
 
----@param call mongo_occ.Single
+---@param call any
 ---@param given any
 ---@param version any
 ---@param operators table
 ---@return table?, mongo_occ.Failure?
 function primitive.find_and_modify_if(call, given, version, operators)
-  check.argument(operators, "table", "the update")
-  local returning = call.opts.returning or "before"
-  local made, problem = attempt(call, given, version, build_update, operators, returning)
+  call.returning = call.opts.returning or "before"
+  local made, problem = attempt(call, given, version, build_update, operators)
   if not made then
     return nil, problem
-  elseif not made.returned then
-    return nil, failure.new("unknown", "the write landed, but its reply and document were lost")
   end
-  return held.open(call.coll, made.state)
+  return change.deliver(call, made, call.stored)
 end
 
----Only a plain replacement gets a timestamp, and it must bring the stored receipts along.
+---Only a plain replacement gets a timestamp, and only the stored document says which strings of
+---plain JSON stand for dates and ids.
 local function build_after_reading(call, version, doc)
-  local coll, stored, problem = call.coll, read.one(call, call)
-  if not (stored and coll.rules:is_current(version, stored)) then
-    return nil, problem or failure.missed()
+  local coll, stored, problem = call.coll, read_at(call, version)
+  if not stored then
+    return nil, problem
   end
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true)
   local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
@@ -131,7 +119,7 @@ end
 
 local function build_replacement(call, version, doc)
   local coll, record = call.coll, held.find(doc)
-  if coll.version_type == "timestamp" then
+  if coll.version_type == "timestamp" or core.is_parsed(doc) then
     return build_after_reading(call, version, doc)
   end
   local content, message = core.encode(doc, coll.layout, record and record.state)
@@ -168,6 +156,18 @@ end
 function primitive.delete_if(call, given, version)
   local made, problem = attempt(call, given, version, build_delete)
   return made and true, problem
+end
+
+---@param call mongo_occ.Single
+---@param given any
+---@return true?, mongo_occ.Failure?
+function primitive.delete(call, given)
+  local key, problem = read.key(given)
+  if key then
+    call.key = key
+    problem = write.send(call, assert(write.new(call.coll.rules:update(call, "delete"))))
+  end
+  return true, problem and problem.kind == "missed" and conflict.with(call.coll, false) or problem
 end
 
 return primitive

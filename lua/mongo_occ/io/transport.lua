@@ -12,7 +12,7 @@ local inbox = require("mongo_occ.io.inbox")
 ---@field block fun(self, moment: number)
 ---@field watch fun(self, inbox: any): number?
 ---@field stop fun(self)
----@field result fun(self): any, integer, string?, string?, integer?
+---@field result fun(self): any, integer, string?, string?, integer?, mongo_occ.State?
 ---@field next fun(self): mongo_occ.State|false Its documents after the first.
 
 local transport = {}
@@ -85,7 +85,7 @@ end
 ---@return mongo_occ.Failure? problem
 ---@return integer count The documents that it matched, or the member that it failed on.
 function transport.result(call, job, accepted)
-  local first, count, kind, message, code = job:result()
+  local first, count, kind, message, code, index = job:result()
   if not kind then
     return first, nil, count
   elseif kind == "unavailable" and call.client.closed then
@@ -99,6 +99,10 @@ function transport.result(call, job, accepted)
   end
   local problem = failure.new(kind --[[@as mongo_occ.Kind]], message or "another write came first")
   problem.code = code ~= 0 and code or nil
+  if index and kind ~= "exists" then
+    problem.index = message and message:match(" index: (.-) [%l ]+: {")
+    problem.fields = core.field_names(index)
+  end
   return nil, problem, count
 end
 

@@ -1,0 +1,150 @@
+-- Writes to every document that a filter matches.
+
+local change = require("mongo_occ.call.change")
+local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
+local filters = require("mongo_occ.store.filter")
+local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
+local markers = require("mongo_occ.markers")
+local retry = require("mongo_occ.call.retry")
+local transport = require("mongo_occ.io.transport")
+local write = require("mongo_occ.store.write")
+
+local filtered = {}
+
+local EMPTY_DOCUMENT, FIRST = 5, core.encode({ limit = 1 })
+
+---@param call mongo_occ.Update
+---@param given any
+---@return mongo_occ.Failure?
+function filtered.prepare(call, given)
+  local problem
+  call.filter, problem = filters.encode(call.coll, given)
+  if call.filter and #call.filter == EMPTY_DOCUMENT and not rawequal(given, markers.ALL) then
+    check.misuse(
+      "the filter is empty, as a nil value would make it; for every document use occ.ALL"
+    )
+  elseif not problem then
+    call.options, problem = filters.options(call)
+  end
+  return problem
+end
+
+local function find(call, filter, more)
+  local coll = call.coll
+  local name, nested = core.encode({ find = coll.name }), core.nest("filter", filter)
+  return core.request("query", coll.db, nil, name, nested, call.options, more)
+end
+
+---@param call mongo_occ.Update
+---@param filter string
+---@return mongo_occ.State|false|nil, mongo_occ.Failure?
+function filtered.first(call, filter)
+  return transport.fetch(call, find(call, filter, FIRST))
+end
+
+---Returns how many documents matched.
+local function send(call, form)
+  local made, problem = write.new(call.coll.rules:update(call, form))
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
+  if problem and problem.kind ~= "missed" then
+    return nil, problem
+  end
+  return assert(made).count
+end
+
+---One write for each match that is still `pending`, at the version that it has now.
+local function attempt_each(call)
+  local fields = not call.previews and { [call.coll.field] = 1 } or {}
+  for _, path in ipairs(not call.previews and call.coll.shard_fields or {}) do
+    fields[path] = 1
+  end
+  local job = find(call, call.filter, core.encode_query({ projection = fields }))
+  local writes, ids, missed = {}, {}, {}
+  local state, problem = transport.fetch(call, job)
+  while state and not problem do
+    local id = core.id_key(state)
+    if not call.pending or call.pending[id] then
+      ids[#ids + 1] = id
+      writes[#ids], problem = change.write(call, state)
+    end
+    state = job:next()
+    host.breathe(call.client.host)
+  end
+  write.send_all(call, problem and {} or writes, function(i, failed)
+    call.count, missed[ids[i]] = call.count + (failed and 0 or 1), failed
+    if failed and (not problem or problem.kind == "missed" or failed.kind == "unknown") then
+      problem = failed
+    end
+  end)
+  call.pending = missed
+  return change.note(call, problem)
+end
+
+local function update_each(call)
+  call.count = 0
+  retry.run(call, attempt_each)
+  if call.problem and call.count > 0 then
+    call.problem.kind = "unknown"
+  end
+  return call.count, call.problem
+end
+
+local function update_all(call)
+  local coll = call.coll
+  if call.previews or coll.version_type == "date" and not call.is_pipeline then
+    return update_each(call)
+  end
+  -- Bad operators must be refused before any document is primed.
+  local valid, problem = write.new(coll.rules:update(call, "all"))
+  while valid do
+    local obstacle
+    obstacle, problem = filtered.first(call, coll.rules:obstacles(call))
+    if not obstacle then
+      break
+    elseif
+      not coll.rules:version(obstacle) or held.version(coll, obstacle) ~= markers.UNVERSIONED
+    then
+      return update_each(call)
+    end
+    valid, problem = send(call, "prime")
+  end
+  if problem then
+    return nil, problem
+  end
+  return send(call, "all")
+end
+
+local function warn(count, problem)
+  if problem and problem.kind == "unknown" then
+    local cause = problem.message:gsub("^the write may or may not have landed: ", "")
+    problem.message = "some documents may have changed: " .. cause
+  end
+  return count, problem
+end
+
+---@param call mongo_occ.Update
+---@param given any The filter.
+---@param update table
+---@return integer? matched, mongo_occ.Failure?
+function filtered.update(call, given, update)
+  local problem = filtered.prepare(call, given) or change.prepare(call, update)
+  if problem then
+    return nil, problem
+  end
+  return warn(update_all(call))
+end
+
+---@param call mongo_occ.Update
+---@param given any The filter.
+---@return integer? deleted, mongo_occ.Failure?
+function filtered.delete(call, given)
+  local problem = filtered.prepare(call, given)
+  if problem then
+    return nil, problem
+  end
+  return warn(send(call, "delete"))
+end
+
+return filtered

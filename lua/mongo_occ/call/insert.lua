@@ -1,0 +1,65 @@
+-- Stores new documents.
+
+local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
+local report = require("mongo_occ.report")
+local write = require("mongo_occ.store.write")
+
+local insert = {}
+
+---@return mongo_occ.Write?, mongo_occ.Failure?
+local function make(coll, doc)
+  local state, message = core.encode(doc, coll.layout)
+  if state then
+    state, message = coll.rules:first(state)
+  end
+  if not state then
+    return failure.invalid(message)
+  end
+  return write.new(coll.rules:write(false, state))
+end
+
+---The caller needs the `_id` of a failed insert, to look into an `unknown`.
+local function id_of(doc, made)
+  return made and core.decode(core.id_key(made.state))._id or rawget(doc, "_id")
+end
+
+---@param call mongo_occ.Single
+---@param doc table
+---@return table?, string?, mongo_occ.Failure?
+function insert.one(call, doc)
+  local made, problem = make(call.coll, doc)
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
+  if not made or problem then
+    return report.results(call.coll, id_of(doc, made), nil, problem)
+  end
+  return report.results(call.coll, nil, held.open(call.coll, made.state --[[@as mongo_occ.State]]))
+end
+
+---@param call mongo_occ.Single
+---@param docs table[]
+---@return table[]?, string?, mongo_occ.Failure?
+function insert.many(call, docs)
+  local coll, writes, stored = call.coll, {}, {}
+  for i, doc in ipairs(docs) do
+    check.argument(doc, "table", "each document")
+    local made, problem = make(coll, doc)
+    writes[i] = made or { problem = problem, state = false }
+    host.breathe(call.client.host)
+  end
+  write.send_all(call, writes, function(i, problem)
+    ---@type any
+    local made = writes[i]
+    if not problem then
+      made.doc, problem = held.open(coll, made.state)
+    end
+    stored[i], made.problem = made.doc, problem
+    made.given = problem and id_of(docs[i], made.state and made)
+  end)
+  return report.batch(coll, writes --[[@as any]], core.array(stored))
+end
+
+return insert

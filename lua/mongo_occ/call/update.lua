@@ -1,0 +1,93 @@
+-- Updates that need no version. The server advances it where an update can express that; any other
+-- document is read first, and written at the version that it has.
+
+local change = require("mongo_occ.call.change")
+local conflict = require("mongo_occ.store.conflict")
+local filtered = require("mongo_occ.call.filtered")
+local held = require("mongo_occ.store.held")
+local read = require("mongo_occ.store.read")
+local report = require("mongo_occ.report")
+local retry = require("mongo_occ.call.retry")
+local task = require("mongo_occ.call.task")
+local write = require("mongo_occ.store.write")
+
+local update = {}
+
+-- How a sorted update says that it cannot advance the version of its first match.
+local CONVERSION_FAILURE = 241
+
+local function send(call, stored, made, problem)
+  problem = problem or write.send(call, made)
+  if problem then
+    return stored == false and conflict.of_creator(call, call, problem) or problem
+  end
+  call.created = stored == false
+  call.doc, problem = change.deliver(call, made, stored)
+  return problem
+end
+
+local function read_and_send(call)
+  local stored, problem
+  if call.key then
+    stored, problem = read.one(call, call)
+  else
+    stored, problem = filtered.first(call, call.filter)
+  end
+  if stored and call.once and call.coll.rules:remembers(stored, call.once) then
+    call.replayed, call.doc, problem = true, held.open(call.coll, stored)
+    return problem
+  elseif stored or stored == false and call.create then
+    return send(call, stored, change.write(call, stored))
+  end
+  return problem or conflict.with(call.coll, false)
+end
+
+local function attempt(call)
+  local problem
+  if not call.previews then
+    problem = send(call, nil, write.new(call.coll.rules:update(call, "unread")))
+  end
+  if problem and problem.kind == "missed" and call.is_sorted then
+    problem = conflict.with(call.coll, false)
+  elseif call.previews or problem and problem.kind == "missed" then
+    problem = read_and_send(call)
+  elseif problem and problem.kind == "server" and problem.code == CONVERSION_FAILURE then
+    problem = read_and_send(call)
+  end
+  return change.note(call, problem)
+end
+
+local function run(call, problem)
+  call.returning, call.problem = call.opts.returning or "after", problem
+  if not problem then
+    retry.run(call, attempt)
+  end
+  return report.results(call.coll, call.given, call.doc, call.problem)
+end
+
+---@param call any
+---@param given any The key.
+---@param operators table Or a pipeline.
+---@return table? doc
+---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
+---@return mongo_occ.Failure?
+function update.by_key(call, given, operators)
+  call.given = given
+  local doc, message, problem =
+    run(call, change.prepare(call, operators) or task.prepare(call, call, call.opts))
+  if doc and (call.create or call.once) then
+    return doc, { created = call.created or false, replayed = call.replayed or false }
+  end
+  return doc, message, problem
+end
+
+---@param call any
+---@param filter any
+---@param operators table Or a pipeline.
+---@return table?, string?, mongo_occ.Failure?
+function update.first(call, filter, operators)
+  call.is_sorted = call.opts.sort ~= nil
+  return run(call, filtered.prepare(call, filter) or change.prepare(call, operators))
+end
+
+return update
