@@ -113,7 +113,7 @@ function Client:save_atomically(docs, opts)
 end
 
 ---Reads the documents, calls `fn(doc1, doc2, ...)`, and saves all of them or none.
----@param entries { [1]: mongo_occ.Collection, [2]: any, create: table? }[]
+---@param entries { [1]: mongo_occ.Collection, [2]: any, create: table?, if_match: string? }[]
 ---@param fn fun(...: table): any, any
 ---@param opts? mongo_occ.TransactOptions
 ---@return table[]? docs

@@ -4,6 +4,7 @@ local client = require("mongo_occ.client")
 local markers = require("mongo_occ.markers")
 local pack = require("mongo_occ.pack")
 local retry = require("mongo_occ.call.retry")
+local transact = require("mongo_occ.call.transact")
 local values = require("mongo_occ.values")
 
 ---@class mongo_occ
@@ -18,6 +19,7 @@ local occ = {
   DELETE = markers.DELETE,
   UNVERSIONED = markers.UNVERSIONED,
   replace = markers.replace,
+  delete = transact.delete,
 
   null = values.null,
   array = values.array,

@@ -130,7 +130,7 @@ describe("a write at a version", function()
       { ["$unset"] = { _occ = true } },
       { ["$set"] = { _id = 2 } },
       { ["$rename"] = { gold = "version" } },
-      { { ["$set"] = { gold = 1 } } },
+      { { ["$set"] = { version = 1 } } },
     } do
       db.fails("invalid", t.coll:update_if(1, 3, update))
     end

@@ -6,6 +6,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local report = require("mongo_occ.report")
+local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
 local insert = {}
@@ -16,8 +17,9 @@ local function make(coll, doc)
   if state then
     state, message = coll.rules:first(state)
   end
-  if not state then
-    return failure.invalid(message)
+  local problem = not state and failure.new("invalid", message) or validate.state(coll, state)
+  if problem then
+    return nil, problem
   end
   return write.new(coll.rules:write(false, state))
 end

@@ -105,8 +105,8 @@ function primitive.find_and_modify_if(call, given, version, operators)
   return change.deliver(call, made, call.stored)
 end
 
----Only a plain replacement gets a timestamp, and only the stored document says which strings of
----plain JSON stand for dates and ids.
+---Only a plain replacement gets a timestamp. Only the stored document says which strings of plain
+---JSON stand for dates and ids.
 local function build_after_reading(call, version, doc)
   local coll, stored, problem = call.coll, read_at(call, version)
   if not stored then

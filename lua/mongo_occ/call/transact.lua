@@ -4,6 +4,7 @@ local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
@@ -17,6 +18,22 @@ local unpack = table.unpack or unpack
 
 -- The documents are passed as arguments, and Lua's stack has a limit.
 local MOST_ENTRIES = 5000
+
+local ENTRY_OPTIONS = { create = "table", if_match = "string" }
+
+-- The tables that a function is running on, and whether each is to be deleted.
+local arguments = setmetatable({}, { __mode = "k" })
+
+---Inside a function of `transact`: deletes one of its documents, if the transaction commits.
+---@param doc table
+function transact.delete(doc)
+  if arguments[doc] == nil then
+    check.misuse(
+      "occ.delete takes an argument of transact's function; in modify, return occ.DELETE"
+    )
+  end
+  arguments[doc] = true
+end
 
 ---Returns the problem, which is about that entry.
 local function blame(call, place, problem)
@@ -37,11 +54,12 @@ local function confirm(call, states)
   return problem
 end
 
-local function interpret(docs, ...)
+local function interpret(proposals, ...)
   local verdict, declined = ..., step.decline(...)
   local known = declined or verdict == nil or verdict == true
-  for _, doc in ipairs(docs) do
-    known = known or rawequal(verdict, doc)
+  for _, proposal in ipairs(proposals) do
+    known = known or rawequal(verdict, proposal.doc)
+    proposal.deleted, arguments[proposal.doc] = arguments[proposal.doc], nil
   end
   if not known then
     check.misuse("the function returned a %s; return nothing to save its documents", type(verdict))
@@ -50,20 +68,26 @@ local function interpret(docs, ...)
 end
 
 ---Takes in the edits. The `once` key goes to each changed document that keeps receipts or, if there
----is none, to the first that does.
+---is none, to the first that does and is not deleted.
 local function close_all(call, proposals)
-  local recorded, keeper = false, nil
+  local recorded, keeper = not call.opts.once, nil
   for place, item in ipairs(call.tasks) do
     local opened = proposals[place]
     local state = opened.state
-    proposals[place] = step.close(item, opened)
-    if item.once and opened.changed then
-      opened.state, recorded = state, true
-      proposals[place] = step.close(item, opened, item.once)
+    if opened.deleted then
+      opened.state, opened.changed = opened.created and state or false, true
+    else
+      proposals[place] = step.close(item, opened)
+      if item.once and opened.changed then
+        opened.state, recorded = state, true
+        proposals[place] = step.close(item, opened, item.once)
+      end
+      keeper = keeper or item.once and place
     end
-    keeper = keeper or item.once and not proposals[place].failure and place
   end
-  if keeper and not recorded then
+  if not (recorded or keeper) then
+    return failure.new("invalid", "once needs a document that keeps receipts and is not deleted")
+  elseif not (recorded or proposals[keeper].failure) then
     proposals[keeper] = step.close(call.tasks[keeper], proposals[keeper], call.tasks[keeper].once)
   end
 end
@@ -81,12 +105,20 @@ local function commit_all(call, states, proposals)
       return blame(call, place, problem)
     end
   end
+  for place, proposal in ipairs(proposals) do
+    -- Only an insert guards the absence of a document, so one that was to be created is, briefly.
+    if proposal.deleted and proposal.created then
+      local key = core.id_key(proposal.state)
+      writes[#writes + 1] = write.new(call.tasks[place].coll.rules:update({ key = key }, "delete"))
+      proposal.created, proposal.changed = false, false
+    end
+  end
   local whole = write.join(writes)
   local problem = write.send(call, whole)
   for place, proposal in ipairs(proposals) do
-    proposal.state = writes[place].state
+    proposal.state = not proposal.deleted and writes[place].state
   end
-  if problem and not states[whole.culprit] then
+  if problem and states[whole.culprit] == false then
     problem = conflict.of_creator(call, call.tasks[whole.culprit], problem)
   end
   return blame(call, whole.culprit, problem)
@@ -98,23 +130,29 @@ local function propose_and_commit(call)
   if not states then
     return problem
   end
-  local proposals, docs, opened = {}, {}, {}
+  local proposals, docs, opened, failed = {}, {}, {}, nil
   call.proposals, call.replayed = proposals, false
   for i, item in ipairs(call.tasks) do
     proposals[i] = step.open(item, states[i])
-    if proposals[i].failure then
-      return blame(call, i, proposals[i].failure)
-    end
     docs[i], opened[i] = proposals[i].doc, proposals[i].state
+    failed = failed or proposals[i].failure and i
     call.replayed = call.replayed or proposals[i].replayed or false
   end
+  -- The first run of a `once` key may itself have deleted a document, or outdated its entity tag.
+  if call.replayed or failed then
+    return call.opts.once and confirm(call, states)
+      or not call.replayed and blame(call, failed, proposals[failed].failure)
+      or nil
+  end
   write.check_members(call, call.tasks, opened) -- Different keys can find one document.
-  local declined = not call.replayed and interpret(docs, call.fn(unpack(docs))) or nil
-  if call.replayed or declined then
+  for _, doc in ipairs(docs) do
+    arguments[doc] = false
+  end
+  local declined = interpret(proposals, call.fn(unpack(docs)))
+  if declined then
     return confirm(call, states) or declined
   end
-  close_all(call, proposals)
-  return commit_all(call, states, proposals)
+  return close_all(call, proposals) or commit_all(call, states, proposals)
 end
 
 local function attempt(call)
@@ -129,8 +167,9 @@ local function collection_of(entry, place)
     check.misuse("entry %d must be { collection, key }", place)
   end
   for name, value in pairs(entry) do
-    if name ~= 1 and name ~= 2 and not (name == "create" and type(value) == "table") then
-      local message = 'entry %d takes a collection, a key and a create table, not "%s"'
+    if name ~= 1 and name ~= 2 and type(value) ~= ENTRY_OPTIONS[name] then
+      local message =
+        'entry %d takes a collection, a key, a create table and if_match text, not "%s"'
       check.misuse(message, place, tostring(name))
     end
   end
@@ -147,7 +186,8 @@ local function prepare(call, entries)
       item.given = nil
       item.problem = failure.new("invalid", "a transaction takes at most 5000 documents")
     end
-    local opts = { create = entry.create, once = coll.receipts > 0 and once or nil }
+    local opts =
+      { create = entry.create, if_match = entry.if_match, once = coll.receipts > 0 and once or nil }
     call.tasks[place], item.problem = item, item.problem or task.prepare(call, item, opts)
     if item.problem then
       return item
@@ -169,8 +209,12 @@ local function succeed(call)
     { attempts = call.attempt, changed = false, created = false, replayed = call.replayed }
   for place, proposal in ipairs(call.proposals) do
     -- A replay stores nothing, so a document that it would have created is still missing.
-    docs[place] = not (call.replayed and proposal.created)
-      and step.deliver(call.tasks[place].coll, proposal)
+    local coll = call.tasks[place].coll
+    if proposal.failure then
+      docs[place] = proposal.state and held.open(coll, proposal.state) or false
+    else
+      docs[place] = not (call.replayed and proposal.created) and step.deliver(coll, proposal)
+    end
     info.changed = info.changed or proposal.changed or false
     info.created = info.created or proposal.created and not call.replayed
   end
@@ -178,7 +222,7 @@ local function succeed(call)
 end
 
 ---@param call any
----@param entries { [1]: mongo_occ.Collection, [2]: any, create: table? }[]
+---@param entries { [1]: mongo_occ.Collection, [2]: any, create: table?, if_match: string? }[]
 ---@param fn function
 ---@return table[]? docs
 ---@return mongo_occ.Info|string info Or the failure's message.

@@ -100,7 +100,8 @@ function transport.result(call, job, accepted)
   local problem = failure.new(kind --[[@as mongo_occ.Kind]], message or "another write came first")
   problem.code = code ~= 0 and code or nil
   if index and kind ~= "exists" then
-    problem.index = message and message:match(" index: (.-) [%l ]+: {")
+    problem.index = problem.message:match(" index: (.-) collation: {")
+      or problem.message:match(" index: (.-) dup key: {")
     problem.fields = core.field_names(index)
   end
   return nil, problem, count
