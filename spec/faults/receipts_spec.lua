@@ -229,3 +229,26 @@ describe("a write in doubt", function()
     assert(t.coll:insert({ _id = 2 }, { timeout = 5 }))
   end)
 end)
+
+describe("a long record", function()
+  it("is cut back only now and then, and never below its size", function()
+    local t, lengths = db.open { collection = { receipts = 16 } }, {}
+    assert(t.coll:insert { _id = 1, n = 0 })
+    for i = 1, 22 do
+      local doc = assert(t.coll:modify(1, increment, { once = "key " .. i }))
+      local stored = t:stored(1)._occ
+      lengths[i] = #stored.once
+      assert.same(
+        { "key " .. i, i },
+        { stored.once[#stored.once], stored.commits[#stored.commits].v }
+      )
+      assert(t.coll:save(doc))
+    end
+    assert.same({ 16, 17, 18, 16, 17, 18, 16 }, { (table.unpack or unpack)(lengths, 16) })
+    for version = 23, 82 do
+      assert(t.coll:update_if(1, version, INC))
+      local kept = #t:stored(1)._occ.commits
+      assert.is_true(kept >= 16 and kept <= 32)
+    end
+  end)
+end)
