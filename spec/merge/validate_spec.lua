@@ -22,6 +22,9 @@ local WRITES = {
   insert = function(t)
     return t.coll:insert { gold = -1 }
   end,
+  insert_many = function(t)
+    return first_item(t.coll:insert_many { { gold = -1 } })
+  end,
   replace_if = function(t, doc)
     return t.coll:replace_if(1, doc.version, { gold = -1 })
   end,
