@@ -31,7 +31,6 @@ local transact = require("mongo_occ.call.transact")
 ---@field counts mongo_occ.Stats
 ---@field marks? string What the servers had named themselves by when it was closed.
 ---@field lanes table<string, mongo_occ.Lane>
----@field lanes_swept number
 ---@field leaderless_until? number
 ---@field unique_keys table<string, true|table> Fields with a unique index, or its partial filter.
 local Client = { __name = "mongo_occ.client" }
@@ -61,8 +60,7 @@ function client.connect(uri, opts)
     pool = pool,
     closed = false,
     counts = { commits = 0, conflicts = 0, retries = 0, combined = 0, unknown = 0 },
-    lanes = {},
-    lanes_swept = 0,
+    lanes = setmetatable({}, { __mode = "v" }), -- A killed caller's lane is collected.
     unique_keys = {},
   }
   return (setmetatable(self, Client))

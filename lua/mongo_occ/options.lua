@@ -45,6 +45,7 @@ local core = require("mongo_occ.core")
 ---@field shard_key? string|string[] Fields that a held document adds to its filter.
 ---@field collation? table How its filters and `where` keys compare text.
 ---@field combine? boolean Whether `modify` calls on one key share writes; true.
+---@field fair? boolean Whether a `modify` that keeps losing gets a turn; false.
 
 ---@class mongo_occ.TransactOptions: mongo_occ.RetryOptions
 ---@field once? string An idempotency key.
@@ -246,6 +247,7 @@ options.collection = extend(options.save, {
   shard_key = either(PATH, list_of(PATH, 32)),
   combine = BOOLEAN,
   collation = COLLATION,
+  fair = BOOLEAN,
   linearizable = BOOLEAN,
 })
 

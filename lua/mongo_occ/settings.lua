@@ -24,6 +24,7 @@ local options = require("mongo_occ.options")
 ---@field merge_rules? mongo_occ.MergeRule[]
 ---@field validate? fun(doc: table): any, any
 ---@field defaults mongo_occ.SaveOptions
+---@field fair? boolean
 
 local settings = {}
 
@@ -57,6 +58,9 @@ function settings.read(client, name, given)
   end
   local field, version_type = version.field or "version", version.type or "counter"
   check_version(version, field, version_type)
+  if opts.fair and opts.guard == "document" then
+    check.misuse('fair cannot go with guard = "document": marking a turn would trip that guard')
+  end
 
   local self = {
     client = client,
@@ -72,6 +76,7 @@ function settings.read(client, name, given)
     combines = opts.combine ~= false,
     merge_rules = opts.merge and merge.compile(opts.merge, field) or nil,
     validate = opts.validate,
+    fair = opts.fair,
     defaults = {
       otherwise = opts.otherwise,
       timeout = opts.timeout or client.defaults.timeout,

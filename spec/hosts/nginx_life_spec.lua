@@ -164,7 +164,7 @@ describe("a caller that dies", function()
           threads[i] = ngx.thread.spawn(mark, round .. "_" .. i)
         end
         ngx.sleep(0.001 * round)
-        -- The first of a round is killed once only: the next on its key waits out its lease.
+        -- The first of a round is killed once only: the next on its key has to wait for it.
         for i = round == 4 and 1 or 3, 6, 2 do
           ngx.thread.kill(threads[i])
         end

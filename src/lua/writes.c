@@ -106,6 +106,20 @@ static int touch(lua_State *L) {
   return occ_making_end(L, &made, 2);
 }
 
+/* swap_note(state, name, from?, to?) */
+static int swap_note(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t views[3];
+  const bson_t *state = occ_check_bson(L, 2, &views[0]);
+  const char *name = luaL_checkstring(L, 3);
+  const bson_t *from = optional_state(L, 4, &views[1]);
+  const bson_t *to = optional_state(L, 5, &views[2]);
+  occ_making made;
+  occ_making_begin(L, &made);
+  occ_write_swap_note(rules, state, name, from, to, &made.write);
+  return occ_making_end(L, &made, 2);
+}
+
 /* The Lua layer has checked the version's type. */
 static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key) {
   occ_target target = {.key = occ_check_bson(L, 2, key)};
@@ -163,11 +177,8 @@ static int read_by_key(lua_State *L) {
 }
 
 const luaL_Reg occ_job_makers[] = {
-    {"read", read_by_key},
-    {"edit", edit},
-    {"write", write_between},
-    {"touch", touch},
-    {"replace_if", replace_if},
-    {"delete_if", delete_if},
-    {NULL, NULL},
+    {"read", read_by_key},      {"edit", edit},
+    {"write", write_between},   {"touch", touch},
+    {"replace_if", replace_if}, {"delete_if", delete_if},
+    {"swap_note", swap_note},   {NULL, NULL},
 };

@@ -20,6 +20,11 @@ void occ_write_between(const occ_rules *rules, const bson_t *before, const bson_
 /* For a transaction: only a real write, undone at once, guards a document that was only read. */
 void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *write);
 
+/* Replaces the note `from` with `to`, at any version, and leaves the version as it is. NULL stands
+ * for no note. */
+void occ_write_swap_note(const occ_rules *rules, const bson_t *state, const char *name,
+                         const bson_t *from, const bson_t *to, occ_write *write);
+
 /* From a key and a version alone. */
 typedef struct {
   const bson_t *key;

@@ -190,3 +190,23 @@ void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *wr
   bson_destroy(&undo_filter);
   bson_destroy(&undo);
 }
+
+void occ_write_swap_note(const occ_rules *rules, const bson_t *state, const char *name,
+                         const bson_t *from, const bson_t *to, occ_write *write) {
+  occ_draft draft;
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_UPDATE, state, &key);
+  char *path = bson_strdup_printf(OCC_RECEIPTS_FIELD ".%s", name);
+  if (from) {
+    BCON_APPEND(&draft.filter, path, "{", "$eq", BCON_DOCUMENT(from), "}");
+  } else {
+    BCON_APPEND(&draft.filter, path, "{", "$exists", BCON_BOOL(false), "}");
+  }
+  if (to) {
+    BCON_APPEND(&draft.change, "$set", "{", path, BCON_DOCUMENT(to), "}");
+  } else {
+    BCON_APPEND(&draft.change, "$unset", "{", path, BCON_BOOL(true), "}");
+  }
+  bson_free(path);
+  end(&draft, &key, NULL, write);
+}

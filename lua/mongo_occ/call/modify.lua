@@ -10,6 +10,7 @@ local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
 local task = require("mongo_occ.call.task")
+local turn = require("mongo_occ.combine.turn")
 
 ---@class mongo_occ.Info
 ---@field attempts integer
@@ -19,38 +20,37 @@ local task = require("mongo_occ.call.task")
 ---@field replayed boolean The `once` key had been used, so the function was not called.
 
 ---A call that is its own only task.
----@class mongo_occ.Modifying: mongo_occ.Task, mongo_occ.Retrying
+---@class mongo_occ.Modifying: mongo_occ.Task, mongo_occ.Retrying, mongo_occ.Contender
 ---@field assumed? mongo_occ.State The state to try before reading one.
 ---@field proposal mongo_occ.Proposal
 ---@field allowance? number How long a group waits for its function.
+---@field stays_out? boolean It joins no lane.
 
 local modify = {}
 
-local function nothing() end
-
----One attempt with no other caller. `enter` is told when it turns to its function, and back.
+---One attempt with no other caller.
 ---@param call mongo_occ.Modifying
----@param enter fun(in_function: boolean)
 ---@return mongo_occ.Proposal
-local function attempt_alone(call, enter)
+local function attempt_alone(call)
   ---@type any, mongo_occ.Failure?
   local before, problem = call.assumed, nil
   local is_unconfirmed = before or call.freshness
   if not before then
-    before, problem = read.one(call, call, "own_writes")
+    before, problem = turn.read(call, call, call, "own_writes")
   end
   if before == nil then
     return { state = false, failure = problem }
   end
-  enter(true)
   local proposal = step.run(call, before, call.attempt, true)
-  enter(false)
   -- A write proves for itself that its state was current. Any other result needs a read for that.
   local stored
   if proposal.changed then
-    stored, problem = step.commit(call, call, before, proposal)
+    stored, problem = turn.commit(call, call, call, before, proposal)
     proposal.state, proposal.failure = stored or false, problem
-  elseif is_unconfirmed then
+    return proposal
+  end
+  turn.give_back(call, call, call)
+  if is_unconfirmed then
     stored, problem = read.one(call, call)
     if stored == nil or not read.confirms(call.coll, before, stored) then
       proposal.failure = problem or failure.missed()
@@ -66,21 +66,22 @@ local function assume(call, doc)
     return failure.new("invalid", "the from document has unsaved edits; save it first")
   elseif not core.key_finds(call.key, record.state) then
     return failure.new("invalid", "the from document does not have this key")
-  elseif not record.write and not origin.is_foreign(call.client, record) then
+  elseif not (coll.fair or record.write or origin.is_foreign(call.client, record)) then
     call.assumed = record.state
   end
 end
 
 local function attempt(call)
   local grouped
-  if lane.is_open_to(call.coll) then
-    call.proposal, grouped = lane.attempt(call, attempt_alone)
-  else
-    call.proposal = attempt_alone(call, nothing)
-  end
-  -- A lane backs off for its members, and a stale `from` or entity tag is no sign of a crowd.
-  call.hurries, call.assumed =
-    grouped or call.assumed ~= nil or (call.if_match ~= nil and call.attempt == 1), nil
+  call.losses = call.attempt - 1
+  call.proposal, grouped = lane.attempt(call, attempt_alone)
+  -- A lane backs off for its members, a stale `from` or entity tag is no sign of a crowd, and
+  -- others wait for a call that has its turn.
+  call.hurries = grouped
+    or call.assumed ~= nil
+    or (call.if_match ~= nil and call.attempt == 1)
+    or call.marked ~= nil
+  call.assumed = nil
   return retry.note(call, call, call.proposal.failure) and { call } or nil
 end
 

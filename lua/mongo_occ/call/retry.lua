@@ -21,6 +21,8 @@ local retry = {}
 local BASE, CAP = 0.02, 1
 -- An attempt that the deadline cuts shorter than this says nothing about the server.
 local SHORT = 0.5
+-- The default waits shrink with the time that is left, so that this many more always fit.
+local WAITS_LEFT = 12
 
 local function delay_after(attempt, backoff)
   if not backoff then
@@ -45,7 +47,7 @@ local function wait(call)
   local delay, left = delay_after(call.attempt, backoff), call.deadline - core.now()
   if type(backoff) ~= "function" then
     -- A random wait is no reason to give up on time that is left.
-    delay = math.min(delay, left / 2)
+    delay = math.min(delay, left / (backoff and 2 or WAITS_LEFT))
   end
   if delay < left then
     host.sleep(call.client and call.client.host or host.find(), delay)

@@ -1,66 +1,38 @@
--- Takes a group from a lane, commits its changes with one guarded write, and tells each member.
+-- Serves the callers at the head of a lane: one read, their functions, and one guarded write.
 
 local core = require("mongo_occ.core")
 local gather = require("mongo_occ.combine.gather")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
-local read = require("mongo_occ.store.read")
-local step = require("mongo_occ.store.step")
-
----One leader's time on a lane.
----@class mongo_occ.Shift
----@field lane mongo_occ.Lane
----@field event mongo_occ.Event
----@field renew fun(lease: number) Shows the lane that the leader is alive.
----@field misses integer Conflicts in a row.
+local turn = require("mongo_occ.combine.turn")
 
 local group = {}
 
 local LARGEST = 256
--- Short, since a whole queue waits, and its rivals are few: one lane in each other process.
-local BACKOFF_BASE, BACKOFF_CAP = 0.004, 0.1
+-- Functions that take less than this in all are not why a group loses.
+local LEAST_BUDGET = 0.002
+-- A lane waits this share of what a lone call would, since a whole queue waits with it.
+local BACKOFF_SHARE = 0.04
 
 local REFUSALS = { server = true, duplicate_key = true, exists = true, invalid = true }
 
-local function take(lane)
+local function choose(lane)
   local members = {}
-  while lane.first <= lane.last and #members < LARGEST do
-    local one = lane.queue[lane.first]
-    -- Only a counter can advance by several steps in one write.
-    local single = one.single or one.call.coll.version_type ~= "counter"
-    if single and members[1] then
-      break
-    end
-    lane.queue[lane.first], lane.first = nil, lane.first + 1
+  for place = lane.first, lane.last do
+    local one = lane.members[place]
     if one.phase == "queued" then
-      one.phase, members[#members + 1] = "taken", one
-      if single then
+      -- Only a counter can advance by several steps in one write.
+      local alone = one.writes_alone or one.call.coll.version_type ~= "counter"
+      if not (alone and members[1]) then
+        one.phase, members[#members + 1] = "grouped", one
+      end
+      if alone or #members == LARGEST then
         break
       end
     end
   end
   return members
-end
-
----Puts members back at the head of the queue, to run again.
-local function requeue(lane, members)
-  for i = #members, 1, -1 do
-    local one = members[i]
-    if member.is_waiting(one) then
-      one.phase, one.proposal, lane.first = "queued", nil, lane.first - 1
-      lane.queue[lane.first] = one
-    end
-    if lane.client.lanes[lane.name] ~= lane then
-      member.dismiss(one)
-    end
-  end
-end
-
-local function answer(members, problem)
-  for _, one in ipairs(members) do
-    member.answer(one, problem)
-  end
 end
 
 ---A call that lasts for as long as any of the members waits.
@@ -73,76 +45,85 @@ local function call_of(members)
   return { client = first.client, deadline = deadline, freshness = first.freshness }
 end
 
-local function succeed(shift, chain, writers, stored)
-  local final = writers[#writers].proposal.state
+local function fail(members, problem)
+  for _, one in ipairs(members) do
+    member.finish(one, { state = false, failure = problem })
+  end
+end
+
+local function succeed(chain, final, stored)
   for _, one in ipairs(chain) do
+    local proposal = one.proposal
     -- What is stored also has the group's receipt.
-    if one.proposal.state == final then
-      one.proposal.state = stored
-      local current = one.proposal.failure and one.proposal.failure.current
-      if current then
-        held.hold(one.call.coll, current, stored)
+    if one.phase ~= "done" and proposal.state == final then
+      proposal.state = stored
+      if proposal.failure and proposal.failure.current then
+        held.hold(one.call.coll, proposal.failure.current, stored)
       end
     end
-  end
-  answer(chain)
-  local counts = shift.lane.client.counts
-  counts.combined, shift.misses = counts.combined + #writers - 1, 0
-end
-
-local function fail(shift, chain, writers, problem)
-  if REFUSALS[problem.kind] and #writers > 1 then
-    for _, one in ipairs(writers) do
-      one.single = true
-    end
-  else
-    answer(writers, problem)
-  end
-  requeue(shift.lane, chain)
-  if
-    problem.kind == "missed"
-    and not (writers[1].call.opts.backoff or writers[1].call.defaults.backoff)
-  then
-    shift.misses = shift.misses + 1
-    local delay = core.backoff(shift.misses, BACKOFF_BASE, BACKOFF_CAP)
-    shift.renew(delay + member.STALL)
-    host.sleep(shift.lane.client.host, delay)
+    member.finish(one, proposal)
   end
 end
 
-local function commit(shift, chain, base)
+---A long group never beats a rival's short one, so the next gets half the time.
+local function lose(lane, writers, problem, spent)
+  lane.losses, lane.budget = lane.losses + 1, math.max(LEAST_BUDGET, spent / 2)
+  -- Each rejoins at the head of the lane, so the last goes first.
+  for i = #writers, 1, -1 do
+    member.finish(writers[i], { state = false, failure = problem })
+  end
+  member.call_roll(lane, writers)
+  local call = writers[1].call
+  if not (call.opts.backoff or call.defaults.backoff) then
+    host.sleep(call.client.host, BACKOFF_SHARE * core.default_backoff(lane.losses))
+  end
+end
+
+local function commit(lane, chain, base, spent)
   local writers = {}
   for _, one in ipairs(chain) do
-    if one.proposal.changed then
+    if one.changes then
       one.phase, writers[#writers + 1] = "sent", one
     end
   end
-  local final = writers[#writers].proposal.state
-  local stored, problem = step.commit(call_of(writers), writers[1].call, base, { state = final })
-  if problem then
-    fail(shift, chain, writers, problem)
+  local first, final = writers[1].call, writers[#writers].proposal.state
+  local stored, problem = turn.commit(call_of(writers), first, lane, base, { state = final })
+  lane.moved = core.now()
+  if not problem then
+    succeed(chain, final, stored)
+    first.client.counts.combined = first.client.counts.combined + #writers - 1
+    lane.losses, lane.budget = 0, math.min(member.PATIENCE, lane.budget * 2)
+  elseif problem.kind == "missed" then
+    lose(lane, writers, problem, spent)
+  elseif REFUSALS[problem.kind] and #writers > 1 then
+    for _, one in ipairs(writers) do
+      one.writes_alone = true
+    end
   else
-    succeed(shift, chain, writers, stored)
+    fail(writers, problem)
   end
 end
 
----Each group reads after its members have called, so none sees less than it would alone.
----@param shift mongo_occ.Shift
-function group.serve(shift)
-  local members = take(shift.lane)
-  if not members[1] then
-    return
-  end
-  shift.renew(member.IO_LEASE)
-  local base, problem = read.one(call_of(members), members[1].call)
+---Each group reads after its members have called, so none sees less than it would alone. Those that
+---it leaves without a result keep their places.
+---@param lane mongo_occ.Lane Its first member is queued.
+function group.serve(lane)
+  local members = choose(lane)
+  local call, first = call_of(members), members[1].call
+  local base, problem = turn.read(call, first, lane)
   if base == nil then
-    return answer(members, problem)
+    return fail(members, problem)
   end
-  local chain, again = gather.run(shift, members, base)
-  requeue(shift.lane, again)
-  shift.renew(member.IO_LEASE)
+  local began = core.now()
+  local chain = gather.run(lane, members, base)
+  lane.moved = core.now()
   if chain[1] then
-    commit(shift, chain, base)
+    commit(lane, chain, base, lane.moved - began)
+  else
+    turn.give_back(call, first, lane)
+  end
+  for _, one in ipairs(members) do
+    one.phase = one.phase == "done" and "done" or "queued"
   end
 end
 

@@ -1,165 +1,147 @@
--- A lane is the queue of `modify` calls on one key in this Lua state. The first caller goes alone;
--- those that arrive meanwhile are served in groups, by a task that no caller's death can stop.
+-- A lane is the queue of `modify` calls on one key in this Lua state. The first caller goes alone.
+-- Those that arrive meanwhile are served in groups, by a coroutine that no caller's death can stop.
+-- A lane that stops moving is closed, and its callers start a new one.
 
 local core = require("mongo_occ.core")
 local group = require("mongo_occ.combine.group")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
-local transport = require("mongo_occ.io.transport")
 
----@class mongo_occ.Lane
+---@class mongo_occ.Lane: mongo_occ.Contender
 ---@field name string
 ---@field client mongo_occ.Client
----@field queue mongo_occ.Member[] From `first` to `last`.
+---@field members mongo_occ.Member[] From `first` to `last`, with some that are done.
 ---@field first integer
 ---@field last integer
----@field leader table Whoever is working for the queue. A new one ends the old one's right to it.
----@field since number When the leader last showed that it is alive.
----@field lease number For how long that counts.
----@field caller? thread The leader, while it is a lone caller that reads or writes.
----@field started boolean False while a leader has been asked for and has not begun.
+---@field phase "first"|"starting"|"serving"|"closed"
+---@field moved number When it last made progress.
+---@field event mongo_occ.Event What the serving coroutine sleeps on.
+---@field budget number How long the functions of the next group may take.
 
 local lane = {}
 
-local STALL, IO_LEASE = member.STALL, member.IO_LEASE
--- After the host has failed to start a leader, calls do without lanes for this long.
-local LEADERLESS = 2
+-- How long a group's read or write may keep the rest of the lane waiting.
+local LONGEST_TRIP = 2
 
----@param coll mongo_occ.Collection
----@return boolean
-function lane.is_open_to(coll)
-  local adapter = coll.client.host
-  return coll.combines and adapter.spawn ~= nil and host.suspends(adapter)
-end
-
-local function renew(self, leader, lease)
-  if self.leader == leader then
-    self.since, self.lease = core.now(), lease
-  end
+local function is_open_to(call)
+  local adapter = call.client.host
+  -- A call that has its turn would wait in the lane for its own mark.
+  return call.coll.combines
+    and not (call.stays_out or call.marked)
+    and adapter.spawn ~= nil
+    and host.suspends(adapter)
 end
 
 local function close(self)
-  if self.client.lanes[self.name] == self then
+  if self.phase ~= "closed" then
     self.client.lanes[self.name] = nil
   end
-  self.leader = {}
-end
-
-local function serve(self, leader)
-  local shift = { lane = self, event = self.client.host.event(), misses = 0 }
-  function shift.renew(lease)
-    renew(self, leader, lease)
-  end
-  self.started = true
-  while self.leader == leader and self.first <= self.last do
-    group.serve(shift)
-  end
-  if self.leader == leader then
-    close(self)
-  end
-end
-
-local function appoint(self)
-  local leader = {}
-  self.leader, self.started, self.caller = leader, false, nil
-  renew(self, leader, STALL)
-  self.client.host.spawn(function()
-    serve(self, leader)
-  end)
-end
-
----Sends every member off to try again, for when the host will not start a leader.
-local function disband(self)
-  close(self)
-  for i = self.first, self.last do
-    member.dismiss(self.queue[i])
-  end
-end
-
----Called by waiting members: replaces a leader that has stalled or was killed.
-local function supervise(self, call)
-  if self.caller and not transport.holds(self.caller) then
-    -- Its reply has come. If it lives, it will soon renew its lease or end.
-    self.caller = nil
-    renew(self, self.leader, STALL)
-  end
-  if core.now() - self.since > math.min(self.lease, math.max(STALL, call.timeout / 3)) then
-    if self.started then
-      appoint(self)
-    else
-      self.client.leaderless_until = core.now() + LEADERLESS
-      disband(self)
+  for place = self.first, self.last do
+    local one = self.members[place]
+    if one.phase == "queued" then
+      -- If the host will not start a coroutine, as nginx at its limit of timers, they do without.
+      one.call.stays_out = self.phase == "starting"
+      member.finish(one)
     end
   end
+  self.phase = "closed"
 end
 
-local function go_alone(name, call, attempt_alone)
-  local client, leader = call.coll.client, {}
+---Closes the lane if it has been stuck for longer than the member can afford.
+local function check(one)
+  local self, patience = one.lane, member.PATIENCE
+  if self.phase == "serving" then
+    patience = math.min(LONGEST_TRIP, math.max(patience, one.call.timeout / 3))
+  end
+  if core.now() - self.moved > patience then
+    close(self)
+  end
+  return one.phase == "queued"
+end
+
+local function has_members(self)
+  while self.first <= self.last and self.members[self.first].phase == "done" do
+    self.members[self.first], self.first = nil, self.first + 1
+  end
+  return self.first <= self.last
+end
+
+local function serve(self)
+  self.event, self.losses, self.budget = self.client.host.event(), 0, member.PATIENCE
+  while self.phase ~= "closed" and has_members(self) do
+    self.phase, self.moved = "serving", core.now()
+    group.serve(self)
+  end
+  close(self)
+end
+
+local function go_first(name, call, attempt_alone)
+  local client = call.client
   local self = {
     name = name,
     client = client,
-    queue = {},
+    members = {},
     first = 1,
     last = 0,
-    leader = leader,
-    started = true,
+    phase = "first",
+    moved = core.now(),
   }
   client.lanes[name] = self
-  local function enter(in_function)
-    if self.leader == leader then
-      self.caller = not in_function and coroutine.running() or nil
-      renew(self, leader, in_function and STALL or IO_LEASE)
-    end
-  end
-  enter(false)
-  local ok, proposal = host.protect(attempt_alone, call, enter)
-  if self.leader == leader and self.first <= self.last then
-    appoint(self)
-  elseif self.leader == leader then
+  local ok, proposal = host.protect(attempt_alone, call)
+  if self.phase == "first" and has_members(self) then
+    self.phase, self.moved = "starting", core.now()
+    client.host.spawn(function()
+      serve(self)
+    end)
+  else
     close(self)
   end
-  if not ok then
-    error(proposal, 0)
-  end
-  return proposal
+  return ok and proposal or { raised = { proposal } }
 end
 
----Forgets lanes whose only caller was killed, so that they do not pile up.
-local function sweep(client)
-  local now = core.now()
-  if now > client.lanes_swept + 10 then
-    client.lanes_swept = now
-    for _, found in pairs(client.lanes) do
-      if now - found.since > 10 then
-        disband(found)
-      end
-    end
+---A call that has lost a race goes to the head, or its time would run out behind newer ones.
+local function join(self, call)
+  local one = {
+    lane = self,
+    call = call,
+    event = call.client.host.event(),
+    phase = "queued",
+    is_present = true,
+  }
+  if call.attempt > 1 then
+    self.first = self.first - 1
+    self.members[self.first] = one
+  else
+    self.last = self.last + 1
+    self.members[self.last] = one
   end
+  call.assumed = nil
+  return member.wait(one, check)
 end
 
 ---One attempt, alone or in a group.
 ---@param call mongo_occ.Modifying
----@param attempt_alone fun(call: mongo_occ.Modifying, enter: function): mongo_occ.Proposal
+---@param attempt_alone fun(call: mongo_occ.Modifying): mongo_occ.Proposal
 ---@return mongo_occ.Proposal
 ---@return boolean grouped If so, the lane does the backing off.
 function lane.attempt(call, attempt_alone)
-  local client, name = call.coll.client, call.coll.settings .. call.key .. (call.freshness or "")
-  sweep(client)
-  while true do
-    local found = client.lanes[name]
-    if core.now() < (client.leaderless_until or 0) then
-      return attempt_alone(call, function() end), false
-    elseif not found then
-      return go_alone(name, call, attempt_alone), false
+  local coll, proposal, found = call.coll, nil, nil
+  while not proposal do
+    if not is_open_to(call) then
+      return attempt_alone(call), false
     end
-    call.assumed = nil
-    local proposal = member.wait(member.join(found, call), supervise)
-    if proposal and proposal.raised then
-      error(proposal.raised[1], 0)
-    elseif proposal then
-      return proposal, true
+    local name = coll.settings .. call.key .. (call.freshness or "") .. (coll.fair and "fair" or "")
+    found = call.client.lanes[name]
+    if found then
+      proposal = join(found, call)
+    else
+      proposal = go_first(name, call, attempt_alone)
     end
   end
+  if proposal.raised then
+    error(proposal.raised[1], 0)
+  end
+  return proposal, found ~= nil
 end
 
 return lane

@@ -6,132 +6,112 @@ local host = require("mongo_occ.host")
 local step = require("mongo_occ.store.step")
 
 ---@alias mongo_occ.Phase
----| "queued" # In the lane's queue.
----| "taken" # In a group, whose turn has not come to it.
----| "asked" # To run its function on `before`.
----| "running"
----| "ready" # Its proposal waits for the group's write.
----| "sent" # Its changes are in a write that may land.
----| "answered" # `proposal` is its result.
----| "dismissed" # Dropped: if it lives, it tries again.
----| "gone" # It has returned.
+---| "queued" # It waits for a group.
+---| "grouped" # It waits for its place in the group, or for the group's write.
+---| "running" # Its function is to run on `before`, or has begun to.
+---| "sent" # Its change is in a write that may land.
+---| "done" # `proposal` is its result. With none, nothing of it was sent and it starts again.
 
 ---@class mongo_occ.Member
 ---@field lane mongo_occ.Lane
 ---@field call mongo_occ.Modifying
 ---@field event mongo_occ.Event
 ---@field phase mongo_occ.Phase
----@field look number How often it checks on the leader.
 ---@field before? mongo_occ.State|false
 ---@field proposal? mongo_occ.Proposal
----@field leader? mongo_occ.Event Woken when its function ends.
----@field roll? { missing: integer, event: mongo_occ.Event } A roll call that it has yet to answer.
----@field single? boolean It must have a write to itself.
+---@field is_present boolean False once it has returned, or has missed a roll call.
+---@field is_called? boolean It has yet to answer a roll call.
+---@field changes? boolean Whether the members after it build on a change of its making.
+---@field writes_alone? boolean
 
 local member = {}
 
--- How long a function may keep others waiting at first; it doubles each time the call is dropped.
-member.STALL = 0.25
--- How long one read or write may keep the rest of the queue waiting.
-member.IO_LEASE = 2
+-- How long one caller may keep the others waiting.
+member.PATIENCE = 0.25
+-- A living member answers in the loop's next round. Two waits, since a busy loop can fire the timer
+-- before it runs the member.
+local ROLL_WAIT, ROLL_WAITS = 0.025, 2
 
+---@param self mongo_occ.Member
+---@param proposal? mongo_occ.Proposal
+function member.finish(self, proposal)
+  if self.phase ~= "done" then
+    self.phase, self.proposal = "done", proposal
+    self.event:wake()
+  end
+end
+
+---Wakes the members, and waits until each has run. nginx kills a request without a word, so one
+---that does not answer is dropped.
 ---@param lane mongo_occ.Lane
----@param call mongo_occ.Modifying
----@return mongo_occ.Member
-function member.join(lane, call)
-  -- Those far back look less often, so that a long queue costs no more than a short one.
-  local look = member.STALL * (0.5 + (lane.last - lane.first + 1) / 100)
-  local self =
-    { lane = lane, call = call, event = lane.client.host.event(), phase = "queued", look = look }
-  lane.last = lane.last + 1
-  lane.queue[lane.last] = self
-  return self
-end
-
----Whether it can still be given a turn or a result.
----@param self mongo_occ.Member
----@return boolean
-function member.is_waiting(self)
-  return self.phase ~= "gone" and self.phase ~= "dismissed" and self.phase ~= "answered"
-end
-
----@param self mongo_occ.Member
-function member.dismiss(self)
-  if member.is_waiting(self) then
-    self.phase = "dismissed"
-    self.event:wake()
+---@param members mongo_occ.Member[]
+---@return boolean all_answered
+function member.call_roll(lane, members)
+  for _, one in ipairs(members) do
+    one.is_called = one.is_present
+    one.event:wake()
   end
-end
-
----Ends its attempt with its own proposal, or with a failure.
----@param self mongo_occ.Member
----@param problem? mongo_occ.Failure
-function member.answer(self, problem)
-  if member.is_waiting(self) then
-    self.phase = "answered"
-    self.proposal = problem and { state = false, failure = problem } or self.proposal
-    self.event:wake()
+  local waits, limit, all_answered = ROLL_WAITS, core.now() + ROLL_WAIT, true
+  for _, one in ipairs(members) do
+    while one.is_called and waits > 0 do
+      host.wait_until(lane.event, limit)
+      if core.now() >= limit then
+        waits, limit = waits - 1, core.now() + ROLL_WAIT
+      end
+    end
+    if one.is_called then
+      one.is_present, all_answered = false, false
+      member.finish(one)
+    end
   end
-end
-
-local function answer_roll(self)
-  local roll = self.roll
-  self.roll, roll.missing = nil, roll.missing - 1
-  if roll.missing == 0 then
-    roll.event:wake()
-  end
+  return all_answered
 end
 
 local function run_function(self)
-  self.phase = "running"
-  self.proposal = step.try(self.call, self.before, self.call.attempt)
+  local proposal = step.try(self.call, self.before, self.call.attempt)
   if self.phase == "running" then
-    self.phase = "ready"
-    self.leader:wake()
+    self.phase, self.proposal = "grouped", proposal
+    self.lane.event:wake()
   end
 end
 
-local function leave(self)
+local function give_up(self)
   local problem
   if self.phase == "sent" then
     problem = failure.new("unknown", "the write may or may not have landed: no reply came in time")
-  elseif self.lane.client.closed then
+  elseif self.call.client.closed then
     problem = failure.new("closed", "the client is closed")
   else
     problem = failure.new("unavailable", "the time ran out behind other calls on this key")
   end
-  self.phase = "gone"
-  return { state = false, failure = problem }
+  member.finish(self, { state = false, failure = problem })
 end
 
----Waits for the member's result. Nil means that it was dropped, and nothing of it was sent.
+---Waits until the member is done.
 ---@param self mongo_occ.Member
----@param supervise fun(lane: mongo_occ.Lane, call: mongo_occ.Modifying)
+---@param check_lane fun(self: mongo_occ.Member): boolean Whether to stay queued.
 ---@return mongo_occ.Proposal?
-function member.wait(self, supervise)
-  local deadline = self.call.deadline
+function member.wait(self, check_lane)
+  local call, lane = self.call, self.lane
+  -- Those far back look less often, so that a long lane costs no more than a short one.
+  local interval = member.PATIENCE * (0.5 + (lane.last - lane.first) / 100)
   while true do
-    if self.roll then
-      answer_roll(self)
+    if self.is_called then
+      self.is_called = false
+      lane.event:wake()
     end
     local phase, now = self.phase, core.now()
     -- A little past the write's own limit, so that the group's word comes first.
-    local limit = phase == "sent" and deadline + 2 * core.GRACE or deadline
-    if phase == "answered" then
+    local limit = call.deadline + (phase == "sent" and 2 * core.GRACE or 0)
+    if phase == "done" then
+      self.is_present = false
       return self.proposal
-    elseif phase == "dismissed" then
-      return nil
-    elseif now >= limit or (self.lane.client.closed and phase ~= "sent") then
-      return leave(self)
-    elseif phase == "asked" then
+    elseif now >= limit or (call.client.closed and phase ~= "sent") then
+      give_up(self)
+    elseif phase == "running" then
       run_function(self)
-    else
-      if phase == "queued" then
-        supervise(self.lane, self.call)
-      end
-      if self.phase == phase then
-        host.wait_until(self.event, math.min(limit, now + self.look))
-      end
+    elseif phase ~= "queued" or check_lane(self) then
+      host.wait_until(self.event, math.min(limit, now + interval))
     end
   end
 end

@@ -22,19 +22,8 @@ local now = core.now
 -- Submitting more jobs than this at once would hold an event loop up.
 local CHUNK = 20000
 
--- The job that each coroutine last waited for.
-local awaited = setmetatable({}, { __mode = "kv" })
-
----Whether a coroutine is waiting for a reply that has not come.
----@param thread thread
----@return boolean
-function transport.holds(thread)
-  return awaited[thread] ~= nil and awaited[thread]:limit() ~= nil
-end
-
 local function suspend(adapter, job, moment)
   local box, event = inbox.of(adapter), adapter.event()
-  awaited[coroutine.running()] = job
   while now() < moment and box:expect(job, event) do
     adapter.watch(box)
     -- Watching may have yielded, and a wake with nobody waiting can be lost.
