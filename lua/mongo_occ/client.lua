@@ -30,6 +30,7 @@ local transact = require("mongo_occ.call.transact")
 ---@field closed boolean
 ---@field counts mongo_occ.Stats
 ---@field marks? string What the servers had named themselves by when it was closed.
+---@field keeper? mongo_occ.Keeper Of its leases.
 ---@field lanes table<string, mongo_occ.Lane>
 ---@field leaderless_until? number
 ---@field unique_keys table<string, true|table> Fields with a unique index, or its partial filter.
@@ -123,6 +124,21 @@ function Client:transact(entries, fn, opts)
   check.argument(entries[1], "table", "the first entry")
   check.argument(fn, "function", "fn")
   return transact.run(call, entries, fn)
+end
+
+---Renews, saves and hands over the leases that are due. A host with a loop does this by itself.
+function Client:maintain()
+  check_self(self)
+  if self.keeper then
+    require("mongo_occ.lease").maintain(self)
+  end
+end
+
+---Saves and releases every lease of this client, in a few commands.
+---@param opts? mongo_occ.CallOptions
+---@return true?, string?, mongo_occ.Failure?
+function Client:release_all(opts)
+  return require("mongo_occ.lease").release_all(begin(self, opts, options.call))
 end
 
 ---@return mongo_occ.Stats

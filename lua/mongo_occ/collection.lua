@@ -290,6 +290,23 @@ function Collection:modify_many(list, fn, opts)
   return modify_many.run(call, list, fn)
 end
 
+---Takes a document's lease, so that this process alone keeps it in memory.
+---@param key any
+---@param opts? mongo_occ.AcquireOptions
+---@return mongo_occ.Lease?, string?, mongo_occ.Failure?
+function Collection:acquire(key, opts)
+  local call = begin(self, opts, options.acquire)
+  return report.results(self, key, require("mongo_occ.lease").acquire(call, key))
+end
+
+---The name of who held the document's lease when this table was read, or nil.
+---@param doc table
+---@return string?
+function Collection:holder(doc)
+  check.argument(doc, "table", "the document")
+  return require("mongo_occ.lease").holder(self, doc)
+end
+
 ---The HTTP entity tag that `if_match` takes.
 ---@param doc_or_version any
 ---@return string?, string?, mongo_occ.Failure?

@@ -14,6 +14,8 @@
 ---| "server" # The server refused.
 ---| "unknown" # The write may have landed, or may still land.
 ---| "partial" # Some items of a batch failed.
+---| "leased" # Another holder has the lease.
+---| "lease_lost" # The table's lease has ended.
 ---| "missed" # Inside the library only: a guard did not match.
 
 ---@class mongo_occ.Failure
@@ -26,6 +28,7 @@
 ---@field settled? boolean From a save: its earlier save has landed; only newer edits failed.
 ---@field index? string With `duplicate_key`: the name of the index.
 ---@field fields? string[] With `duplicate_key`: its paths.
+---@field holder? string With `leased`: the name of who has the lease.
 ---@field code? integer The server's error code.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.
 ---@field docs? (table|false)[] With `partial`: the document of each item that succeeded.

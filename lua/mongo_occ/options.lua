@@ -90,6 +90,16 @@ local core = require("mongo_occ.core")
 ---@field partialFilterExpression? table
 ---@field collation? table
 
+---@class mongo_occ.AcquireOptions: mongo_occ.CallOptions
+---@field create? table The document to start from where there is none.
+---@field ttl? number Seconds that the lease outlives its last renewal; 30.
+---@field save_every? number|false Seconds between background saves; 10.
+---@field hand_over? boolean Whether to ask the present holder, and wait; true.
+---@field name? string What others see as the holder.
+---@field on_end? fun(lease: mongo_occ.Lease, why: "released"|"handed_over"|"lost")
+---@field on_change? fun(lease: mongo_occ.Lease, paths: string[])
+---@field on_error? fun(lease: mongo_occ.Lease, failure: mongo_occ.Failure)
+
 local options = {}
 
 local function of_type(name)
@@ -280,6 +290,31 @@ options.index = extend(options.call, {
   weights = TABLE,
   default_language = STRING,
   language_override = STRING,
+})
+
+local function seconds_from(least)
+  return {
+    function(value)
+      return type(value) == "number" and value >= least and value <= 86400
+    end,
+    ("from %g to 86400 seconds"):format(least),
+  }
+end
+
+options.acquire = extend(options.call, {
+  create = TABLE,
+  ttl = seconds_from(0.1),
+  save_every = either(seconds_from(0.01), {
+    function(value)
+      return value == false
+    end,
+    "false",
+  }),
+  hand_over = BOOLEAN,
+  name = matching(".", "text"),
+  on_end = FUNCTION,
+  on_change = FUNCTION,
+  on_error = FUNCTION,
 })
 
 return options

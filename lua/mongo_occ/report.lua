@@ -85,8 +85,8 @@ end
 
 ---The results of a batch: `value`, unless an item has failed.
 ---@generic T
----@param coll mongo_occ.Collection
----@param tasks { given: any, doc: table?, problem: mongo_occ.Failure? }[]
+---@param coll any
+---@param tasks { coll: any, given: any, doc: table?, problem: mongo_occ.Failure? }[]
 ---@param value T
 ---@return T?, string?, mongo_occ.Failure?
 function report.batch(coll, tasks, value)
@@ -99,7 +99,7 @@ function report.batch(coll, tasks, value)
   end
   local items, docs, first = {}, {}, nil
   for i, task in ipairs(tasks) do
-    items[i] = task.problem and report.about(coll, task.given, task.problem) or false
+    items[i] = task.problem and report.about(task.coll or coll, task.given, task.problem) or false
     docs[i], first = not items[i] and task.doc, first or items[i]
   end
   local summary = "%s: %d of %d documents failed; the first: %s"

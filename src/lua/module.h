@@ -4,6 +4,7 @@
 
 #include "codec/compat.h"
 
+void occ_open_board(lua_State *L);
 void occ_open_bytes(lua_State *L);
 void occ_open_clock(lua_State *L);
 void occ_open_inbox(lua_State *L);

@@ -25,10 +25,21 @@ static void end(occ_draft *draft, bson_t *key, const bson_t *stored, occ_write *
   bson_destroy(key);
 }
 
+/* A document that is deleted and made again repeats its versions, but never a lease's id. */
+static void guard_lease(occ_draft *draft, const bson_t *before) {
+  bson_t lease;
+  bson_iter_t id;
+  if (occ_note_read(before, "lease", &lease) && bson_has_field(&lease, "holder") &&
+      bson_iter_init_find(&id, &lease, "id") && BSON_ITER_HOLDS_UTF8(&id)) {
+    bson_append_iter(&draft->filter, OCC_RECEIPTS_FIELD ".lease.id", -1, &id);
+  }
+}
+
 static void guard(occ_draft *draft, const bson_t *before) {
   const occ_rules *rules = draft->rules;
   occ_version version = version_of(rules, before);
   occ_version_append(&draft->filter, rules->field, &version);
+  guard_lease(draft, before);
   if (rules->guards_document) {
     /* Unlike $expr, this works in a batch's upsert, and ignores both the collation and the order of
      * fields, which the server chooses for those that an update adds. */

@@ -18,12 +18,12 @@ local REMADE = "conflict: the document was deleted and made again, or changed at
   .. " applies them to it"
 
 ---The call's merge options, over its collection's. `rules` is nil if neither asks for a merge.
----@param call mongo_occ.Call
+---@param call mongo_occ.SaveCall
 ---@return mongo_occ.MergeHow
 function refresh.options(call)
   local given, coll = call.opts.merge, call.coll --[[@as mongo_occ.Collection]]
   local rules = given and merge.compile(given, coll.field) or given == nil and coll.merge_rules
-  rules = rules or given == nil and call.opts.otherwise and {} or nil
+  rules = rules or given == nil and (call.opts.otherwise or call.is_leased) and {} or nil
   return { rules = rules, otherwise = context.option(call, "otherwise") }
 end
 
@@ -58,12 +58,12 @@ end
 
 ---Merges what was read into the table. Nothing in here waits.
 ---@return string[]?, mongo_occ.Failure?
-local function take_in(call, item, how, base)
+local function take_in(item, how, base)
   local coll, record, stored = item.coll, item.record, item.stored
   if not (stored and coll.rules:version(stored)) then
     return nil, conflict.with(coll, stored)
   end
-  local paths, problem = nil, call.inspect and call.inspect(item, stored)
+  local paths, problem = nil, record.fence and record.fence:refuse(stored)
   if not (problem or how.discard or how.trusts) and is_unrelated(item) then
     problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", REMADE)
   end
@@ -78,8 +78,8 @@ local function take_in(call, item, how, base)
   return paths, problem
 end
 
-local function apply(call, item, how, base)
-  local paths, problem = saving.protect(item, take_in, call, item, how, base)
+local function apply(item, how, base)
+  local paths, problem = saving.protect(item, take_in, item, how, base)
   item.problem = problem
   item.paths = paths and item.paths and merge.union(item.paths, paths) or paths or item.paths
 end
@@ -99,7 +99,7 @@ function refresh.pull(call, items, how_for)
       saving.settle(call, { item })
     end
     if not item.problem and rawequal(item.record.state, item.key) then
-      apply(call, item, how_for(item), item.key)
+      apply(item, how_for(item), item.key)
     elseif not item.problem then
       overtaken[#overtaken + 1] = item
     end
@@ -132,7 +132,7 @@ local function assume(call, item, how)
   -- Another call may be sending the write again, and may yet learn its fate.
   local job = (made.whole or made).job
   if not item.problem and record.write == made and job and not job:limit() then
-    apply(call, item, setmetatable({ trusts = true }, { __index = how }), base)
+    apply(item, setmetatable({ trusts = true }, { __index = how }), base)
   end
 end
 

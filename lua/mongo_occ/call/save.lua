@@ -69,7 +69,11 @@ local function save_round(call, items, missed)
   end
   write.send_all(call, writes, function(i, problem)
     saving.absorb(writers[i], writes[i])
-    writers[i].problem = problem
+    if problem and problem.kind == "unknown" and writers[i].record.fence then
+      open[#open + 1] = writers[i]
+    else
+      writers[i].problem = problem
+    end
     missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
   end)
   if unedited[1] then
@@ -124,7 +128,7 @@ function save.each(call, docs)
     saving.explain(call, missed)
   end
   for _, item in ipairs(items) do
-    saving.finish(item, not items[2])
+    saving.finish(item, not (items[2] or call.keeps_errors))
   end
   return items
 end

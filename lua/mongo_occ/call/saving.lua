@@ -10,6 +10,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
+local read = require("mongo_occ.store.read")
 local settings = require("mongo_occ.settings")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -25,12 +26,12 @@ local write = require("mongo_occ.store.write")
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
 
----A save or a refresh. `inspect` can refuse a stored document before it is merged. `amend` changes
----the notes in a state that is about to be written, and makes a table with no edits be written too.
+---A save or a refresh.
 ---@class mongo_occ.SaveCall: mongo_occ.Retrying
 ---@field merges? mongo_occ.MergeHow
----@field inspect? fun(item: mongo_occ.Saving, stored: mongo_occ.State): mongo_occ.Failure?
----@field amend? fun(item: mongo_occ.Saving, state: mongo_occ.State): mongo_occ.State
+---@field is_leased? boolean It is a lease's own, so it merges even where there are no rules.
+---@field releases? boolean Its writes end their tables' leases.
+---@field keeps_errors? boolean An error from the user's code is a failure, even for one table.
 
 local saving = {}
 
@@ -73,11 +74,38 @@ function saving.absorb(item, made)
   end
 end
 
+---A leased document shows which of its lease's writes landed last, so a read can end a doubt.
+---@param call mongo_occ.Call
+---@param items mongo_occ.Saving[]
+local function settle_leased(call, items)
+  local doubts = {}
+  for _, item in ipairs(items) do
+    local made = item.record.fence and item.record.write
+    if made and made.job and made.problem and not made.job:limit() then
+      doubts[#doubts + 1] = { coll = item.coll, key = item.record.state, item = item, made = made }
+    end
+  end
+  for i, stored in ipairs(doubts[1] and read.many(call, doubts, "all_seen") or {}) do
+    local item, made = doubts[i].item, doubts[i].made
+    local landed = item.record.fence:has_landed(doubts[i].key, made.state, stored)
+    if landed ~= nil then
+      made.job, made.problem = nil, not landed and failure.missed() or nil
+      saving.absorb(item, made)
+      item.problem, item.settled = nil, item.settled or landed
+    elseif stored then
+      item.record.fence:refuse(stored)
+    else
+      item.record.fence:lose("has gone with its document")
+    end
+  end
+end
+
 ---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
 ---write that did not land is no failure of this call: the table still has those edits.
 ---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
+  settle_leased(call, items)
   local open, writes, earlier = {}, {}, {}
   for _, item in ipairs(items) do
     local made = not item.problem and item.record.write
@@ -130,21 +158,26 @@ end
 ---@param item mongo_occ.Saving
 ---@return mongo_occ.Write|false|nil, mongo_occ.Failure?
 function saving.prepare(call, item)
-  local coll, state, amend = item.coll, item.record.state, call.amend
-  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not amend)
+  local coll, state, fence = item.coll, item.record.state, item.record.fence
+  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not fence)
   item.key, item.unedited = state, after == false
-  if after and coll.validate then
+  if fence and fence:refuse(state) then
+    -- To release again is no failure, unless there are edits that it cannot save.
+    local is_done = call.releases and item.unedited and not fence:holds(state)
+    item.settled = item.settled or is_done
+    return is_done and false, not is_done and fence.lost or nil
+  elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
       return nil, problem
     end
-  elseif after == false and amend then
+  elseif after == false and call.releases then
     after, job = coll.rules:edit(coll.layout, state, item.doc, "overwrites")
   end
   if not after then
     return after, after == nil and failure.new("invalid", job) or nil
-  elseif amend then
-    return write.new(coll.rules:write(state, amend(item, after)))
+  elseif fence then
+    return write.new(coll.rules:write(state, fence:stamp(after, call.releases)))
   end
   return write.new(job, after)
 end
@@ -206,7 +239,12 @@ end
 ---@param raises? boolean An error from the user's code is raised again.
 ---@return mongo_occ.Saving item
 function saving.finish(item, raises)
-  local problem = item.problem
+  local problem, fence = item.problem, item.record.fence
+  if fence and problem and problem.current then
+    problem = fence:refuse(held.record(problem.current).state) or problem
+  elseif fence and problem and problem.kind == "not_found" then
+    fence:lose("has gone with its document")
+  end
   if problem and item.raised and raises then
     error(problem.reason, 0)
   elseif problem then

@@ -58,6 +58,13 @@ function adapter.spawn(task)
   cqueues.running():wrap(task)
 end
 
+---Outside a controller nothing can run it. It is asked for again by the next call inside one.
+function adapter.background(task)
+  if cqueues.running() then
+    adapter.spawn(task)
+  end
+end
+
 function adapter.suspends()
   return cqueues.running() ~= nil and core.can_yield()
 end

@@ -13,6 +13,8 @@ local core = require("mongo_occ.core")
 ---Called before each wait for a job: keep calling `inbox:dispatch()` while `inbox:is_awaited()`.
 ---@field watch fun(inbox: mongo_occ.Inbox)
 ---@field spawn? fun(task: fun()) Runs a task soon, apart from its caller. Combining needs it.
+---@field background? fun(task: fun()) In place of `spawn`, for the long task that keeps leases.
+---@field is_exiting? fun(): boolean Whether the process is ending, and must release its leases.
 ---@field suspends? fun(): boolean Whether the caller can be suspended now; if not, the call blocks.
 ---@field shares_pools? boolean Whether equal clients in all Lua states of the process use one pool.
 

@@ -5,7 +5,7 @@ local core = require("mongo_occ.core")
 local semaphore = require("ngx.semaphore")
 local timer = require("mongo_occ.host.openresty_timer")
 
-local adapter = { watch = timer.watch, spawn = timer.spawn }
+local adapter = { watch = timer.watch, spawn = timer.spawn, is_exiting = ngx.worker.exiting }
 
 -- Any other phase suspends, so those that nginx's Lua module gains need no entry here.
 local CANNOT_YIELD = {
@@ -32,6 +32,13 @@ function adapter.suspends()
     )
   end
   return true
+end
+
+---A timer of its own, which keeps an old worker until its leases are released.
+function adapter.background(task)
+  if ngx.get_phase() ~= "init" then
+    ngx.timer.at(0, task)
+  end
 end
 
 local Event = {}

@@ -15,6 +15,7 @@ local markers = require("mongo_occ.markers")
 ---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
+---@field fence? mongo_occ.Fence Of the lease that it is under, or was.
 ---@field checked_for? string Other hosts than its own, which were found to be the same cluster.
 
 local held = {}
@@ -97,6 +98,18 @@ function held.record(doc, coll, adapts)
     )
   end
   return record
+end
+
+---The state of each table that a caller's function has been given, which is not held yet.
+---@type table<table, mongo_occ.State>
+held.lent = setmetatable({}, { __mode = "k" })
+
+---The state that a table came from, whether it is held or only lent.
+---@param doc any
+---@param coll mongo_occ.Collection
+---@return mongo_occ.State
+function held.source(doc, coll)
+  return not records[doc] and held.lent[doc] or held.record(doc, coll).state
 end
 
 ---@param coll mongo_occ.Collection

@@ -66,6 +66,7 @@ function step.open(task, stored)
   if not doc then
     return failed(stored, problem)
   end
+  held.lent[doc] = state
   return { state = state, doc = doc, created = not stored, replayed = replayed }
 end
 

@@ -1,0 +1,132 @@
+-- The note that a lease keeps in its document. Each write of the lease puts a new number in it, so
+-- the stored note shows both whose the document is and which write landed last.
+
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+
+---@class mongo_occ.LeaseNote
+---@field id string
+---@field write integer
+---@field holder? string Its record's `_id`. A lease that has been released has none.
+---@field name? string
+
+---What the record of a leased table keeps. It must not refer to the table.
+---@class mongo_occ.Fence: mongo_occ.LeaseNote
+---@field rules any
+---@field lost? mongo_occ.Failure Once the stored document has been seen without this lease.
+local Fence = {}
+Fence.__index = Fence
+
+local fence = {}
+
+local LEASE, EARLIER = "lease", "earlier"
+-- How many earlier leases a document remembers the last write of.
+local REMEMBERED = 8
+
+local function read(rules, state, name)
+  local bytes = state and rules:note(state, name)
+  return bytes and core.decode(bytes) or {}
+end
+
+---The lease that a state is under, if any.
+---@param rules any
+---@param state mongo_occ.State|false
+---@return mongo_occ.LeaseNote?
+function fence.of(rules, state)
+  local note = read(rules, state, LEASE)
+  return type(note.holder) == "string" and note or nil
+end
+
+---@param rules any
+---@param holder string
+---@param name string
+---@return mongo_occ.Fence
+function fence.new(rules, holder, name)
+  local self = { rules = rules, id = core.random_id(), write = 0, holder = holder, name = name }
+  return setmetatable(self, Fence)
+end
+
+---@param state mongo_occ.State|false
+---@return boolean
+function Fence:holds(state)
+  local note = fence.of(self.rules, state)
+  return note ~= nil and note.id == self.id
+end
+
+---Refuses every later save.
+---@param what string
+---@return mongo_occ.Failure
+function Fence:lose(what)
+  local message = "the lease %s; the table keeps its edits, and only a new acquire can go on"
+  self.lost = self.lost or failure.new("lease_lost", message:format(what))
+  return self.lost
+end
+
+---The failure of a save that meets this state, unless the lease holds it.
+---@param state mongo_occ.State
+---@return mongo_occ.Failure?
+function Fence:refuse(state)
+  if not (self.lost or self:holds(state)) then
+    local note = read(self.rules, state, LEASE)
+    local what = note.id == self.id and "has been released" or "has gone to another holder"
+    self:lose(what).holder = note.name
+  end
+  return self.lost
+end
+
+---A state as the lease's next write stores it.
+---@param state mongo_occ.State
+---@param releases? boolean
+---@return mongo_occ.State
+function Fence:stamp(state, releases)
+  self.write = self.write + 1
+  local note = { id = self.id, write = self.write }
+  if not releases then
+    note.holder, note.name = self.holder, self.name
+  end
+  return self.rules:with_note(state, LEASE, core.encode(note))
+end
+
+---The same for its first write. The last holder may still need to learn what became of its own.
+---@param state mongo_occ.State
+---@return mongo_occ.State
+function Fence:take(state)
+  local last = read(self.rules, state, LEASE)
+  if last.id then
+    local leases = read(self.rules, state, EARLIER).leases or {}
+    table.insert(leases, 1, { id = last.id, write = last.write })
+    leases[REMEMBERED + 1] = nil
+    state = self.rules:with_note(state, EARLIER, core.encode({ leases = leases }))
+  end
+  return self:stamp(state)
+end
+
+---A state without the lease, which still shows the last of its writes that landed.
+---@param state mongo_occ.State
+---@return mongo_occ.State
+function Fence:lift(state)
+  local note = { id = self.id, write = read(self.rules, state, LEASE).write }
+  return self.rules:with_note(state, LEASE, core.encode(note))
+end
+
+---Whether the write from `before` to `after` has landed. False means that it never will, and nil
+---that `stored` cannot tell.
+---@param before mongo_occ.State
+---@param after mongo_occ.State
+---@param stored mongo_occ.State|false
+---@return boolean?
+function Fence:has_landed(before, after, stored)
+  local notes = read(self.rules, stored, EARLIER).leases or {}
+  table.insert(notes, read(self.rules, stored, LEASE))
+  for _, note in ipairs(notes) do
+    if note.id == self.id then
+      local landed = note.write == read(self.rules, after, LEASE).write
+      if landed or not self.rules:is_current(before, stored) then
+        return landed
+      end
+    end
+  end
+  return nil
+end
+
+return fence

@@ -1,0 +1,161 @@
+-- A holder stands for all the leases that one client has in one database with one `ttl`.
+--
+-- Holders of one process that share a pool form a group: whichever finds a renewal or a look for
+-- requests due does it for them all. They talk through the process's board, whose entries are:
+--   <group> present <holder>          it is running, and wants to be renewed
+--   <group> held <holder>             until when nobody else can have its leases
+--   <group> gone <holder>             its record has been removed
+--   <group> wanted <holder> <lease>   somebody waits for that lease
+--   <group> renewing, looking, swept  somebody has seen to that for now
+
+local context = require("mongo_occ.call.context")
+local core = require("mongo_occ.core")
+local records = require("mongo_occ.lease.records")
+
+---@class mongo_occ.Holder
+---@field keeper mongo_occ.Keeper
+---@field client mongo_occ.Client
+---@field db string
+---@field ttl number
+---@field id string Its record's `_id`.
+---@field group string What the ids of the group's holders start with.
+---@field board string What the names of the group's entries start with.
+---@field pace number How often it must `beat`.
+---@field is_open? boolean Its record has been stored.
+---@field is_failing? boolean Its own last renewal failed.
+---@field leases table<string, mongo_occ.Lease> By id.
+local Holder = {}
+Holder.__index = Holder
+
+local holder = {}
+
+local now, get, put = core.now, core.board_get, core.board_put
+
+-- In seconds: how often a group looks for requests, and how often its other holders wake.
+local LOOK, DOZE, SWEEP = 0.25, 1, 300
+
+---@param keeper mongo_occ.Keeper
+---@param db string
+---@param ttl number
+---@return mongo_occ.Holder
+function holder.new(keeper, db, ttl)
+  local client = keeper.client
+  local shares = client.host.shares_pools
+  local group = shares and core.process() or core.random_id()
+  local pace = shares and DOZE or LOOK
+  while pace > ttl / 6 do
+    pace = pace / 2
+  end
+  return setmetatable({
+    keeper = keeper,
+    client = client,
+    db = db,
+    ttl = ttl,
+    id = group .. "." .. core.random_id(),
+    group = group,
+    board = ("%s %s %s %.17g "):format(group, client.hosts, db, ttl),
+    pace = pace,
+    leases = {},
+  }, Holder)
+end
+
+---The moment until which nobody else can have its leases, or 0 if that has passed.
+---@return number
+function Holder:held_until()
+  return get(self.board .. "held " .. self.id)
+end
+
+---Whether a waiter has found it expired, and may have taken any of its leases.
+---@return boolean
+function Holder:is_gone()
+  return get(self.board .. "gone " .. self.id) > 0
+end
+
+---Whether its time is up and a renewal has failed. One that was only late may still succeed.
+---@return boolean?
+function Holder:has_expired()
+  return self.is_failing and self:held_until() == 0
+end
+
+---@return string[] ids The leases that somebody waits for.
+function Holder:wanted()
+  return core.field_names(core.board_list(self.board .. "wanted " .. self.id .. " "))
+end
+
+---A short call, so that a silent connection neither uses up the `ttl` nor hides that it is over.
+---@return mongo_occ.Call
+function Holder:begin()
+  local timeout = math.min(math.max(self.ttl / 6, 0.5), self.client.defaults.timeout)
+  local left = self:held_until() - now()
+  timeout = left > 0 and math.min(timeout, left) or timeout
+  return context.begin(self.client, { timeout = timeout }, nil, {})
+end
+
+---@param call mongo_occ.Call
+---@param ids string[]
+---@return mongo_occ.Failure?
+function Holder:renew(call, ids)
+  local sent = now()
+  local renewed, problem = records.renew(call, self.db, ids, self.ttl)
+  self.is_failing = not renewed
+  for _, id in ipairs(renewed and ids or {}) do
+    if renewed and renewed[id] ~= nil then
+      put(self.board .. "held " .. id, sent + self.ttl)
+    else
+      put(self.board .. "held " .. id, 0)
+      put(self.board .. "gone " .. id, now() + self.ttl + SWEEP)
+    end
+  end
+  return problem
+end
+
+---Sees that the record exists and has time left, before a lease names it.
+---@param call mongo_occ.Call
+---@return mongo_occ.Failure?
+function Holder:prepare(call)
+  local sent = now()
+  if self.is_open then
+    return self:held_until() < sent + self.ttl / 2 and self:renew(call, { self.id }) or nil
+  end
+  local opened, problem = records.open(call, self.db, self.id, self.ttl)
+  if opened and not self.is_open then
+    self.is_open = put(self.board .. "held " .. self.id, sent + self.ttl)
+    if put(self.board .. "swept", sent + SWEEP, true) then
+      records.sweep(self:begin(), self.db)
+    end
+  end
+  return problem
+end
+
+local function renew_if_due(self)
+  local board, left = self.board, self:held_until() - now()
+  if left > self.ttl * 2 / 3 then
+    self.is_failing = false
+    return
+  end
+  local call = self:begin()
+  if put(board .. "renewing", call.deadline, true) then
+    put(board .. "present " .. self.id, now() + 1.5 * self.pace)
+    self:renew(call, core.field_names(core.board_list(board .. "present ")))
+    put(board .. "renewing", now() + self.pace / 2)
+  elseif left < self.ttl / 3 then
+    self:renew(call, { self.id })
+  end
+end
+
+---Renews and looks for requests, where that is due and nobody else does it.
+---@return number step How soon to beat again.
+function Holder:beat()
+  local board, began = self.board, now()
+  put(board .. "present " .. self.id, began + 1.5 * self.pace)
+  renew_if_due(self)
+  if self:has_expired() or not put(board .. "looking", began + LOOK / 2, true) then
+    return self.pace
+  end
+  for _, request in ipairs(records.requests(self:begin(), self.db, self.group)) do
+    put(board .. "wanted " .. request, now() + self.pace + LOOK)
+  end
+  return math.min(LOOK, self.pace)
+end
+
+return holder

@@ -1,0 +1,44 @@
+-- What collections and clients call. Nothing in this folder is loaded until they do.
+
+local acquire = require("mongo_occ.lease.acquire")
+local fence = require("mongo_occ.lease.fence")
+local held = require("mongo_occ.store.held")
+local keeper = require("mongo_occ.lease.keeper")
+local lease = require("mongo_occ.lease.lease")
+local orphan = require("mongo_occ.lease.orphan")
+local report = require("mongo_occ.report")
+
+local leases = { acquire = acquire.run }
+
+---@param coll mongo_occ.Collection
+---@param doc table
+---@return string?
+function leases.holder(coll, doc)
+  local note = fence.of(coll.rules, held.source(doc, coll))
+  return note and note.name
+end
+
+---@param client mongo_occ.Client
+function leases.maintain(client)
+  keeper.of(client):maintain()
+end
+
+---@param call mongo_occ.Call
+---@return true?, string?, mongo_occ.Failure?
+function leases.release_all(call)
+  local live, orphans = {}, {}
+  for _, holder in pairs(keeper.of(call.client).holders) do
+    for _, one in pairs(holder.leases) do
+      local list = one.orphan and orphans or live
+      list[#list + 1] = not orphan.is_in_flight(one) and one or nil
+    end
+  end
+  local items = lease.save_all(live, { releases = true, deadline = call.deadline })
+  local done, message, problem = report.batch({ name = "release_all" }, items, true)
+  for _, one in ipairs(done and orphans or {}) do
+    orphan.clear(one)
+  end
+  return done, message, problem
+end
+
+return leases

@@ -1,0 +1,246 @@
+-- Does whatever is due for one client's leases: in a task of its own where the host has a loop, and
+-- otherwise in `maintain`. That task only renews, so no slow save or callback lets a lease expire.
+
+local core = require("mongo_occ.core")
+local holder = require("mongo_occ.lease.holder")
+local host = require("mongo_occ.host")
+local lease = require("mongo_occ.lease.lease")
+local orphan = require("mongo_occ.lease.orphan")
+
+---@class mongo_occ.Keeper
+---@field client mongo_occ.Client
+---@field fork_count integer
+---@field holders table<string, mongo_occ.Holder>
+---@field running? { expires: number, event: mongo_occ.Event? } Its task, which hosts may drop.
+local Keeper = {}
+Keeper.__index = Keeper
+
+local keeper = {}
+
+local now = core.now
+
+-- A timer may fire this much too early.
+local EARLY = 0.015
+-- In seconds: the wait after a failure, and the time that a task gets to start or to take a reply.
+local RETRY, LAPSE = 0.5, 1
+
+---The child of a fork starts afresh: the leases are its parent's.
+---@param client mongo_occ.Client
+---@return mongo_occ.Keeper
+function keeper.of(client)
+  local found = client.keeper
+  if not found or found.fork_count ~= core.fork_count() then
+    found = setmetatable({ client = client, fork_count = core.fork_count(), holders = {} }, Keeper)
+    client.keeper = found
+  end
+  return found
+end
+
+---@param db string
+---@param ttl number
+---@return mongo_occ.Holder
+function Keeper:holder(db, ttl)
+  local name = db .. " " .. ttl
+  local found = self.holders[name]
+  if not found or not next(found.leases) and found:is_gone() then
+    found = holder.new(self, db, ttl)
+    self.holders[name] = found
+  end
+  return found
+end
+
+local function rest(leases, seconds)
+  local moment = now() + seconds
+  for _, one in ipairs(leases) do
+    one.busy = moment
+  end
+end
+
+local work = {}
+
+function work.save(leases)
+  lease.save_all(leases, { in_background = true })
+end
+
+function work.leave(leases)
+  for _, one in ipairs(leases) do
+    lease.tell_end(one, one.leaving)
+  end
+  lease.save_all(leases, { in_background = true, releases = true })
+  for _, one in ipairs(leases) do
+    if one.holder.leases[one.fence.id] and now() > one.give_up then
+      orphan.make(one)
+    end
+  end
+end
+
+function work.clear(leases)
+  for _, one in ipairs(leases) do
+    orphan.clear(one)
+  end
+end
+
+function work.lose(leases)
+  for _, one in ipairs(leases) do
+    lease.tell_end(one, "lost")
+  end
+end
+
+---A waiter has found the holder expired. The documents that nobody has taken can still be saved.
+function work.salvage(leases)
+  local deadline = leases[1].holder:begin().deadline
+  for _, one in ipairs(leases) do
+    one.leaving = "lost"
+  end
+  lease.save_all(leases, { in_background = true, releases = true, deadline = deadline })
+  work.lose(leases)
+end
+
+---What is to be done for a lease now, if anything.
+---@param one mongo_occ.Lease
+local function need_of(one, moment)
+  local record = one.record
+  if orphan.is_in_flight(one) then
+    one.busy = moment + LAPSE
+  elseif one.orphan then
+    return "clear"
+  elseif one.fence.lost then
+    lease.forget(one)
+    return "lose"
+  elseif one.leaving then
+    return "leave"
+  elseif moment >= one.due then
+    local period = one.opts.save_every
+    one.due = one.due + period * (1 + math.floor((moment - one.due) / period))
+    return "save"
+  elseif record and record.write then
+    local job = (record.write.whole or record.write).job
+    return not (job and job:limit()) and "save" or nil
+  end
+end
+
+---Ends all the leases of a holder that no longer counts. Those that come later get a new one.
+local function retire(self, name, how)
+  local ending, leases = self.holders[name], {}
+  for _, one in pairs(ending.leases) do
+    leases[#leases + 1] = not one.orphan and one or nil
+  end
+  self.holders[name], ending.leases = nil, {}
+  return { [how] = leases[1] and leases }
+end
+
+---Returns the leases of a holder by what they need, and when the next background save is due.
+local function sort_out(self, name)
+  local current, adapter = self.holders[name], self.client.host
+  if current:is_gone() then
+    return retire(self, name, "salvage")
+  elseif self.client.closed or current:has_expired() then
+    return retire(self, name, "lose")
+  end
+  for _, id in ipairs(current:wanted()) do
+    if current.leases[id] and not current.leases[id].orphan then
+      lease.leave(current.leases[id], "handed_over")
+    end
+  end
+  local needs, due, moment, matters = {}, math.huge, now() + EARLY, false
+  local is_exiting = adapter.is_exiting and adapter.is_exiting()
+  for _, one in pairs(current.leases) do
+    if is_exiting and not one.orphan then
+      lease.leave(one, "released")
+    end
+    local need = moment >= one.busy and need_of(one, moment)
+    if need then
+      needs[need] = needs[need] or {}
+      table.insert(needs[need], one)
+    end
+    due = one.due > moment and one.due < due and one.due or due
+    matters = matters or not one.orphan or moment < one.give_up + LAPSE
+  end
+  -- Orphans that cannot be cleared go when their holder expires.
+  return (matters or not next(current.leases)) and needs or retire(self, name, "lose"), due
+end
+
+local function run_here(task)
+  task()
+end
+
+---@param spawn fun(task: fun())
+---@return number? moment When to come back, if there are leases.
+function Keeper:step(spawn)
+  local names, wake = {}, nil
+  for name, current in pairs(self.holders) do
+    names[#names + 1] = next(current.leases) and name or nil
+  end
+  for _, name in ipairs(names) do
+    local current = self.holders[name]
+    local pace = current and not self.client.closed and current:beat() or RETRY
+    local needs, due = {}, nil
+    if current and self.holders[name] == current then
+      needs, due = sort_out(self, name)
+    end
+    for need, leases in pairs(needs) do
+      rest(leases, need == "leave" and current.ttl or leases[1].coll.defaults.timeout + LAPSE)
+      spawn(function()
+        work[need](leases)
+        rest(leases, need == "save" and 0 or RETRY)
+      end)
+    end
+    -- Holders wake at the same moments, so that the pool can pack their reads and writes together.
+    wake =
+      math.min(wake or math.huge, due or math.huge, (math.floor((now() + EARLY) / pace) + 1) * pace)
+  end
+  return wake
+end
+
+function Keeper:maintain()
+  self:start()
+  self:step(run_here)
+end
+
+local function run(self, running)
+  local adapter, limit = self.client.host, self.client.defaults.timeout
+  running.event = adapter.event()
+  while self.running == running do
+    running.expires = now() + 4 * limit + 2 * LAPSE
+    local wake = self:step(adapter.spawn)
+    if not self:has_leases() then
+      self.running = self.running ~= running and self.running or nil
+    elseif wake then
+      host.wait_until(running.event, wake)
+    end
+  end
+end
+
+---@return boolean
+function Keeper:has_leases()
+  for _, current in pairs(self.holders) do
+    if next(current.leases) then
+      return true
+    end
+  end
+  return false
+end
+
+---Sees that its task runs, if the host can run one.
+function Keeper:start()
+  local adapter = self.client.host
+  if
+    adapter.spawn
+    and not (self.running and now() < self.running.expires)
+    and self:has_leases()
+  then
+    local running, spawn = { expires = now() + LAPSE }, adapter.background or adapter.spawn
+    self.running = running
+    spawn(function()
+      run(self, running)
+    end)
+  end
+end
+
+function Keeper:wake()
+  if self.running and self.running.event then
+    self.running.event:wake()
+  end
+end
+
+return keeper
