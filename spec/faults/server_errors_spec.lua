@@ -111,7 +111,7 @@ describe("a doubt", function()
     t:put { _id = 1, n = "text", version = 1 }
     assert.equal(14, db.fails("server", t.coll:update_if(1, 1, INC)).code)
     switch_on(t.server, "failAllUpdates")
-    assert.equal(1, db.fails("unknown", t.coll:update_if(1, 1, INC)).code)
+    assert.equal(1, db.fails("unknown", t.coll:update_if(1, 1, INC, { timeout = 1 })).code)
   end)
 
   it("is not settled by a receipt that could still be rolled back", function()
@@ -145,8 +145,8 @@ describe("a doubt", function()
     end
   end)
 
-  it("ends on a plain error after a few sends, not at the deadline", function()
-    local t = db.open { proxy = true }
+  it("ends on a plain error after a few sends, if the server cannot be asked", function()
+    local t = db.open { proxy = true, uri = NO_TICKETS }
     t:put { _id = 1, n = 0, version = 1 }
     t:fail_command({ failCommands = { "update" }, errorCode = 8 }, "alwaysOn")
     assert.equal(8, db.fails("unknown", t.coll:update_if(1, 1, INC)).code)

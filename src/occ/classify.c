@@ -135,14 +135,13 @@ static void judge_commit(const evidence *seen, const server_error *error, occ_ou
 static void judge_command(const evidence *seen, const server_error *error, occ_outcome *outcome) {
   occ_activity activity = seen->activity;
   if (activity == OCC_READS || activity == OCC_STAGES || was_turned_away(seen, error) ||
-      (activity == OCC_COMMANDS && !error->transient)) {
+      (activity == OCC_COMMANDS && !error->transient) ||
+      (activity == OCC_WRITES && occ_code_is_early(error->code))) {
     not_written(seen, error, outcome);
   } else if (activity == OCC_ENDS_TRANSACTION) {
     judge_commit(seen, error, outcome);
   } else if (activity == OCC_WRITES_AND_RETURNS) {
     judge_statement(seen, error, true, outcome);
-  } else if (occ_code_is_early(error->code)) {
-    not_written(seen, error, outcome);
   } else {
     in_doubt(seen, error, outcome); /* The server applies a batch, and then builds the reply. */
   }

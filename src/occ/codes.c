@@ -39,16 +39,18 @@ bool occ_code_is_malformed(int32_t code) {
   return code == 9 /* FailedToParse */ || code == 40 /* ConflictingUpdateOperators */;
 }
 
+bool occ_code_is_forgotten(int32_t code) {
+  return code == OCC_CODE_NUMBER_TOO_OLD || code == 217; /* IncompleteTransactionHistory */
+}
+
 bool occ_code_proves_nothing(int32_t code) {
   switch (code) {
-  case 1:   /* InternalError */
-  case 8:   /* UnknownError */
-  case 83:  /* WriteResultsUnavailable */
-  case 217: /* IncompleteTransactionHistory */
-  case OCC_CODE_NUMBER_TOO_OLD:
+  case 1:  /* InternalError */
+  case 8:  /* UnknownError */
+  case 83: /* WriteResultsUnavailable */
     return true;
   default:
-    return false;
+    return occ_code_is_forgotten(code);
   }
 }
 

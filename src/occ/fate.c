@@ -67,10 +67,17 @@ static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
+/* With a ticket the server is asked until the deadline, unless it has forgotten. Without one, an
+ * error that does not look passing is given only a few sends. */
+static void spend_send(occ_request *request, const occ_outcome *outcome) {
+  request->sends_left -= request->ticket ? occ_code_is_forgotten(outcome->code)
+                                         : !outcome->transient && !outcome->splits;
+}
+
 static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   bool splits = outcome->splits;
   request->may_run |= outcome->may_run;
-  request->sends_left -= !outcome->transient && !splits;
+  spend_send(request, outcome);
   if (!request->in_doubt) {
     request->in_doubt = true;
     occ_outcome_move(&request->outcome, outcome);
@@ -119,10 +126,8 @@ static occ_sequel weigh_among_others(occ_request *request, const occ_copy *copy,
   if (outcome->is_firm && shows_guard_intact(request, outcome)) {
     return conclude(request, outcome);
   }
-  if (is_passing(request, outcome) || (outcome->transient && request->ticket)) {
-    return OCC_AGAIN_LATER;
-  }
-  request->sends_left = request->ticket && copy->was_claimed ? request->sends_left - 1 : 0;
+  bool can_be_asked = request->ticket && (copy->was_claimed || outcome->transient);
+  request->sends_left = can_be_asked || is_passing(request, outcome) ? request->sends_left : 0;
   return OCC_AGAIN_LATER;
 }
 
@@ -143,7 +148,7 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
 /* Whether the outcome shows that the ticket was closed just after the request's answer. */
 static bool shows_closed(const occ_request *request, const occ_copy *copy,
                          const occ_outcome *outcome) {
-  if (request->answered_at == 0) {
+  if (!request->ticket || request->answered_at == 0) {
     return false;
   }
   double gap = request->ticket->closed_at - request->answered_at;
@@ -171,7 +176,7 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return conclude(request, &request->answer);
   }
   if (copy->step == OCC_CLOSE) {
-    request->sends_left -= !outcome->transient;
+    spend_send(request, outcome);
     return OCC_AGAIN_LATER;
   }
   if (outcome->verdict == OCC_DONE) {

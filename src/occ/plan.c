@@ -6,7 +6,7 @@
 #include "occ/lookup.h"
 #include "pool/platform.h"
 
-/* A write in doubt is given this many sends after errors that do not look passing. */
+/* See spend_send in fate.c. */
 #define SENDS 3
 /* One that cannot be sent again may be a moment from its majority. */
 #define LOOKS 8

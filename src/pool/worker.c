@@ -10,8 +10,10 @@
 /* Threads on a replaced server are replaced too, until this many sets of them are waiting. */
 #define GENERATIONS 3
 
-/* A trip with no reply for this long may be on a dead connection. It doubles each time. */
+/* A trip with no reply for this long may be on a dead connection. The wait grows each time,
+ * in case the server is only slow. */
 #define SILENCE 2.0
+#define SILENCE_STEP 0.5
 #define SILENCE_PER_JOB 0.002
 
 /* After a thread found no descriptor to spare, none starts for this long. */
@@ -46,7 +48,8 @@ void occ_worker_drop(occ_job *job) {
 static void start_clock(occ_worker *self) {
   const occ_trip *trip = &self->trip;
   self->began = occ_now();
-  double wait = ldexp(SILENCE, trip->jobs[0]->silences) + (SILENCE_PER_JOB * (double)trip->count);
+  double wait =
+      SILENCE + (SILENCE_STEP * trip->jobs[0]->silences) + (SILENCE_PER_JOB * (double)trip->count);
   for (size_t i = 0; i < trip->count; i++) {
     double half = (trip->jobs[i]->deadline - self->began) / 2;
     wait = half > OCC_GRACE ? fmin(wait, half) : wait;
