@@ -15,31 +15,32 @@ local save = {}
 local REFUSED = ", once merged with another writer's changes; refresh(doc) brings those in, so that"
   .. " you can correct the table, and refresh(doc, { discard = true }) drops your edits"
 
----Returns the tables that were not found at the state that they started from.
+---Returns the tables that missed, or were not found at the state that they started from.
 local function find_stale(call, items, versions_only)
   local states, unread = read.many(call, items, nil, versions_only)
   local stale = {}
   for i, item in ipairs(items) do
     item.problem, item.stored = unread, states and states[i]
     -- A later save of the table may have moved it on meanwhile, which its guard allowed.
-    if
-      states
-      and not read.confirms(item.coll, item.key, states[i])
-      and item.record.state == item.key
-    then
-      stale[#stale + 1] = item
-    end
+    local is_confirmed = states
+      and item.unedited
+      and (read.confirms(item.coll, item.key, states[i]) or item.record.state ~= item.key)
+    stale[#stale + 1] = states and not is_confirmed and item or nil
   end
   return stale
 end
 
----Tables with no edits are still checked. Those that a later save is writing go back to `open`.
-local function confirm(call, items, open, missed)
+---Checks the tables with no edits, and explains the misses in the same read unless they are to be
+---merged. Tables that a later save is writing go back to `open`.
+local function confirm(call, unedited, open, missed)
   -- Most are current, and their versions alone can show it.
-  local is_brief = items[2] and not items[1].coll.guards_document
-  items = is_brief and find_stale(call, items, true) or items
+  local is_brief = unedited[2] and not call.coll.guards_document
+  local items = is_brief and find_stale(call, unedited, true) or unedited
+  for i = 1, call.merges and 0 or #missed do
+    items[#items + 1], missed[i] = missed[i], nil
+  end
   for _, item in ipairs(is_brief and call.merges and items or find_stale(call, items)) do
-    if item.record.write then
+    if item.unedited and item.record.write then
       open[#open + 1] = item
     elseif call.merges then
       item.problem, missed[#missed + 1] = failure.missed(), item
@@ -76,13 +77,13 @@ local function save_round(call, items, missed)
     end
     missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
   end)
-  if unedited[1] then
+  if unedited[1] or missed[1] then
     confirm(call, unedited, open, missed)
   end
   return open
 end
 
----Returns the tables whose guards did not match.
+---Returns the tables that are to be merged.
 local function send(call, items)
   local missed = {}
   local open = save_round(call, items, missed)
@@ -120,12 +121,10 @@ function save.each(call, docs)
   call.merges = how.rules and how
   local items = saving.items(call, docs)
   local missed = send(call, items)
-  if missed[1] and call.merges then
+  if missed[1] then
     -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
     call.client.counts.conflicts = call.client.counts.conflicts + #missed
     retry.run(call, merge_and_send, missed)
-  elseif missed[1] then
-    saving.explain(call, missed)
   end
   for _, item in ipairs(items) do
     saving.finish(item, not (items[2] or call.keeps_errors))

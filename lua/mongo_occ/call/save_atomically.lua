@@ -1,5 +1,6 @@
 -- Saves held documents in one transaction.
 
+local conflict = require("mongo_occ.store.conflict")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
 
@@ -40,7 +41,8 @@ local function save_together(call, items)
   local culprit = items[whole.culprit]
   culprit.problem = problem
   if problem and problem.kind == "missed" then
-    saving.explain(call, { culprit })
+    culprit.problem = conflict.explain(call, { culprit }) or culprit.problem
+    call.client.counts.conflicts = call.client.counts.conflicts + 1
   end
   return problem and culprit
 end

@@ -5,7 +5,6 @@
 -- calls on one table queue, and none needs a lock that a killed caller could keep.
 
 local check = require("mongo_occ.check")
-local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
@@ -180,17 +179,6 @@ function saving.prepare(call, item)
     return write.new(coll.rules:write(state, fence:stamp(after, call.releases)))
   end
   return write.new(job, after)
-end
-
----Turns the problems of writes that missed into `conflict` or `not_found`.
----@param call mongo_occ.Call
----@param missed mongo_occ.Saving[]
-function saving.explain(call, missed)
-  local unread = conflict.explain(call, missed)
-  for _, item in ipairs(unread and missed or {}) do
-    item.problem = unread
-  end
-  call.client.counts.conflicts = call.client.counts.conflicts + (unread and 0 or #missed)
 end
 
 ---A table whose client has been closed is saved by the same rules through the call's.
