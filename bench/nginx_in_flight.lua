@@ -9,8 +9,7 @@ local CONNECTIONS, DELAY_MS = 32, 50
 
 local setup = Setup.start("replica-set")
 local ours, blocking = Site.start(setup, {}), Site.start(setup, { host = "blocking" })
-local delay = { failCommands = { "find" }, blockConnection = true, blockTimeMS = DELAY_MS }
-assert(setup.server:admin("configureFailPoint", "failCommand", "mode", "alwaysOn", "data", delay))
+setup:hold_reads(DELAY_MS)
 ours:load("/read", CONNECTIONS, 1)
 
 local results = rounds.run(3, { ours, blocking }, function(site)

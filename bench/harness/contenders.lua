@@ -25,11 +25,12 @@ function contenders.save()
 end
 
 -- Coroutines in one event loop, "nginx" or "luv", that each do `work`: "modify" or "get".
-function contenders.in_loop(loop, work)
+-- `unshared` sets `batch = false`.
+function contenders.in_loop(loop, work, unshared)
   return {
-    name = "mongo-occ",
+    name = unshared and "`batch = false`" or "mongo-occ",
     command = lua(("bench/writers/in_%s.lua"):format(loop)),
-    arguments = { work },
+    arguments = { work, unshared and "unshared" or "shared" },
     only_reads = work == "get",
   }
 end

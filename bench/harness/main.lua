@@ -11,6 +11,7 @@ local USUAL = {
   "save",
   "contention",
   "many_callers",
+  "held_reads",
   "large_document",
   "codec",
   "nginx_in_flight",

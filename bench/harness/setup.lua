@@ -37,6 +37,12 @@ function Setup.each(kinds, work)
   end
 end
 
+-- Makes the server hold every read for that long.
+function Setup:hold_reads(milliseconds)
+  local delay = { failCommands = { "find" }, blockConnection = true, blockTimeMS = milliseconds }
+  assert(self.server:admin("configureFailPoint", "failCommand", "mode", "alwaysOn", "data", delay))
+end
+
 -- A new, empty database, whose client waits the way `host` does.
 function Setup:database(host)
   return Database.open(self.server:uri(db.unique_name(), self.concerns), host)

@@ -3,7 +3,8 @@
 local caller = require "bench.writers.caller"
 local obey = require "bench.writers.obey"
 
-local call = caller(os.getenv("BENCH_URI"), "openresty", os.getenv("BENCH_WORK"))
+local work, sharing = os.getenv("BENCH_WORK"), os.getenv("BENCH_SHARING")
+local call = caller(os.getenv("BENCH_URI"), "openresty", work, sharing)
 local loop, callers = {}, {}
 
 function loop.now()
@@ -15,10 +16,10 @@ function loop.sleep(seconds)
   ngx.sleep(math.max(seconds, 0.001))
 end
 
-function loop.together(count, work)
+function loop.together(count, task)
   local threads = {}
   for i = 1, count do
-    threads[i] = ngx.thread.spawn(work, i)
+    threads[i] = ngx.thread.spawn(task, i)
   end
   for _, thread in ipairs(threads) do
     assert(ngx.thread.wait(thread))

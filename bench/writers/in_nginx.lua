@@ -1,9 +1,9 @@
--- Usage: in_nginx.lua URI WORK. A writer that passes each order to an nginx worker as one request.
+-- Usage: in_nginx.lua URI WORK SHARING. A writer that passes each order to an nginx worker.
 local nginx = require "spec.support.nginx"
 
 local server = nginx.start {
   copy = { "bench" },
-  env = { BENCH_URI = arg[1], BENCH_WORK = arg[2] },
+  env = { BENCH_URI = arg[1], BENCH_WORK = arg[2], BENCH_SHARING = arg[3] },
   init = "callers = require 'bench.nginx.callers'",
   locations = { ["/order"] = "callers.obey()" },
 }
