@@ -5,6 +5,7 @@ local collection = require("mongo_occ.collection")
 local command = require("mongo_occ.call.command")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
+local cursor = require("mongo_occ.call.cursor")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local options = require("mongo_occ.options")
@@ -33,6 +34,7 @@ local transact = require("mongo_occ.call.transact")
 ---@field keeper? mongo_occ.Keeper Of its leases.
 ---@field lanes table<string, mongo_occ.Lane>
 ---@field leaderless_until? number
+---@field cursors table<any, true> Weak: their handles.
 ---@field unique_keys table<string, true|table> Fields with a unique index, or its partial filter.
 local Client = { __name = "mongo_occ.client" }
 Client.__index = Client
@@ -63,6 +65,7 @@ function client.connect(uri, opts)
     counts = { commits = 0, conflicts = 0, retries = 0, combined = 0, unknown = 0 },
     lanes = setmetatable({}, { __mode = "v" }), -- A killed caller's lane is collected.
     unique_keys = {},
+    cursors = setmetatable({}, { __mode = "k" }),
   }
   return (setmetatable(self, Client))
 end
@@ -95,6 +98,17 @@ function Client:command(cmd, opts)
   check.argument(cmd, "table", "the command")
   local db = call.opts.db or self.db or "admin"
   return report.results({ name = db, client = self }, nil, command.run(call, db, cmd))
+end
+
+---An iterator over the cursor that a command returns. It raises on failure.
+---@param cmd table An `occ.ordered`, or a table with one key.
+---@param opts? { db: string?, timeout: number?, int_keys: string[]? }
+---@return mongo_occ.Cursor, nil, nil, mongo_occ.Cursor closing For the `for` of Lua 5.4.
+function Client:cursor(cmd, opts)
+  local call = begin(self, opts, options.cursor)
+  check.argument(cmd, "table", "the command")
+  local opened = cursor.open(call, call.opts.db or self.db or "admin", cmd)
+  return opened, nil, nil, opened
 end
 
 ---Saves held documents of any collections: all of them, or none.
@@ -156,6 +170,9 @@ end
 function Client:close()
   check_self(self)
   self.closed, self.marks = true, self.marks or self.pool:marks()
+  for handle in pairs(self.cursors) do
+    handle:close()
+  end
   self.pool:close()
 end
 

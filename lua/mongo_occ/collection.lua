@@ -1,12 +1,11 @@
 -- A collection's public methods. Each checks its arguments and hands the work on.
 
 local check = require("mongo_occ.check")
-local conflict = require("mongo_occ.store.conflict")
 local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
+local get = require("mongo_occ.call.get")
 local held = require("mongo_occ.store.held")
-local host = require("mongo_occ.host")
 local indexes = require("mongo_occ.call.indexes")
 local insert = require("mongo_occ.call.insert")
 local markers = require("mongo_occ.markers")
@@ -16,10 +15,10 @@ local modify_many = require("mongo_occ.call.modify_many")
 local options = require("mongo_occ.options")
 local primitive = require("mongo_occ.call.primitive")
 local query = require("mongo_occ.call.query")
-local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
+local scan = require("mongo_occ.call.scan")
 local settings = require("mongo_occ.settings")
 local updates = require("mongo_occ.call.update")
 
@@ -46,7 +45,7 @@ end
 
 ---The document with this key.
 ---@param key any An `_id`, or an `occ.where`.
----@param opts? mongo_occ.ReadOptions
+---@param opts? mongo_occ.GetOptions
 ---@param malformed? mongo_occ.Failure Only ever the third result of a constructor.
 ---@return table?, string?, mongo_occ.Failure?
 function Collection:get(key, opts, malformed)
@@ -54,37 +53,17 @@ function Collection:get(key, opts, malformed)
     -- The results of a constructor, as in get(occ.object_id(text_from_a_url)).
     return report.results(self, nil, nil, malformed)
   end
-  local call, state = begin(self, opts, options.read), nil
-  local fields, problem = read.key(key)
-  if fields then
-    call.key = fields
-    state, problem = read.one(call, call)
-  end
-  if state then
-    return report.results(self, key, held.open(self, state))
-  end
-  return report.results(self, key, nil, problem or conflict.with(self, false))
+  return report.results(self, key, get.one(begin(self, opts, options.get), key))
 end
 
 ---The documents with these keys, in their order, with `false` for a missing one.
 ---@param list any[]
----@param opts? mongo_occ.ReadOptions
+---@param opts? mongo_occ.GetOptions
 ---@return (table|false)[]?, string?, mongo_occ.Failure?
 function Collection:get_many(list, opts)
-  local call, targets = begin(self, opts, options.read), {}
-  for i, given in ipairs(check.list(list, "the keys")) do
-    local key, problem = read.key(given)
-    if problem then
-      return report.results(self, given, nil, problem)
-    end
-    targets[i] = { coll = self, key = key, given = given }
-    host.breathe(self.client.host)
-  end
-  local states, problem = read.many(call, targets)
-  if not states then
-    return report.results(self, call.culprit and call.culprit.given, nil, problem)
-  end
-  return report.results(self, nil, held.open_all(self, states))
+  local call = begin(self, opts, options.get)
+  local docs, problem = get.many(call, check.list(list, "the keys"))
+  return report.results(self, call.culprit and call.culprit.given, docs, problem)
 end
 
 ---The documents that match a filter.
@@ -92,9 +71,7 @@ end
 ---@param opts? mongo_occ.FindOptions
 ---@return table[]?, string?, mongo_occ.Failure?
 function Collection:find(filter, opts)
-  local call = begin(self, opts, options.find)
-  check.argument(filter == nil and {} or filter, "table", "the filter")
-  return report.results(self, nil, query.find(call, filter or {}))
+  return report.results(self, nil, query.find(begin(self, opts, options.find), filter))
 end
 
 ---An iterator over any number of documents, in `_id` order. It raises on failure.
@@ -102,9 +79,34 @@ end
 ---@param opts? mongo_occ.ScanOptions
 ---@return fun(): table?
 function Collection:scan(filter, opts)
-  local call = begin(self, opts, options.scan)
-  check.argument(filter == nil and {} or filter, "table", "the filter")
-  return query.scan(call, filter or {})
+  return scan.open(begin(self, opts, options.scan), filter)
+end
+
+---The exact number of documents that match.
+---@param filter? table
+---@param opts? mongo_occ.CountOptions
+---@return integer?, string?, mongo_occ.Failure?
+function Collection:count(filter, opts)
+  return report.results(self, nil, query.count(begin(self, opts, options.count), filter))
+end
+
+---The different values at a path, among the documents that match.
+---@param path string
+---@param filter? table
+---@param opts? mongo_occ.QueryOptions
+---@return any[]?, string?, mongo_occ.Failure?
+function Collection:distinct(path, filter, opts)
+  local call = begin(self, opts, options.query)
+  check.argument(path, "string", "the path")
+  return report.results(self, nil, query.distinct(call, path, filter))
+end
+
+---The results of a pipeline that only reads. They are not held.
+---@param pipeline table[]
+---@param opts? mongo_occ.QueryOptions
+---@return table[]?, string?, mongo_occ.Failure?
+function Collection:aggregate(pipeline, opts)
+  return report.results(self, nil, query.aggregate(begin(self, opts, options.query), pipeline))
 end
 
 ---Stores a new document, and returns it with its `_id` and first version.

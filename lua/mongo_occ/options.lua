@@ -57,12 +57,21 @@ local core = require("mongo_occ.core")
 ---@field from? table A held document: the first attempt skips the read.
 ---@field if_match? string An HTTP If-Match header.
 
----@class mongo_occ.FindOptions: mongo_occ.ReadOptions
----@field sort? table An `occ.ordered`, or a table with one key.
+---@class mongo_occ.GetOptions: mongo_occ.ReadOptions
+---@field fields? table A list of paths, or a projection. The result is not held.
+
+---@class mongo_occ.QueryOptions: mongo_occ.ReadOptions
+---@field collation? table
+---@field hint? string|table An index's name or keys.
+
+---@class mongo_occ.CountOptions: mongo_occ.QueryOptions
 ---@field limit? integer
 ---@field skip? integer
 
----@class mongo_occ.ScanOptions: mongo_occ.ReadOptions
+---@class mongo_occ.FindOptions: mongo_occ.CountOptions, mongo_occ.GetOptions
+---@field sort? table An `occ.ordered`, or a table with one key.
+
+---@class mongo_occ.ScanOptions: mongo_occ.QueryOptions, mongo_occ.GetOptions
 ---@field after? any Resume after this `_id`.
 
 ---@class mongo_occ.UpdateIfOptions: mongo_occ.CallOptions
@@ -220,6 +229,7 @@ options.client = extend(options.call, {
 })
 
 options.command = extend(options.call, { db = DATABASE })
+options.cursor = extend(options.command, { int_keys = TABLE })
 
 local retrying = extend(options.call, {
   attempts = either(whole(1, 2 ^ 53), {
@@ -261,15 +271,19 @@ options.collection = extend(options.save, {
   linearizable = BOOLEAN,
 })
 
-options.find = extend(options.read, { sort = TABLE, limit = COUNT, skip = COUNT })
-
 options.update_if = extend(options.call, { array_filters = TABLE })
 options.find_and_modify = extend(options.update_if, { returning = one_of("before", "after") })
 options.update = extend(options.find_and_modify, { create = TABLE, once = STRING })
 options.update_many = extend(options.filter, { array_filters = TABLE })
 options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 
-options.scan = extend(options.read, {
+options.get = extend(options.read, { fields = TABLE })
+options.query = extend(options.filter, { linearizable = BOOLEAN })
+options.count = extend(options.query, { limit = COUNT, skip = COUNT })
+options.find = extend(options.count, { sort = TABLE, fields = TABLE })
+
+options.scan = extend(options.query, {
+  fields = TABLE,
   after = {
     function()
       return true

@@ -1,4 +1,4 @@
-/* Lua's handle on an inbox, which starts afresh in the child of a fork. */
+/* Lua's handles on an inbox and a pool, which start afresh in the child of a fork. */
 #ifndef OCC_LUA_HANDLES_H
 #define OCC_LUA_HANDLES_H
 
@@ -6,5 +6,7 @@
 #include "pool/pool.h"
 
 occ_inbox *occ_check_inbox(lua_State *L, int argument);
+/* NULL if it is closed, or has not been used in this process. */
+occ_pool *occ_running_pool(lua_State *L, int index);
 
 #endif

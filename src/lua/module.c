@@ -8,6 +8,7 @@ __attribute__((visibility("default"))) int luaopen_mongo_occ_core(lua_State *L) 
   occ_open_clock(L);
   occ_open_inbox(L);
   occ_open_job(L);
+  occ_open_cursor(L);
   occ_open_keys(L);
   occ_open_merge(L);
   occ_open_pack(L);

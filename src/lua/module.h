@@ -9,6 +9,7 @@ void occ_open_bytes(lua_State *L);
 void occ_open_clock(lua_State *L);
 void occ_open_inbox(lua_State *L);
 void occ_open_job(lua_State *L);
+void occ_open_cursor(lua_State *L);
 void occ_open_keys(lua_State *L);
 void occ_open_merge(lua_State *L);
 void occ_open_pack(lua_State *L);

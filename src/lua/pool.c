@@ -1,5 +1,6 @@
 /* A client's handle on its pool, which starts afresh in the child of a fork. */
 #include "lua/bytes.h"
+#include "lua/handles.h"
 #include "lua/job.h"
 #include "lua/module.h"
 #include "pool/registry.h"
@@ -24,6 +25,11 @@ static occ_pool *check_pool(lua_State *L) {
                        : occ_pool_new(handle->uri, handle->limits);
   }
   return handle->pool;
+}
+
+occ_pool *occ_running_pool(lua_State *L, int index) {
+  const pool_handle *handle = luaL_checkudata(L, index, POOL);
+  return handle->pool && !occ_pool_inherited(handle->pool) ? handle->pool : NULL;
 }
 
 static void push_hosts(lua_State *L, const mongoc_uri_t *uri) {
@@ -60,7 +66,7 @@ static int new_pool(lua_State *L) {
 
 static int close_pool(lua_State *L) {
   pool_handle *handle = luaL_checkudata(L, 1, POOL);
-  if (handle->pool && !occ_pool_inherited(handle->pool)) {
+  if (occ_running_pool(L, 1)) {
     occ_pool_dismiss(handle->pool, handle);
     (handle->shared_as ? occ_registry_leave : occ_pool_close)(handle->pool);
   }

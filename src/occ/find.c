@@ -42,25 +42,24 @@ typedef struct {
   size_t count;
 } cursor;
 
-static void take_batch(const bson_t *reply, cursor *open, occ_outcome *outcome) {
+bool occ_take_batch(const bson_t *reply, occ_batch *batch, occ_bytes *documents) {
   bson_t view;
-  bson_t batch;
+  bson_t list;
   bson_t doc;
   bson_iter_t iter;
-  open->id = 0;
-  if (!occ_view_field(reply, "cursor", &view) || !(occ_view_field(&view, "firstBatch", &batch) ||
-                                                   occ_view_field(&view, "nextBatch", &batch))) {
-    return;
+  *batch = (occ_batch){.collection = ""};
+  if (!occ_view_field(reply, "cursor", &view) ||
+      !(occ_view_field(&view, "firstBatch", &list) || occ_view_field(&view, "nextBatch", &list))) {
+    return false;
   }
-  for (bson_iter_init(&iter, &batch); bson_iter_next(&iter) && occ_view(&iter, &doc);) {
-    occ_bytes_add(&outcome->documents, bson_get_data(&doc), doc.len);
-    open->count++;
+  for (bson_iter_init(&iter, &list); bson_iter_next(&iter) && occ_view(&iter, &doc);) {
+    occ_bytes_add(documents, bson_get_data(&doc), doc.len);
+    batch->count++;
   }
-  open->id = occ_number_field(&view, "id");
+  batch->id = occ_number_field(&view, "id");
   const char *name = occ_text_field(&view, "ns");
-  if (open->id != 0 && !open->collection) {
-    open->collection = bson_strdup(name && strchr(name, '.') ? strchr(name, '.') + 1 : "");
-  }
+  batch->collection = name && strchr(name, '.') ? strchr(name, '.') + 1 : "";
+  return true;
 }
 
 static void fetch(const occ_reading *reading, const bson_t *command, cursor *open,
@@ -69,7 +68,15 @@ static void fetch(const occ_reading *reading, const bson_t *command, cursor *ope
   occ_link_send(reading->link, &(occ_message){reading->db, command, OCC_TO_PRIMARY, NULL},
                 &exchange);
   occ_classify(reading->link, &exchange, OCC_READS, outcome, 1);
-  take_batch(&exchange.reply, open, outcome);
+  occ_batch batch;
+  if (!occ_take_batch(&exchange.reply, &batch, &outcome->documents) && exchange.ok) {
+    occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
+  }
+  open->id = batch.id;
+  open->count += batch.count;
+  if (open->id != 0 && !open->collection) {
+    open->collection = bson_strdup(batch.collection);
+  }
   bson_destroy(&exchange.reply);
 }
 
@@ -84,8 +91,11 @@ static void kill_cursor(const occ_reading *reading, cursor *open) {
 
 static bool is_past_cap(const occ_reading *reading, const cursor *open,
                         const occ_outcome *outcome) {
-  return reading->is_capped &&
-         (open->count > MAX_DOCUMENTS || outcome->documents.length > MAX_BYTES);
+  return reading->query && (open->count > MAX_DOCUMENTS || outcome->documents.length > MAX_BYTES);
+}
+
+static bool is_wanted(const occ_reading *reading) {
+  return occ_now() < reading->deadline && (!reading->query || reading->query->is_active);
 }
 
 void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
@@ -93,14 +103,15 @@ void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outc
   occ_append_time_limit(command, reading->deadline);
   cursor open = {0};
   fetch(reading, command, &open, outcome);
-  while (open.id != 0 && !is_past_cap(reading, &open, outcome) && occ_now() < reading->deadline) {
+  while (open.id != 0 && !is_past_cap(reading, &open, outcome) && is_wanted(reading)) {
     bson_t *more = BCON_NEW("getMore", BCON_INT64(open.id), "collection", open.collection);
     fetch(reading, more, &open, outcome);
     bson_destroy(more);
   }
   if (is_past_cap(reading, &open, outcome)) {
-    occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0,
-                    "the result is past 100,000 documents or 64 MiB; use a limit, or scan");
+    occ_outcome_set(
+        outcome, OCC_PAST_LIMIT, false, 0,
+        "the result is past 100,000 documents or 64 MiB; use a limit, or scan or client:cursor");
   } else if (open.id != 0) {
     occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, "no reply came in time");
   }

@@ -4,6 +4,7 @@
 
 #include "occ/outcome.h"
 #include "occ/statement.h"
+#include "pool/job.h"
 #include "pool/link.h"
 
 typedef struct {
@@ -11,10 +12,21 @@ typedef struct {
   const char *db;
   occ_freshness freshness;
   double deadline; /* The server stops working then. */
-  bool is_capped;  /* The result may not pass what one call returns. */
+  /* The job of a caller's query, or NULL. Its result is capped, and fetched only while it lasts. */
+  const occ_job *query;
 } occ_reading;
 
-/* Runs a command that returns a cursor, and reads that to its end. It adds to `command`. */
+typedef struct {
+  int64_t id;             /* The cursor's; 0 once the server has no more. */
+  const char *collection; /* It borrows from the reply. */
+  size_t count;
+} occ_batch;
+
+/* Adds a reply's documents to `documents`. False if it has no cursor. */
+bool occ_take_batch(const bson_t *reply, occ_batch *batch, occ_bytes *documents);
+
+/* Runs a command and reads its cursor to the end; a reply with no cursor is itself the one
+ * document. It adds to `command`. */
 void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome);
 
 /* Runs a caller's own command, whose reply is the outcome's document. */

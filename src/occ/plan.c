@@ -70,7 +70,9 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
   bool is_unsure = occ_fate_is_unsure(request);
   /* These can take long on a healthy server. */
   bool may_be_slow = action == OCC_QUERY || action == OCC_ASK || action == OCC_TRANSACTION;
-  if (request->is_concluded || (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
+  bool is_fetching = request->cursor && job->unanswered > 0; /* A copy would take the next batch. */
+  if (request->is_concluded || is_fetching ||
+      (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
       (is_unsure && !settle(request, driver))) {
     return false;
   }

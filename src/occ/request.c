@@ -12,6 +12,7 @@ static void destroy(occ_job *job) {
   for (size_t i = 0; i < request->member_count; i++) {
     bson_free(request->members[i]);
   }
+  occ_cursor_release(request->cursor);
   occ_outcome_destroy(&request->outcome);
   occ_outcome_destroy(&request->answer);
   bson_free(request->returned.data);

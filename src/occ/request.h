@@ -2,6 +2,7 @@
 #ifndef OCC_OCC_REQUEST_H
 #define OCC_OCC_REQUEST_H
 
+#include "occ/cursor.h"
 #include "occ/outcome.h"
 #include "occ/statement.h"
 #include "occ/ticket.h"
@@ -21,6 +22,7 @@ typedef struct {
   occ_statement *statement;
   occ_statement **members; /* Of a transaction. */
   size_t member_count, witness;
+  occ_cursor *cursor; /* If it fetches one batch of that. */
 
   /* The lock covers the rest. */
   occ_step step;

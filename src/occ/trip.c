@@ -90,8 +90,10 @@ static void deliver(cargo *load) {
   size_t count = load->trip->count;
   occ_sending sending = sending_of(load);
   occ_reading reading = {sending.link, first->db, first->freshness, load->deadline,
-                         first->action == OCC_QUERY};
-  if (first->action == OCC_READ || load->copy.step == OCC_LOOK) {
+                         first->action == OCC_QUERY ? load->trip->jobs[0] : NULL};
+  if (request_at(load, 0)->cursor) {
+    occ_cursor_fetch(request_at(load, 0)->cursor, sending.link, first, load->outcomes);
+  } else if (first->action == OCC_READ || load->copy.step == OCC_LOOK) {
     occ_look_up(&reading, load->statements, count, load->outcomes);
   } else if (first->action == OCC_QUERY) {
     bson_t given;

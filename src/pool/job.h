@@ -62,8 +62,8 @@ struct occ_job {
   atomic_bool is_active; /* From its submission until it is concluded or stopped. */
   unsigned fork_count;
   struct occ_pool *pool; /* While it is active. */
-  const void *owner;
-  uint64_t batch; /* The submission that it shares commands with; 0 for any. */
+  const void *owner;     /* NULL if the pool has adopted it. */
+  uint64_t batch;        /* The submission that it shares commands with; 0 for any. */
   size_t batch_size;
   bool counts;  /* It stands for its call in the pool's load. */
   int silences; /* How often it was sent again for want of a reply. */

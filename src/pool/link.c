@@ -173,6 +173,22 @@ void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exc
   link->connected &= exchange->ok;
 }
 
+void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
+                      const occ_message *message, occ_exchange *exchange) {
+  if (link->route != route || link->server != server) {
+    link->connected = false;
+    link->route = route;
+    link->server = server;
+  }
+  if (link->connected ||
+      (has_client(link, route, &exchange->error) && shake_hands(link, &exchange->error))) {
+    occ_link_send(link, message, exchange);
+  } else {
+    bson_init(&exchange->reply);
+    exchange->was_sent = exchange->ok = false;
+  }
+}
+
 occ_session occ_link_number(occ_link *link) {
   if (link->session.number == 0) {
     occ_random_uuid(link->session.id);

@@ -53,6 +53,9 @@ void occ_link_destroy(occ_link *link);
 /* Waits, briefly, for the primary and an authenticated connection to it. Sends no operation. */
 bool occ_link_connect(occ_link *link, bson_error_t *error);
 void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exchange);
+/* The same, to a server that any link of the driver has chosen before. */
+void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
+                      const occ_message *message, occ_exchange *exchange);
 
 /* The next number of the link's session. It leaves a gap for the number that closes a ticket. */
 occ_session occ_link_number(occ_link *link);

@@ -37,6 +37,9 @@ occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits) {
 
 static void unlock_and_release(occ_pool *pool) {
   bool last = --pool->references == 0;
+  while (last && !occ_node_is_alone(&pool->active)) {
+    occ_job_stop(OCC_ITEM(pool->active.next, occ_job, among_active)); /* An adopted one. */
+  }
   occ_unlock();
   if (last) {
     occ_driver_free(pool->driver);
@@ -125,7 +128,11 @@ static void end(occ_job *job, bool passed) {
     occ_node_leave(&job->among_active);
     job->pool = NULL;
     occ_wake_caller(job);
+    bool is_adopted = !job->owner;
     job->is_active = false;
+    if (is_adopted) {
+      occ_job_release(job);
+    }
   }
 }
 
@@ -202,6 +209,14 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   occ_workers_dispatch(pool);
   occ_unlock();
   return accepted;
+}
+
+void occ_pool_adopt(occ_pool *pool, occ_job *job, double deadline) {
+  occ_lock();
+  activate(pool, job, &(occ_submission){.jobs = &job, .count = 1, .deadline = deadline});
+  occ_job_advance(job, OCC_SUBMITTED);
+  occ_workers_dispatch(pool);
+  occ_unlock();
 }
 
 double occ_pool_limit(occ_job *job) {

@@ -1,5 +1,6 @@
 -- Runs a command that the library does not guard.
 
+local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local transport = require("mongo_occ.io.transport")
@@ -29,20 +30,44 @@ function command.encode_ordered(value, what)
   return bytes, not bytes and failure.new("invalid", what .. ": " .. message) or nil
 end
 
----@param call mongo_occ.Call
+---Refuses the stages that write.
+---@param pipeline any
+---@return mongo_occ.Failure?
+function command.check_pipeline(pipeline)
+  for _, stage in ipairs(check.as_list(pipeline) or {}) do
+    if type(stage) == "table" and (stage["$out"] ~= nil or stage["$merge"] ~= nil) then
+      return failure.new("invalid", "$out and $merge would write without advancing the version")
+    end
+  end
+end
+
 ---@param db string
 ---@param cmd table
 ---@param only_reads? boolean Where its name does not show that.
----@return table? reply, mongo_occ.Failure?
-function command.run(call, db, cmd, only_reads)
+---@return mongo_occ.Job?, mongo_occ.Failure?
+function command.job(db, cmd, only_reads)
   local bytes, problem = command.encode_ordered(cmd, "the command")
   local name = bytes and core.field_names(bytes)[1]
   if not name then
     return nil, problem or failure.new("invalid", "the command is empty")
   end
-  local kind = (only_reads or READS[name:lower()]) and "ask" or "command"
-  bytes, problem = transport.fetch(call, core.request(kind, db, nil, bytes))
-  if not bytes then
+  return core.request((only_reads or READS[name:lower()]) and "ask" or "command", db, nil, bytes)
+end
+
+---@param call mongo_occ.Call
+---@param db string
+---@param cmd table
+---@param only_reads? boolean
+---@return table? reply, mongo_occ.Failure?
+function command.run(call, db, cmd, only_reads)
+  local bytes, job, problem = nil, command.job(db, cmd, only_reads)
+  if job then
+    bytes, problem = transport.fetch(call, job)
+  end
+  if problem then
+    if cmd.getMore ~= nil then
+      problem.message = problem.message .. "; use client:cursor, which keeps a cursor's session"
+    end
     return nil, problem
   end
   local reply, message = core.decode(bytes)

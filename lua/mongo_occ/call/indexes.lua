@@ -47,6 +47,28 @@ local function has_all(where, paths)
   return true
 end
 
+local function is_text(value)
+  return type(value) == "string" or type(value) == "table"
+end
+
+---Whether an index takes for the same all the values that the key's collation does.
+local function compares_alike(index, where, collation)
+  local has_text, its = false, index.collation or { locale = "simple" }
+  for path in pairs(index.key) do
+    has_text = has_text or is_text(where[path])
+  end
+  if not collation or collation.locale == "simple" or not has_text then
+    return true
+  end
+  for name, value in pairs(collation) do
+    if its[name] ~= value then
+      return false
+    end
+  end
+  return its.caseLevel == (collation.caseLevel or false)
+    and its.strength <= (collation.strength or 3)
+end
+
 ---The unique indexes on the key's fields: `true` for a whole one, the filter of a partial one. A
 ---partial index counts only if the key's own fields decide what it holds.
 local function unique_indexes(call, coll, where)
@@ -57,7 +79,8 @@ local function unique_indexes(call, coll, where)
   local filters = {}
   for _, index in ipairs(reply and reply.cursor.firstBatch or {}) do
     local filter = index.partialFilterExpression
-    if index.unique and has_all(where, index.key) and has_all(where, filter or {}) then
+    local fits = has_all(where, index.key) and compares_alike(index, where, coll.defaults.collation)
+    if (index.unique or index.name == "_id_") and fits and has_all(where, filter or {}) then
       if not filter then
         return true
       end
@@ -82,18 +105,24 @@ end
 ---@return mongo_occ.Failure?
 function indexes.require_unique(call, task)
   local coll, where = task.coll, assert(markers.fields_of(task.given))
-  local paths, known = table.concat(core.field_names(task.key), ", "), coll.client.unique_keys
-  local covered, problem = where._id ~= nil or known[coll.place .. paths], nil
+  local names, collation = core.field_names(task.key), coll.defaults.collation
+  local paths, known = table.concat(names, ", "), coll.client.unique_keys
+  local entry = coll.settings .. paths
+  for _, path in ipairs(collation and names or {}) do
+    entry = entry .. " " .. type(where[path])
+  end
+  local has_exact_id = where._id ~= nil and not (collation and names[2] and is_text(where._id))
+  local covered, problem = has_exact_id or known[entry], nil
   if not covered then
     covered, problem = unique_indexes(call, coll, where)
-    known[coll.place .. paths] = covered or nil
+    known[entry] = covered or nil
   end
-  local cure =
-    "create needs a unique index on %s; make one with create_index(keys, { unique = true })"
+  local cure = "create needs a unique index on %s; make one with create_index(keys, { unique = true"
+    .. (collation and ", collation = the collection's })" or " })")
   if type(covered) == "table" then
     covered, problem = would_hold(call, task, covered)
     cure = "create needs a unique index on %s, and the partial one does not hold this document"
-    known[coll.place .. paths] = covered and known[coll.place .. paths] or nil
+    known[entry] = covered and known[entry] or nil
   end
   return problem or not covered and failure.new("invalid", cure:format(paths)) or nil
 end

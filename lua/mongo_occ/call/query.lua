@@ -1,33 +1,29 @@
--- Reads documents by filter.
+-- Reads by filter.
 
+local check = require("mongo_occ.check")
 local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local fields = require("mongo_occ.store.fields")
+local filter = require("mongo_occ.store.filter")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
-local report = require("mongo_occ.report")
+local markers = require("mongo_occ.markers")
 local transport = require("mongo_occ.io.transport")
 
 local query = {}
 
-local PAGE = 1000
-
-local function fetch(call, filter, find_options)
-  local coll = call.coll
-  local filter_bytes, message = core.encode_query(filter, coll.layout)
-  if not filter_bytes then
-    return failure.invalid("the filter: " .. message)
-  end
-  local job = core.request(
-    "query",
-    coll.db,
-    call.freshness,
-    core.encode({ find = coll.name }),
-    core.nest("filter", filter_bytes),
-    core.encode(find_options)
-  )
+---Runs a command on the call's collection, and reads its cursor to the end.
+---@param call mongo_occ.Call
+---@param name string The command's.
+---@param body string BSON, as is `options`. The two make up the rest of the command.
+---@param options string
+---@return mongo_occ.State[]?, mongo_occ.Failure?
+function query.fetch(call, name, body, options)
+  local coll, states = assert(call.coll), {}
+  local head = core.encode({ [name] = coll.name })
+  local job = core.request("query", coll.db, call.freshness, head, body, options)
   local state, problem = transport.fetch(call, job)
-  local states = {}
   while state do
     states[#states + 1], state = state, job:next()
     host.breathe(call.client.host)
@@ -35,61 +31,113 @@ local function fetch(call, filter, find_options)
   return not problem and states or nil, problem
 end
 
+---The same, with the call's own options added to `more`.
+local function run(call, name, body, more)
+  local options, problem = filter.options(call, more)
+  if not options then
+    return nil, problem
+  end
+  return query.fetch(call, name, body, options)
+end
+
 ---@param call mongo_occ.Call
----@param filter table
+---@param given any The filter.
 ---@return table[]?, mongo_occ.Failure?
-function query.find(call, filter)
-  local opts, states = call.opts, nil
-  local problem = opts.sort and select(2, command.encode_ordered(opts.sort, "the sort"))
-  if not problem then
+function query.find(call, given)
+  local coll, opts, states = assert(call.coll), call.opts, nil
+  local bytes, problem = filter.encode(coll, given)
+  local projection, unfit = fields.projection(call)
+  if bytes and not unfit then
     local limit = opts.limit ~= 0 and opts.limit or nil
-    states, problem = fetch(call, filter, { sort = opts.sort, limit = limit, skip = opts.skip })
+    local more = { limit = limit, skip = opts.skip, projection = projection }
+    states, problem = run(call, "find", core.nest("filter", bytes), more)
+  end
+  if not states then
+    return nil, problem or unfit
+  end
+  return held.open_all(call, states, fields.open)
+end
+
+local function run_pipeline(call, stages, layout)
+  local body, message = core.encode_query({ pipeline = stages, cursor = {} }, layout)
+  if not body then
+    return failure.invalid(message)
+  end
+  return run(call, "aggregate", body)
+end
+
+---The server's `count` command only estimates, where it has no filter or several shards.
+---@param call mongo_occ.Call
+---@param given any The filter.
+---@return integer?, mongo_occ.Failure?
+function query.count(call, given)
+  local bytes, problem = filter.encode(assert(call.coll), given)
+  if not bytes then
+    return nil, problem
+  end
+  local stages = { { ["$match"] = core.decode(bytes) } }
+  for _, name in ipairs({ "skip", "limit" }) do
+    stages[#stages + 1] = (call.opts[name] or 0) > 0 and { ["$" .. name] = call.opts[name] } or nil
+  end
+  stages[#stages + 1] = { ["$count"] = "n" }
+  local states, unread = run_pipeline(call, stages)
+  return states and (states[1] and core.decode(states[1]).n or 0), unread
+end
+
+---@param call mongo_occ.Call
+---@param pipeline table[]
+---@return table[]?, mongo_occ.Failure?
+function query.aggregate(call, pipeline)
+  local coll, stages, states = assert(call.coll), check.list(pipeline, "the pipeline"), nil
+  local problem = command.check_pipeline(stages)
+  for i, stage in ipairs(stages) do
+    if not problem and type(stage) == "table" and markers.is(stage["$match"]) then
+      local bytes, unfit = filter.encode(coll, stage["$match"])
+      stages[i], problem = { ["$match"] = bytes and core.decode(bytes) }, unfit
+    end
+  end
+  if not problem then
+    states, problem = run_pipeline(call, stages, coll.layout)
   end
   if not states then
     return nil, problem
   end
-  return held.open_all(call.coll, states)
+  return held.open_all(coll, states, held.open_part)
 end
 
----A page is a query of its own, so no cursor is left open while the caller works.
-local function next_page(call, filter, after)
-  call.deadline = host.begin() + call.timeout
-  if after ~= nil then
-    -- Unlike the plain $gt, this one compares across types.
-    local later = { ["$expr"] = { ["$gt"] = { "$_id", { ["$literal"] = after } } } }
-    filter = { ["$and"] = { filter, later } }
+---Adds where a path of `int_keys` lies in the reply of `distinct`. Both paths end with a dot. The
+---server steps through arrays unasked, so a `*` may stand for no part of `path`.
+local function add_map_paths(found, pattern, path)
+  local wanted, inner = pattern:match("^(.-)%.(.*)")
+  local name, rest = path:match("^(.-)%.(.*)")
+  if not name then
+    found[#found + 1] = ("values.*." .. pattern):sub(1, -2)
+  elseif wanted == name or wanted == "*" then
+    add_map_paths(found, inner, rest)
   end
-  return fetch(
-    call,
-    filter,
-    { sort = { _id = 1 }, limit = PAGE, batchSize = PAGE, singleBatch = true }
-  )
+  if wanted == "*" then
+    add_map_paths(found, inner, path)
+  end
 end
 
----@param call mongo_occ.Call Whose timeout holds for each page.
----@param filter table
----@return fun(): table?
-function query.scan(call, filter)
-  local coll, after = assert(call.coll), call.opts.after
-  local page, place, ended = {}, 0, false
-  local function checked(value, problem)
-    return value or error(report.about(coll, nil, problem).message, 3)
+---@param call mongo_occ.Call
+---@param path string
+---@param given any The filter.
+---@return any[]?, mongo_occ.Failure?
+function query.distinct(call, path, given)
+  local coll, maps, replies = assert(call.coll), {}, nil
+  local bytes, problem = filter.encode(coll, given)
+  if bytes then
+    replies, problem = run(call, "distinct", core.nest("query", bytes), { key = path })
   end
-  return function()
-    if place == #page and not ended then
-      page, place = checked(next_page(call, filter, after)), 0
-      -- A short page may have been cut by size, so only an empty one is the end.
-      ended = #page == 0
-      if not ended then
-        after = core.decode(core.id_key(page[#page]))._id
-      end
-    end
-    if ended then
-      return nil
-    end
-    place = place + 1
-    return (checked(held.open(coll, page[place])))
+  if not replies then
+    return nil, problem
   end
+  for _, pattern in ipairs(core.decode(coll.reading).int_keys or {}) do
+    add_map_paths(maps, pattern .. ".", path .. ".")
+  end
+  local reply, message = core.decode(replies[1], core.layout(maps))
+  return reply and reply.values, not reply and failure.new("invalid", message) or nil
 end
 
 return query

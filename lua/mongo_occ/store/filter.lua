@@ -26,10 +26,11 @@ end
 ---The call's `sort`, `hint` and `collation`, which is the collection's unless it has its own.
 ---@param call mongo_occ.Call
 ---@param more? table Further options, under the server's names. It is added to.
+---@param by_id? boolean For a key that is an `_id`, which takes no collation.
 ---@return string?, mongo_occ.Failure?
-function filter.options(call, more)
+function filter.options(call, more, by_id)
   local opts, all = call.opts, more or {}
-  all.collation = opts.collation or call.defaults.collation
+  all.collation = not by_id and (opts.collation or call.defaults.collation) or nil
   for _, name in ipairs({ "sort", "hint" }) do
     all[name] = opts[name] or all[name]
     if type(all[name]) == "table" and not core.has_order(all[name]) then

@@ -22,6 +22,7 @@ local held = {}
 
 ---@type table<table, mongo_occ.Record>
 local records = lasting("records", setmetatable({}, { __mode = "k" }))
+local parts = setmetatable({}, { __mode = "k" })
 
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
@@ -52,17 +53,30 @@ function held.open(coll, state)
   return doc and held.hold(coll, doc, state), problem
 end
 
----New held tables for a list of states, with `false` left as it is.
+---A table that is not a whole document, and so is not held.
 ---@param coll mongo_occ.Collection
+---@param state mongo_occ.State
+---@return table?, mongo_occ.Failure?
+function held.open_part(coll, state)
+  local doc, problem = held.decode(coll, state)
+  if doc then
+    parts[doc] = true
+  end
+  return doc, problem
+end
+
+---New tables for a list of states, with `false` left as it is.
+---@param source mongo_occ.Collection|mongo_occ.Call What `open` takes.
 ---@param states (mongo_occ.State|false)[]
+---@param open? function In place of `held.open`.
 ---@return (table|false)[]?, mongo_occ.Failure?
-function held.open_all(coll, states)
+function held.open_all(source, states, open)
   local docs, problem = {}, nil
   for i, state in ipairs(states) do
-    host.breathe(coll.client.host)
+    host.breathe(source.client.host)
     docs[i] = false
     if state then
-      docs[i], problem = held.open(coll, state)
+      docs[i], problem = (open or held.open)(source, state)
     end
     if problem then
       return nil, problem
@@ -85,7 +99,11 @@ end
 function held.record(doc, coll, adapts)
   check.argument(doc, "table", "the document")
   local record = records[doc]
-  if not record then
+  if not record and parts[doc] then
+    check.misuse(
+      "a table from fields or aggregate is not held; get the whole document"
+    )
+  elseif not record then
     check.misuse("this table is not a document that the library returned; use insert or replace_if")
   elseif coll and record.coll.place ~= coll.place then
     check.misuse("this document is from %s, not from %s", record.coll.name, coll.name)

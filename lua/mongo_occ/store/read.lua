@@ -12,6 +12,7 @@ local transport = require("mongo_occ.io.transport")
 ---@field coll mongo_occ.Collection
 ---@field key string|mongo_occ.State The BSON of its key's fields, or a state that has its `_id`.
 ---@field given? any The key, as the caller wrote it.
+---@field options? string The BSON of its read's options, where they are not the usual ones.
 ---@field problem? mongo_occ.Failure
 
 local read = {}
@@ -36,7 +37,8 @@ end
 ---@param freshness? mongo_occ.Freshness In place of the call's.
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
 function read.one(call, target, freshness)
-  return transport.fetch(call, target.coll.rules:read(target.key, freshness or call.freshness))
+  local job = target.coll.rules:read(target.key, freshness or call.freshness, false, target.options)
+  return transport.fetch(call, job)
 end
 
 ---A failure that is about one of the keys makes that target the call's `culprit`.
@@ -48,7 +50,8 @@ end
 function read.many(call, targets, freshness, versions_only)
   local jobs, states, problem = {}, {}, nil
   for i, target in ipairs(targets) do
-    jobs[i] = target.coll.rules:read(target.key, freshness or call.freshness, versions_only)
+    jobs[i] =
+      target.coll.rules:read(target.key, freshness or call.freshness, versions_only, target.options)
     host.breathe(call.client.host)
   end
   transport.run_all(call, jobs, function(i, accepted)

@@ -1,0 +1,80 @@
+-- Reads by key.
+
+local conflict = require("mongo_occ.store.conflict")
+local core = require("mongo_occ.core")
+local fields = require("mongo_occ.store.fields")
+local filter = require("mongo_occ.store.filter")
+local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
+local markers = require("mongo_occ.markers")
+local read = require("mongo_occ.store.read")
+
+local get = {}
+
+---Fills in a target's key, and what its read needs for the option `fields`.
+local function aim(call, target, given)
+  local problem, projection
+  target.key, problem = read.key(given)
+  if problem or not call.opts.fields then
+    return problem
+  end
+  projection, problem = fields.projection(call)
+  if projection then
+    local where = markers.fields_of(given)
+    local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
+    target.options, problem = filter.options(call, { projection = projection }, is_id)
+  end
+  return problem
+end
+
+---What the caller may have meant by a key that found nothing.
+local function advice(given)
+  if type(given) == "string" and #given == 24 and not given:find("%X") then
+    return "; this key is text, and an object id is occ.object_id(text)"
+  elseif type(given) ~= "table" or markers.is(given) then
+    return ""
+  end
+  return "; a table is taken as the _id itself, and a key on other fields is occ.where { ... }"
+    .. (core.has_order(given) and "" or "; to give an _id's fields in order, use occ.ordered")
+end
+
+---@param call mongo_occ.Single
+---@param given any The key.
+---@return table?, mongo_occ.Failure?
+function get.one(call, given)
+  local state, problem = nil, aim(call, call, given)
+  if not problem then
+    state, problem = read.one(call, call)
+  end
+  if state then
+    return fields.open(call, state)
+  elseif not problem then
+    problem = conflict.with(call.coll, false)
+    problem.message = problem.message .. advice(given)
+  end
+  return nil, problem
+end
+
+---A failure that is about one of the keys leaves that in `call.culprit`.
+---@param call mongo_occ.Call
+---@param list any[] The keys.
+---@return (table|false)[]?, mongo_occ.Failure?
+function get.many(call, list)
+  local targets = {}
+  for i, given in ipairs(list) do
+    targets[i] = { coll = call.coll, given = given }
+    local problem = aim(call, targets[i], given)
+    if problem then
+      call.culprit = targets[i]
+      return nil, problem
+    end
+    host.breathe(call.client.host)
+  end
+  local states, problem = read.many(call, targets)
+  if not states then
+    return nil, problem
+  end
+  return held.open_all(call, states, fields.open)
+end
+
+return get

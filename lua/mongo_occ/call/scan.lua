@@ -1,0 +1,114 @@
+-- Walks a collection in `_id` order. Each page is a query of its own, so no cursor is left open
+-- while the caller works.
+
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
+local fields = require("mongo_occ.store.fields")
+local filter = require("mongo_occ.store.filter")
+local host = require("mongo_occ.host")
+local query = require("mongo_occ.call.query")
+local report = require("mongo_occ.report")
+
+local scan = {}
+
+local PAGE = 1000
+
+local function id_of(state)
+  return core.decode(core.id_key(state))._id
+end
+
+local function find(call, first, second, options)
+  local bytes, message = core.encode_query({ filter = { ["$and"] = { first, second } } })
+  if not bytes then
+    return failure.invalid(message)
+  end
+  return query.fetch(call, "find", bytes, options)
+end
+
+local function paged(options)
+  options.sort, options.singleBatch = { _id = 1 }, true
+  options.limit, options.batchSize = PAGE, PAGE
+  return options
+end
+
+---Unlike the plain $gt, this one compares across types.
+local function later_than(id)
+  return id ~= nil and { ["$expr"] = { ["$gt"] = { "$_id", { ["$literal"] = id } } } } or nil
+end
+
+---Returns the next states and the last `_id` that it looked at, which is nil at the end. A short
+---page may have been cut by size, so only an empty one is the end.
+local function plain_page(call, match, after, options)
+  local states, problem = find(call, match, later_than(after), options)
+  if states and states[1] then
+    return states, id_of(states[#states])
+  end
+  return states, problem
+end
+
+---A collation would also order the ids: slowly, and with ties at which a page could lose one. So
+---the ids are read without it, and the filter then picks among them.
+local function collated_page(call, match, after, options)
+  local listed, last = plain_page(call, {}, after, core.encode(paged({ projection = { _id = 1 } })))
+  local count, found = listed and #listed or 0, nil
+  if count == 0 then
+    return listed, last
+  end
+  while not found do
+    local ids = {}
+    local problem
+    for i = 1, count do
+      ids[i] = id_of(listed[i])
+    end
+    found, problem = find(call, match, { _id = { ["$in"] = ids } }, options)
+    if problem and (problem.kind ~= "invalid" or count == 1) then
+      return nil, problem
+    end
+    count = found and count or math.ceil(count / 4) -- They were too large for one result.
+  end
+  local by_id, states = {}, {}
+  for _, state in ipairs(found) do
+    by_id[core.id_key(state)] = state
+  end
+  for i = 1, count do
+    states[#states + 1] = by_id[core.id_key(listed[i])]
+  end
+  return states, id_of(listed[count])
+end
+
+---@param call mongo_occ.Call Whose timeout holds for each page.
+---@param given any The filter.
+---@return fun(): table?
+function scan.open(call, given)
+  local coll, after = assert(call.coll), call.opts.after
+  local bytes, problem = filter.encode(coll, given)
+  local projection, unfit = fields.projection(call)
+  local match = bytes and core.decode(bytes)
+  local is_collated = call.opts.collation or call.defaults.collation
+  local more = { projection = projection }
+  local options, unsendable = filter.options(call, is_collated and more or paged(more))
+  local page, place, ended = {}, 0, false
+  problem = problem or unfit or unsendable
+  local function checked(value, cause)
+    if not value then
+      error(report.about(coll, nil, cause).message, 3)
+    end
+    return value, cause
+  end
+  return function()
+    checked(not problem, problem)
+    while place == #page and not ended do
+      call.deadline = host.begin() + call.timeout
+      page, after =
+        checked((is_collated and collated_page or plain_page)(call, match, after, options))
+      place, ended = 0, after == nil
+    end
+    if ended then
+      return nil
+    end
+    place = place + 1
+    return (checked(fields.open(call, page[place])))
+  end
+end
+
+return scan
