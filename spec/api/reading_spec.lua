@@ -71,7 +71,10 @@ describe("fields", function()
   it("refuses a name that is not a path", function()
     local coll = players().coll
     for _, path in ipairs { "$where", "bag.$", "", "a..b", 7, { "name" } } do
-      assert.matches("not a field's path", db.fails("invalid", coll:get(1, { fields = { path } })).message)
+      assert.matches(
+        "not a field's path",
+        db.fails("invalid", coll:get(1, { fields = { path } })).message
+      )
     end
     db.fails("invalid", coll:find({}, { fields = { "a\0b" } }))
   end)
@@ -101,7 +104,10 @@ describe("fields", function()
 end)
 
 describe("count, distinct and aggregate", function()
-  for name, server in pairs { ["a replica set"] = "shared_replica_set", ["a standalone"] = "shared_standalone" } do
+  for name, server in pairs {
+    ["a replica set"] = "shared_replica_set",
+    ["a standalone"] = "shared_standalone",
+  } do
     it("read linearizably on " .. name, function()
       local t = db.open { server = servers[server](), collection = { linearizable = true } }
       assert.equal(0, t.coll:count())
@@ -235,7 +241,12 @@ describe("a collection's collation", function()
     assert.equal(4, coll:update_if(ADA, 3, BUMP))
     assert.equal(4, coll:find_and_modify_if(ADA, 4, BUMP).version)
     assert.equal(6, coll:replace_if(ADA, 5, { name = "Ada" }))
-    assert.equal(7, coll:modify(ADA, function(doc) doc.n = 1 end, { from = coll:get(ADA) }).version)
+    assert.equal(
+      7,
+      coll:modify(ADA, function(doc)
+        doc.n = 1
+      end, { from = coll:get(ADA) }).version
+    )
     db.fails("conflict", coll:delete_if(ADA, 1))
     assert.is_true(coll:delete_if(ADA, 7))
   end)
@@ -279,6 +290,9 @@ describe("get, with a key from habit,", function()
     assert.matches("occ.object_id", db.fails("not_found", t.coll:get(tostring(id))).message)
     assert.matches("occ.ordered", db.fails("not_found", t.coll:get { z = 1, a = 2 }).message)
     assert(t.coll:get(occ.ordered("z", 1, "a", 2)))
-    assert.matches("no such document$", db.fails("not_found", t.coll:get(occ.where { a = 1 })).message)
+    assert.matches(
+      "no such document$",
+      db.fails("not_found", t.coll:get(occ.where { a = 1 })).message
+    )
   end)
 end)

@@ -7,7 +7,7 @@
 #include "pool/platform.h"
 
 /* Left to itself, the server sends 16 MiB at a time. */
-enum { BATCH_BYTES = 512 * 1024, FIRST_BATCH = 100, LARGEST_BATCH = 5000 };
+enum { BATCH_BYTES = 512 * 1024, LARGEST_BATCH = 5000 };
 enum { NAME_SIZE = 256, SPARE_SESSIONS = 1024 };
 
 #define KILL_TIMEOUT 15.0
@@ -61,7 +61,7 @@ occ_cursor *occ_cursor_new(int32_t batch_size) {
   occ_cursor *cursor = bson_malloc0(sizeof *cursor);
   cursor->references = 1;
   cursor->asked_size = batch_size;
-  cursor->fitting_size = FIRST_BATCH;
+  cursor->fitting_size = 1;
   return cursor;
 }
 

@@ -65,7 +65,9 @@ local function assume(call, doc)
   if coll.rules:edit(coll.layout, record.state, doc) ~= false then
     return failure.new("invalid", "the from document has unsaved edits; save it first")
   elseif not core.key_finds(call.key, record.state) then
-    return failure.new("invalid", "the from document does not have this key")
+    -- Only the server can compare by a collation, so the first attempt reads after all.
+    local is_collated = coll.defaults.collation and type(call.given) == "table"
+    return not is_collated and failure.new("invalid", "the from document does not have this key")
   elseif not (coll.fair or record.write or origin.is_foreign(call.client, record)) then
     call.assumed = record.state
   end

@@ -100,9 +100,7 @@ function held.record(doc, coll, adapts)
   check.argument(doc, "table", "the document")
   local record = records[doc]
   if not record and parts[doc] then
-    check.misuse(
-      "a table from fields or aggregate is not held; get the whole document"
-    )
+    check.misuse("a table from fields or aggregate is not held; get the whole document")
   elseif not record then
     check.misuse("this table is not a document that the library returned; use insert or replace_if")
   elseif coll and record.coll.place ~= coll.place then
