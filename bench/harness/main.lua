@@ -24,7 +24,8 @@ local USUAL = {
   "size_growth",
   "waiter_growth",
 }
-local LONG = { "throughput", "caller_throughput", "million_requests", "million_documents" }
+local LONG =
+  { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
 
 local function list(file)
   file:write("By default: ", table.concat(USUAL, " "), "\n")
