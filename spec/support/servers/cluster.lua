@@ -4,6 +4,7 @@
 --   cluster.shards     two replica sets of one node, named "shard1" and "shard2"
 --   cluster:shard(namespace, key, middle)
 --                      shards an empty collection: below `middle` on shard1, the rest on shard2
+--   cluster:add_router()   another mongos, which ends with the current scope
 --   cluster:move_chunk(namespace, find, shard_name)
 local Node = require "spec.support.servers.node"
 local ReplicaSet = require "spec.support.servers.replica_set"
@@ -46,6 +47,10 @@ function Cluster:ready()
   end
   self.mongos:ready()
   return self
+end
+
+function Cluster:add_router()
+  return Node.launch("mongos", { "--configdb", seed_list(self.sets[1]) }):ready()
 end
 
 function Cluster:uri(database, options)
