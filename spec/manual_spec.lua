@@ -21,6 +21,19 @@ describe("the manual", function()
     assert.equal("570\n", process.lua_source(connect .. source, {}, with_database()):finish())
   end)
 
+  it("prints what its page on reading says", function()
+    local blocks, expected = {}, {}
+    for block in scratch.read(ROOT .. "/docs/reading.md"):gmatch("```lua\n(.-)```") do
+      blocks[#blocks + 1] = block
+      for line in block:gmatch("%-%-> (.-\n)") do
+        expected[#expected + 1] = line
+      end
+    end
+    local output = process.lua_source(table.concat(blocks), {}, with_database()):finish()
+    assert.equal(7, #expected)
+    assert.equal(table.concat(expected), (output:gsub("\t", " ")))
+  end)
+
   it("shows the classic exchange", function()
     assert.equal(
       'stored\t{ "_id" : 1, "version" : 3 }\n'

@@ -84,9 +84,11 @@ function scan.open(call, given)
   local bytes, problem = filter.encode(coll, given)
   local projection, unfit = fields.projection(call)
   local match = bytes and core.decode(bytes)
-  local is_collated = call.opts.collation or call.defaults.collation
+  local collation = match and next(match) and (call.opts.collation or call.defaults.collation)
+  local is_collated = collation and collation.locale ~= "simple"
   local more = { projection = projection }
-  local options, unsendable = filter.options(call, is_collated and more or paged(more))
+  local options, unsendable =
+    filter.options(call, is_collated and more or paged(more), not collation)
   local page, place, ended = {}, 0, false
   problem = problem or unfit or unsendable
   local function checked(value, cause)

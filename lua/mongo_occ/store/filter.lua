@@ -26,7 +26,7 @@ end
 ---The call's `sort`, `hint` and `collation`, which is the collection's unless it has its own.
 ---@param call mongo_occ.Call
 ---@param more? table Further options, under the server's names. It is added to.
----@param by_id? boolean For a key that is an `_id`, which takes no collation.
+---@param by_id? boolean For a read by `_id`, or in its order, which takes no collation.
 ---@return string?, mongo_occ.Failure?
 function filter.options(call, more, by_id)
   local opts, all = call.opts, more or {}
