@@ -90,4 +90,11 @@ function contenders.concurrent_baselines(work)
   return list
 end
 
+-- The command for a program that does one job and ends, with a `name`: ours, or that of the named
+-- baseline, if it can run.
+function contenders.program(path, name)
+  local owner = not name and contenders.modify() or contenders.baselines(name)[1]
+  return owner and { owner.command[1], shell.path(path), name = owner.name }
+end
+
 return contenders
