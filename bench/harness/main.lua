@@ -23,6 +23,7 @@ local USUAL = {
   "similar_documents",
   "size_growth",
   "waiter_growth",
+  "lease_hand_over",
 }
 local LONG =
   { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
