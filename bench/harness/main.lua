@@ -24,6 +24,7 @@ local USUAL = {
   "size_growth",
   "waiter_growth",
   "lease_hand_over",
+  "lease_renewal",
 }
 local LONG =
   { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
