@@ -25,6 +25,7 @@ local USUAL = {
   "waiter_growth",
   "lease_hand_over",
   "lease_renewal",
+  "online_players",
 }
 local LONG =
   { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
