@@ -26,6 +26,7 @@ local USUAL = {
   "lease_hand_over",
   "lease_renewal",
   "online_players",
+  "skynet_idle_agents",
 }
 local LONG =
   { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
