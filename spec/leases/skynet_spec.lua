@@ -1,0 +1,56 @@
+local skynet = require "spec.hosts.support.skynet"
+local support = require "spec.leases.support"
+
+if os.getenv("OCC_RUNTIME") ~= "5.4" then
+  return -- Skynet brings its own Lua, so one runtime's pass is enough.
+elseif not skynet.directory then
+  return pending("leases under Skynet: set SKYNET_DIR to a built checkout")
+end
+
+local AGENT = [[
+  local skynet = require "skynet"
+  local coll = assert(require("mongo_occ").connect(os.getenv("URI"))):collection(os.getenv("NAME"))
+  local lease
+  skynet.start(function()
+    skynet.dispatch("lua", function(_, _, id)
+      if id then
+        lease = assert(coll:acquire(id, { create = { gold = 0 }, ttl = 2, save_every = false }))
+        lease.doc.gold = lease.doc.gold + 1
+      end
+      skynet.retpack(lease:is_held(), lease.doc.gold)
+    end)
+  end)
+]]
+
+local MAIN = [[
+  local function enter(id)
+    local agent = skynet.newservice("agent")
+    return agent, select(2, skynet.call(agent, "lua", id))
+  end
+  local agents = {}
+  for id = 1, 40 do
+    agents[id] = enter(id)
+  end
+  skynet.kill(agents[2])
+  local _, handed_over = enter(1)
+  local _, taken = enter(2)
+  local held = 0
+  for id = 3, 40 do
+    held = held + (skynet.call(agents[id], "lua") and 1 or 0)
+  end
+  return ("%s %s %s %s"):format(handed_over, skynet.call(agents[1], "lua"), taken, held)
+]]
+
+describe("the leases of Skynet's services", function()
+  it("share renewals, are handed over, and expire when their service is killed", function()
+    local t = support.open { proxy = true }
+    local result = skynet.run({ agent = AGENT, main = MAIN }, { URI = t.uri, NAME = t.name })
+    assert.equal("102 false 1 38", result)
+    local updates = 0
+    for _, name in ipairs(t.proxy:take_names()) do
+      updates = updates + (name == "update" and 1 or 0)
+    end
+    -- Each agent stores its record. Renewing alone, it would send three more within one ttl.
+    assert.is_true(updates < 3 * 40, updates .. " updates")
+  end)
+end)
