@@ -25,6 +25,12 @@ local USUAL = {
   "waiter_growth",
   "lease_hand_over",
   "lease_renewal",
+}
+local LONG = {
+  "throughput",
+  "caller_throughput",
+  "million_requests",
+  "million_documents",
   "online_players",
   "skynet_idle_agents",
 }
