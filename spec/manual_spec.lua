@@ -34,6 +34,13 @@ describe("the manual", function()
     assert.equal(table.concat(expected), (output:gsub("\t", " ")))
   end)
 
+  it("shows a lease", function()
+    local source = scratch.read(ROOT .. "/docs/leases.md"):match("```lua\n(.-)```")
+    local connect = 'local client = require("mongo_occ").connect(os.getenv("MONGODB_URI"))\n'
+    local output = process.lua_source(connect .. source, {}, with_database()):finish()
+    assert.equal("released\n105\n", output)
+  end)
+
   it("shows the classic exchange", function()
     assert.equal(
       'stored\t{ "_id" : 1, "version" : 3 }\n'
