@@ -54,6 +54,23 @@ describe("combining", function()
     assert.equal(2, game.client:stats().combined)
   end)
 
+  it("serves callers that loop in one group, not in two halves that take turns", function()
+    open()
+    local calls = {}
+    for i = 1, 20 do
+      calls[i] = game:start(function()
+        for _ = 1, 20 do
+          assert(game.coll:modify(1, append(i)))
+        end
+      end)
+    end
+    for _, call in ipairs(calls) do
+      game:finish(call)
+    end
+    assert.equal(400, #log())
+    assert.is_true(game.client:stats().commits < 30)
+  end)
+
   it("runs each function in its caller's coroutine", function()
     open()
     lead()
@@ -412,6 +429,9 @@ describe("combining", function()
       expected = expected - (n == 0 and 0 or 1)
     end
     assert.equal(0, expected)
+    game:run_until(function()
+      return game:is_idle()
+    end)
     assert.same({}, game.client.lanes)
   end)
 end)

@@ -68,6 +68,10 @@ function loop.open(options)
     end
   end
 
+  function game.is_idle()
+    return not frames:poll()
+  end
+
   function game:finish(call)
     self:run_until(function()
       return call.results

@@ -9,7 +9,7 @@ local turn = require("mongo_occ.combine.turn")
 
 local group = {}
 
-local LARGEST = 256
+group.LARGEST = 256
 -- Functions that take less than this in all are not why a group loses.
 local LEAST_BUDGET = 0.002
 -- A lane waits this share of what a lone call would, since a whole queue waits with it.
@@ -27,7 +27,7 @@ local function choose(lane)
       if not (alone and members[1]) then
         one.phase, members[#members + 1] = "grouped", one
       end
-      if alone or #members == LARGEST then
+      if alone or #members == group.LARGEST then
         break
       end
     end
@@ -107,12 +107,14 @@ end
 ---Each group reads after its members have called, so none sees less than it would alone. Those that
 ---it leaves without a result keep their places.
 ---@param lane mongo_occ.Lane Its first member is queued.
+---@return integer answered How many calls shared a write that did not lose.
 function group.serve(lane)
   local members = choose(lane)
   local call, first = call_of(members), members[1].call
   local base, problem = turn.read(call, first, lane)
   if base == nil then
-    return fail(members, problem)
+    fail(members, problem)
+    return 0
   end
   local began = core.now()
   local chain = gather.run(lane, members, base)
@@ -125,6 +127,7 @@ function group.serve(lane)
   for _, one in ipairs(members) do
     one.phase = one.phase == "done" and "done" or "queued"
   end
+  return lane.losses == 0 and #chain or 0
 end
 
 return group

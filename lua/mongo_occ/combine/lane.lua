@@ -17,11 +17,14 @@ local member = require("mongo_occ.combine.member")
 ---@field moved number When it last made progress.
 ---@field event mongo_occ.Event What the serving coroutine sleeps on.
 ---@field budget number How long the functions of the next group may take.
+---@field awaited? integer The place of the newcomer that the next group waits for.
 
 local lane = {}
 
 -- How long a group's read or write may keep the rest of the lane waiting.
 local LONGEST_TRIP = 2
+-- After answering this many calls at once, a lane waits at most this long for them to come back.
+local CROWD, LONGEST_RETURN = 8, 0.01
 
 local function is_open_to(call)
   local adapter = call.client.host
@@ -66,11 +69,25 @@ local function has_members(self)
   return self.first <= self.last
 end
 
+---Callers that loop come back just too late for the next group, and would split into two halves.
+---So where one group could hold them all, wait for as many new calls as were answered.
+local function await_return(self, answered, seconds)
+  local limit = core.now() + math.min(seconds, LONGEST_RETURN)
+  self.awaited = self.last + answered
+  while self.last < self.awaited and core.now() < limit do
+    host.wait_until(self.event, limit)
+  end
+end
+
 local function serve(self)
   self.event, self.losses, self.budget = self.client.host.event(), 0, member.PATIENCE
   while self.phase ~= "closed" and has_members(self) do
-    self.phase, self.moved = "serving", core.now()
-    group.serve(self)
+    local began = core.now()
+    self.phase, self.moved = "serving", began
+    local answered = group.serve(self)
+    if answered >= CROWD and self.last - self.first < group.LARGEST then
+      await_return(self, answered, core.now() - began)
+    end
   end
   close(self)
 end
@@ -114,6 +131,9 @@ local function join(self, call)
   else
     self.last = self.last + 1
     self.members[self.last] = one
+    if self.last == self.awaited then
+      self.event:wake()
+    end
   end
   call.assumed = nil
   return member.wait(one, check)
