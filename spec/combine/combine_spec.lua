@@ -383,18 +383,29 @@ describe("combining", function()
       assert.same({ "a" }, game:finish(modify(append "a", { timeout = 4 })).log)
     end)
 
-    it("a group whose reply never comes", function()
-      open { proxy = true }
-      game.proxy:inject("swallow_reply", { commands = { "update" } })
-      lead()
-      local stuck = modify(append "a")
-      game:run_until(function()
-        return #log() == 1
+    describe("a group whose reply never comes:", function()
+      local stuck
+      before_each(function()
+        open { proxy = true }
+        game.proxy:inject("swallow_reply", { commands = { "update" } })
+        lead()
+        stuck = modify(append "a")
+        game:run_until(function()
+          return #log() == 1
+        end)
       end)
-      assert.same({ "a", "b" }, game:finish(modify(append "b", { timeout = 2 })).log)
-      assert.is_nil(stuck.results)
-      game.client:close()
-      db.fails("unknown", game:finish(stuck))
+
+      it("a later call passes it", function()
+        assert.same({ "a" }, game:finish(modify(nothing, { timeout = 1.5 })).log)
+        assert.is_nil(stuck.results)
+        game.client:close()
+        db.fails("unknown", game:finish(stuck))
+      end)
+
+      it("a later write lands once the pool has asked again", function()
+        assert.same({ "a", "b" }, game:finish(modify(append "b")).log)
+        assert.same({ "a" }, game:finish(stuck).log)
+      end)
     end)
   end)
 
