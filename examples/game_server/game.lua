@@ -1,96 +1,60 @@
--- The game's rules. A player is held in memory from login to logout; the guild bank never is,
--- since other server processes change it too.
+-- The game's rules. A player's table stays in memory from login to logout, under a lease that saves
+-- it in the background. Each command returns the player's gold, or nil and a message.
 local occ = require "mongo_occ"
 
 local game = {}
 
 local GOLD_PER_PURCHASE = 500
 
-local Session = {}
-Session.__index = Session
+local client, players, save_every
 
--- Call it before the loop starts: outside a coroutine, calls block.
-function game.open(uri)
-  local client = assert(occ.connect(uri, { host = "luv", timeout = 5 }))
-  local world = {
-    client = client,
-    players = client:collection("players", { receipts = 50 }),
-    guilds = client:collection("guilds", { receipts = 50 }),
-  }
-  assert(world.guilds:modify("bank", function() end, { create = { gold = 0 } }))
-  return world
+function game.open(uri, seconds_between_saves)
+  client = assert(occ.connect(uri, { host = "luv", timeout = 5 }))
+  players = client:collection("players", { merge = { gold = "sum" }, receipts = 50 })
+  save_every = seconds_between_saves
 end
 
-function game.session(world)
-  return setmetatable({ world = world }, Session)
+-- If the player is online, here or on another server, that session saves and ends first.
+function game.login(session, name)
+  local lease, message = players:acquire(name, {
+    create = { gold = 100 },
+    save_every = save_every,
+    timeout = 35, -- long enough to outwait a server that has crashed
+    on_end = function(_, why)
+      if why ~= "released" then
+        session.kick(why == "handed_over" and "you logged in elsewhere" or "this server lost you")
+      end
+    end,
+  })
+  session.lease = lease
+  return lease and lease.doc.gold, message
 end
 
--- Each of these returns a true value, or nil, a message and perhaps a failure.
-
-function Session:login(name)
-  local player, message, failure = self.world.players:modify(
-    name,
-    function() end,
-    { create = { gold = 100 } }
-  )
-  self.player = player
-  return player and player.gold, message, failure
-end
-
-function Session:earn(amount)
-  self.player.gold = self.player.gold + amount
-  return self.player.gold
-end
-
--- Only what changed is sent. A conflict means that the player has logged in elsewhere.
-function Session:save()
-  local saved, message, failure = self.world.players:save(self.player)
-  return saved and saved.gold, message, failure
-end
-
--- Saves, and goes on with the player that `change` has stored.
-function Session:after_saving(change)
-  local player, message, failure = self:save()
-  if player then
-    player, message, failure = change(self.world, self.player._id)
-  end
-  if not player then
-    return nil, message, failure
-  end
-  self.player = player
+function game.earn(session, amount)
+  local player = session.lease.doc
+  player.gold = player.gold + amount
   return player.gold
 end
 
--- Gold leaves one document and enters the other together, or not at all.
-function Session:deposit(amount)
-  return self:after_saving(function(world, name)
-    local entries = { { world.players, name }, { world.guilds, "bank" } }
-    local docs, message, failure = world.client:transact(entries, function(player, bank)
-      if player.gold < amount or bank.gold < -amount then
-        return nil, "not enough gold"
-      end
-      player.gold, bank.gold = player.gold - amount, bank.gold + amount
-    end)
-    return docs and docs[1], message, failure
-  end)
-end
-
-function Session:withdraw(amount)
-  return self:deposit(-amount)
-end
-
 -- A payment provider may report an order twice, and to either server. Verify it before this call.
-function Session:purchase(order)
-  return self:after_saving(function(world, name)
-    return world.players:modify(name, function(player)
-      player.gold = player.gold + GOLD_PER_PURCHASE
-    end, { once = order })
-  end)
+function game.purchase(session, order)
+  local lease, update = session.lease, { ["$inc"] = { gold = GOLD_PER_PURCHASE } }
+  local done, message = players:update(lease.doc._id, update, { once = order })
+  if done then
+    done, message = lease:save() -- merges the payment into the player's table
+  end
+  return done and lease.doc.gold, message
 end
 
-function Session:bank()
-  local bank, message, failure = self.world.guilds:get("bank")
-  return bank and bank.gold, message, failure
+-- If this fails, the lease goes on saving the table, and hands it over at the next login.
+function game.logout(session)
+  local released, message = session.lease:release()
+  return released and session.lease.doc.gold, message
+end
+
+-- Saves and releases every player, in a few commands.
+function game.close()
+  return client:release_all()
 end
 
 return game

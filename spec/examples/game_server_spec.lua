@@ -65,30 +65,27 @@ describe("the game server", function()
     child:signal("TERM")
     child:finish()
     assert.equal(103, gold("cy"))
+    assert(assert(client:collection("players"):acquire("cy", { hand_over = false })):release())
   end)
 
-  it("shares the guild bank between two processes", function()
-    local ports, connections = { start(0.05), (start(0.05)) }, {}
-    for i = 1, 4 do
-      connections[i] = select(2, log_in(ports[i % 2 + 1], "p" .. i))
-      connections[i]:send(("earn 1\ndeposit 10\nwithdraw 3\n"):rep(3) .. "logout\n")
+  it("hands a player over to a second login, with the play that was not saved", function()
+    local ports = { start(600), (start(600)) }
+    local say, connection = log_in(ports[1], "ada")
+    for round, port in ipairs { ports[2], ports[2], ports[1] } do
+      assert.equal("ok " .. 100 + round, say("earn 1"))
+      local earlier = connection
+      say, connection = log_in(port, "ada")
+      assert.equal("error you logged in elsewhere\n", earlier:receive("*a"))
     end
-    for i, connection in ipairs(connections) do
-      assert.not_matches("error", connection:receive("*a"))
-      assert.equal(82, gold("p" .. i))
-    end
-    local say = log_in(ports[1], "late")
-    assert.equal("error not enough gold", say("withdraw 85"))
-    assert.equal("ok 84", say("bank"))
+    assert.equal("ok 103", say("logout"))
   end)
 
-  it("grants a purchase once, and never saves over a newer login", function()
-    local first = log_in((start(600)), "ada")
-    assert.same({ "ok 600", "ok 600" }, { first("purchase o-1"), (first("purchase o-1")) })
-    local second = log_in((start(600)), "ada")
-    assert.same({ "ok 600", "ok 1100" }, { second("purchase o-1"), (second("purchase o-2")) })
-    first("earn 1")
-    assert.matches("^error .*conflict", first("logout"))
-    assert.equal(1100, gold("ada"))
+  it("grants a purchase once, and keeps the play beside it", function()
+    local say, connection = log_in((start(600)), "ada")
+    assert.equal("ok 101", say("earn 1"))
+    assert(client:collection("players"):update("ada", { ["$inc"] = { gold = 20 } }))
+    connection:send("purchase o-1\npurchase o-1\nearn 1\npurchase o-2\nlogout\n")
+    assert.equal("ok 621\nok 621\nok 622\nok 1122\nok 1122\n", connection:receive("*a"))
+    assert.equal(1122, gold("ada"))
   end)
 end)
