@@ -7,7 +7,7 @@ local shell = require "spec.support.shell"
 local skynet = { directory = os.getenv("SKYNET_DIR") }
 
 -- Skynet's Lua is a modified one, so the module is built against its headers.
-local build = scope.shared(function()
+skynet.build = scope.shared(function()
   local directory = shell.path("build/skynet" .. skynet.directory:gsub("%W", "-"))
   local headers = "-DLUA_INCLUDE_DIR=" .. skynet.directory .. "/3rd/lua"
   process.run { "cmake", "-S", shell.path("."), "-B", directory, headers, "-DOCC_WERROR=ON" }
@@ -45,8 +45,12 @@ function skynet.run(services, env)
       name == "main" and MAIN:format(source) or source
     )
   end
-  local paths =
-    { skynet = skynet.directory, services = directory, root = shell.path("."), build = build() }
+  local paths = {
+    skynet = skynet.directory,
+    services = directory,
+    root = shell.path("."),
+    build = skynet.build(),
+  }
   local configuration =
     scratch.write(directory .. "/config", (CONFIGURATION:gsub("%${(%w+)}", paths)))
   local log = process.run({ skynet.directory .. "/skynet", configuration }, { env = env })
