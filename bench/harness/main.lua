@@ -31,11 +31,10 @@ local LONG = {
   "caller_throughput",
   "million_requests",
   "million_documents",
+  "million_cursor",
   "online_players",
   "skynet_idle_agents",
 }
-local LONG =
-  { "throughput", "caller_throughput", "million_requests", "million_documents", "million_cursor" }
 
 local function list(file)
   file:write("By default: ", table.concat(USUAL, " "), "\n")
