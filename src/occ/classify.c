@@ -106,7 +106,7 @@ static void judge_statement(const evidence *seen, const server_error *error, boo
     in_doubt(seen, error, outcome);
   } else {
     not_written(seen, error, outcome);
-    outcome->is_firm = seen->is_durable && !is_early;
+    outcome->is_firm = seen->is_durable && is_own;
   }
 }
 
@@ -138,6 +138,7 @@ static void judge_command(const evidence *seen, const server_error *error, occ_o
       (activity == OCC_COMMANDS && !error->transient) ||
       (activity == OCC_WRITES && occ_code_is_early(error->code))) {
     not_written(seen, error, outcome);
+    outcome->splits = seen->count > 1 && !error->transient;
   } else if (activity == OCC_ENDS_TRANSACTION) {
     judge_commit(seen, error, outcome);
   } else if (activity == OCC_WRITES_AND_RETURNS) {
@@ -203,7 +204,8 @@ static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
     server_error error = read_error(&concern);
     for (size_t i = 0; i < seen->count; i++) {
       if (outcomes[i].verdict == OCC_DONE) {
-        occ_outcome_set(&outcomes[i], OCC_DOUBT, true, error.code, error.message);
+        occ_outcome_set(&outcomes[i], OCC_DOUBT, !occ_code_is_hopeless(error.code), error.code,
+                        error.message);
       }
     }
   }

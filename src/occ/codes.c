@@ -39,8 +39,9 @@ bool occ_code_is_malformed(int32_t code) {
   return code == 9 /* FailedToParse */ || code == 40 /* ConflictingUpdateOperators */;
 }
 
-bool occ_code_is_forgotten(int32_t code) {
-  return code == OCC_CODE_NUMBER_TOO_OLD || code == 217; /* IncompleteTransactionHistory */
+bool occ_code_is_hopeless(int32_t code) {
+  return code == OCC_CODE_NUMBER_TOO_OLD || code == 217 /* IncompleteTransactionHistory */ ||
+         code == 79 /* UnknownReplWriteConcern */ || code == 100 /* UnsatisfiableWriteConcern */;
 }
 
 bool occ_code_proves_nothing(int32_t code) {
@@ -50,7 +51,7 @@ bool occ_code_proves_nothing(int32_t code) {
   case 83: /* WriteResultsUnavailable */
     return true;
   default:
-    return occ_code_is_forgotten(code);
+    return occ_code_is_hopeless(code);
   }
 }
 

@@ -21,8 +21,8 @@ enum {
 bool occ_code_is_early(int32_t code);
 /* The statement itself makes no sense, whatever the documents. */
 bool occ_code_is_malformed(int32_t code);
-/* The server can no longer tell what a session's write did. */
-bool occ_code_is_forgotten(int32_t code);
+/* The server can no longer tell what a session's write did, or can never make it durable. */
+bool occ_code_is_hopeless(int32_t code);
 /* That, or the server broke down. It is no refusal of a statement. */
 bool occ_code_proves_nothing(int32_t code);
 /* A refusal of a document's size or depth. */

@@ -6,6 +6,9 @@
 /* For a refused login that may be a passing fault of the server's. */
 #define LOGINS 4
 
+/* A late copy could land between an answer and the closing of its ticket, so that must be soon. */
+#define ANSWER_LASTS 1.0
+
 static bool is_copy(const occ_request *request, occ_step step) {
   return occ_statement_writes(request->statement) && step != OCC_LOOK && step != OCC_CLOSE;
 }
@@ -13,6 +16,10 @@ static bool is_copy(const occ_request *request, occ_step step) {
 bool occ_fate_is_unsure(const occ_request *request) {
   return request->in_doubt || request->copies > 0 ||
          (request->job.was_forked && occ_statement_writes(request->statement));
+}
+
+bool occ_fate_has_fresh_answer(const occ_request *request) {
+  return request->answered_at != 0 && occ_now() - request->answered_at < ANSWER_LASTS;
 }
 
 void occ_fate_drop_ticket(occ_request *request) {
@@ -33,8 +40,6 @@ void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place) {
     if (ticket) {
       ticket->unasked++;
     }
-  } else if (request->step == OCC_CLOSE) {
-    ticket->closed_at = occ_now();
   }
 }
 
@@ -67,10 +72,10 @@ static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
-/* With a ticket the server is asked until the deadline, unless it has forgotten. Without one, an
+/* With a ticket the server is asked until the deadline, unless that cannot help. Without one, an
  * error that does not look passing is given only a few sends. */
 static void spend_send(occ_request *request, const occ_outcome *outcome) {
-  request->sends_left -= request->ticket ? occ_code_is_forgotten(outcome->code)
+  request->sends_left -= request->ticket ? occ_code_is_hopeless(outcome->code)
                                          : !outcome->transient && !outcome->splits;
 }
 
@@ -148,13 +153,9 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
 /* Whether the outcome shows that the ticket was closed just after the request's answer. */
 static bool shows_closed(const occ_request *request, const occ_copy *copy,
                          const occ_outcome *outcome) {
-  if (!request->ticket || request->answered_at == 0) {
-    return false;
-  }
-  double gap = request->ticket->closed_at - request->answered_at;
-  return copy->step == OCC_CLOSE && outcome->verdict == OCC_MISSED
-             ? outcome->is_firm
-             : outcome->code == OCC_CODE_NUMBER_TOO_OLD && gap >= 0 && gap < OCC_ANSWER_LASTS;
+  bool is_closed = copy->step == OCC_CLOSE && outcome->verdict == OCC_MISSED && outcome->is_firm;
+  return occ_fate_has_fresh_answer(request) &&
+         (is_closed || outcome->code == OCC_CODE_NUMBER_TOO_OLD);
 }
 
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {

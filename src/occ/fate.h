@@ -5,10 +5,6 @@
 
 #include "occ/request.h"
 
-/* A late copy could land between an answer and the closing of its ticket, so the gap stays short.
- */
-#define OCC_ANSWER_LASTS 1.0
-
 /* What one trip did for a request. */
 typedef struct {
   occ_step step;
@@ -19,6 +15,8 @@ typedef struct {
 typedef enum { OCC_CONCLUDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
 
 bool occ_fate_is_unsure(const occ_request *request);
+/* Whether the server has just said "not written", which closing the ticket would make final. */
+bool occ_fate_has_fresh_answer(const occ_request *request);
 
 /* Notes that a copy is about to be sent, at `place` in its command. */
 void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place);

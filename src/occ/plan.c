@@ -4,7 +4,6 @@
 #include "occ/fate.h"
 #include "occ/key.h"
 #include "occ/lookup.h"
-#include "pool/platform.h"
 
 /* See spend_send in fate.c. */
 #define SENDS 3
@@ -21,8 +20,8 @@ static bool reads_by_key(const occ_request *request) {
 }
 
 static occ_step step_with_ticket(const occ_request *request) {
-  bool is_fresh = request->answered_at != 0 && occ_now() - request->answered_at < OCC_ANSWER_LASTS;
-  return is_fresh && request->ticket->unasked == 0 ? OCC_CLOSE : OCC_REPLAY;
+  return occ_fate_has_fresh_answer(request) && request->ticket->unasked == 0 ? OCC_CLOSE
+                                                                             : OCC_REPLAY;
 }
 
 /* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
@@ -76,6 +75,8 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
       (is_unsure && !settle(request, driver))) {
     return false;
   }
+  /* One caller's key may be on a shard that has stopped. */
+  request->goes_alone |= occasion == OCC_SILENT && action == OCC_READ && job->batch == 0;
   request->step = is_unsure ? request->step : OCC_SEND;
   describe(request, driver);
   return true;

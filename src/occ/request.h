@@ -37,10 +37,11 @@ typedef struct {
   bool may_run;  /* A copy may be applied yet. */
   int sends_left, looks_left;
   occ_ticket *ticket;
-  int32_t place;      /* In the command that the ticket was issued for. */
-  occ_outcome answer; /* "Not written", which holds once the ticket is closed. */
-  double answered_at; /* 0 while there is no such answer. */
-  occ_bytes returned; /* By a transaction's members. */
+  int32_t place;         /* In the command that the ticket was issued for. */
+  occ_outcome answer;    /* "Not written", which holds once the ticket is closed. */
+  double answered_at;    /* 0 while there is no such answer. */
+  occ_session left_open; /* Of a transaction that could not be aborted. */
+  occ_bytes returned;    /* By a transaction's members. */
 } occ_request;
 
 /* These take the statements over. occ_job_release frees a request. */

@@ -16,7 +16,6 @@ typedef struct {
 
   atomic_int references;
   atomic_int unasked; /* Its statements that may yet need the server's memory. */
-  double closed_at;   /* When a higher number was last sent, which makes the server forget. */
 } occ_ticket;
 
 /* With one reference. */

@@ -60,12 +60,19 @@ void occ_transaction_commit(const occ_sending *sending, occ_outcome *outcome) {
   bson_destroy(&exchange.reply);
 }
 
-void occ_transaction_abort(const occ_sending *sending) {
-  if (occ_link_has_sessions(sending->link) && occ_link_connect(sending->link, &(bson_error_t){0})) {
+bool occ_transaction_abort(const occ_sending *sending) {
+  if (!occ_link_has_sessions(sending->link)) {
+    return true;
+  }
+  bool is_told = occ_link_connect(sending->link, &(bson_error_t){0});
+  if (is_told) {
     occ_exchange exchange;
     finish(sending, "abortTransaction", &exchange);
+    is_told =
+        exchange.ok || occ_number_field(&exchange.reply, "code") == OCC_CODE_NO_SUCH_TRANSACTION;
     bson_destroy(&exchange.reply);
   }
+  return is_told;
 }
 
 /* What a member's receipt can show: an insert's that it landed, an update's also that it did not.

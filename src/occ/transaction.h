@@ -11,7 +11,8 @@ void occ_transaction_stage(occ_sending *sending, const occ_statement *member, si
 
 /* Repeating a commit is safe: the server answers with what became of the first. */
 void occ_transaction_commit(const occ_sending *sending, occ_outcome *outcome);
-void occ_transaction_abort(const occ_sending *sending);
+/* False if the server could not be told. */
+bool occ_transaction_abort(const occ_sending *sending);
 
 /* The statement that stands for a transaction. All members land or none, so the receipt of one
  * speaks for them all; `witness` receives its place. */

@@ -123,6 +123,10 @@ static void deliver(cargo *load) {
 static bool stage_and_claim(cargo *load) {
   occ_request *request = request_at(load, 0);
   load->ticket = occ_ticket_new(load->trip->link);
+  if (request->left_open.number != 0) {
+    request->left_open.number++;
+    load->ticket->session = request->left_open;
+  }
   occ_sending sending = sending_of(load);
   sending.deadline = request->job.deadline + OCC_GRACE;
   occ_outcome *outcome = load->outcomes;
@@ -140,10 +144,21 @@ static bool stage_and_claim(cargo *load) {
     outcome->documents = (occ_bytes){0};
     return true;
   }
-  occ_unlock();
-  occ_transaction_abort(&sending);
-  occ_lock();
   return false;
+}
+
+/* With the lock. A transaction that stays open holds its documents, even against its own next try.
+ * If it cannot be aborted, that try takes its session and a higher number, which ends it too. */
+static void abandon(cargo *load) {
+  occ_sending sending = sending_of(load);
+  occ_unlock();
+  bool is_aborted = occ_transaction_abort(&sending);
+  occ_lock();
+  occ_request *request = request_at(load, 0);
+  if (!is_aborted && request->left_open.number == 0) {
+    request->left_open = sending.session;
+    occ_link_leave_session(sending.link);
+  }
 }
 
 static bool needs_staging(const cargo *load) {
@@ -193,10 +208,15 @@ void occ_trip_run(occ_trip *trip) {
     occ_classify_unsent(trip->link, &error, &load.outcomes[i]);
   }
   occ_lock();
-  if (is_connected && (needs_staging(&load) ? stage_and_claim(&load) : claim(&load))) {
+  bool stages = is_connected && needs_staging(&load);
+  if (stages ? stage_and_claim(&load) : is_connected && claim(&load)) {
     occ_unlock();
     deliver(&load);
     occ_lock();
+  }
+  occ_verdict verdict = load.outcomes->verdict;
+  if (stages && !(load.copy.was_claimed && (verdict == OCC_DONE || verdict == OCC_DOUBT))) {
+    abandon(&load);
   }
   weigh(&load);
 

@@ -22,6 +22,7 @@ typedef struct occ_worker {
   occ_pool *pool;
   occ_node node; /* Among the pool's busy or idle threads. */
   pthread_cond_t wake;
+  atomic_int unsent_wakes;
   occ_link link;
 
   occ_standing standing;
@@ -66,7 +67,7 @@ void occ_pool_leave(occ_pool *pool, occ_link *link);
 /* queue.c */
 void occ_queue_add(occ_pool *pool, occ_job *job);
 /* Takes a job out of whichever line it is in. */
-void occ_queue_remove(occ_pool *pool, occ_job *job);
+void occ_queue_remove(occ_job *job);
 /* When the queue next has a command to send: 0 for now, or INFINITY. */
 double occ_queue_due(const occ_pool *pool);
 /* Gives a thread the jobs of one command, which must be due. */

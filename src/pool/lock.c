@@ -10,6 +10,7 @@ enum { MOST_DEFERRED = 128 };
 
 typedef struct {
   pthread_cond_t *wake;
+  atomic_int *unsent;
   occ_job *job; /* Keeps `wake` alive, where that is a job's. */
   occ_inbox *inbox;
   double number;
@@ -38,6 +39,9 @@ static void deliver(const wakeup *wakeups, size_t count) {
   for (const wakeup *one = wakeups; one < wakeups + count; one++) {
     if (one->wake) {
       pthread_cond_signal(one->wake);
+    }
+    if (one->unsent) {
+      --*one->unsent;
     }
     if (one->inbox) {
       occ_inbox_post(one->inbox, one->number);
@@ -75,8 +79,9 @@ static void defer(wakeup one) {
   deferred[deferred_count++] = one;
 }
 
-void occ_wake_thread(pthread_cond_t *wake) {
-  defer((wakeup){.wake = wake});
+void occ_wake_thread(pthread_cond_t *wake, atomic_int *unsent) {
+  ++*unsent;
+  defer((wakeup){.wake = wake, .unsent = unsent});
 }
 
 void occ_wake_caller(occ_job *job) {

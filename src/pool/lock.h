@@ -4,6 +4,7 @@
 #define OCC_POOL_LOCK_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 struct occ_job;
@@ -15,7 +16,8 @@ void occ_unlock(void);
 bool occ_wait_locked(pthread_cond_t *wake, double deadline);
 
 /* These take effect when the lock is let go, so that nobody wakes only to wait for it. */
-void occ_wake_thread(pthread_cond_t *wake);
+void occ_wake_thread(pthread_cond_t *wake,
+                     atomic_int *unsent); /* `wake` must last until that is 0. */
 void occ_wake_caller(struct occ_job *job);
 
 #endif

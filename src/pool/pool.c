@@ -122,9 +122,10 @@ static bool is_active_here(occ_job *job) {
 
 static void end(occ_job *job, bool passed) {
   if (job->is_active) {
-    occ_queue_remove(job->pool, job);
+    occ_queue_remove(job);
     occ_worker_drop(job);
     occ_blockers_remove(job, passed);
+    job->pool->load.queued -= job->counts;
     occ_node_leave(&job->among_active);
     job->pool = NULL;
     occ_wake_caller(job);
@@ -151,7 +152,7 @@ void occ_job_stop(occ_job *job) {
 
 void occ_job_advance(occ_job *job, occ_occasion occasion) {
   occ_pool *pool = job->pool;
-  occ_queue_remove(pool, job);
+  occ_queue_remove(job);
   if (occ_now() < job->deadline && job->class->plan(job, occasion, pool->driver)) {
     occ_worker_drop(job);
     if (!occ_blockers_hold(pool, job)) {
@@ -168,7 +169,7 @@ void occ_trip_retry(const occ_trip *trip, occ_job *job, double delay) {
     return;
   }
   occ_pool *pool = job->pool;
-  occ_queue_remove(pool, job);
+  occ_queue_remove(job);
   occ_worker_drop(job);
   double left = job->deadline - occ_now();
   if (left < 0.01 && job->unanswered == 0) {
@@ -189,20 +190,24 @@ static void activate(occ_pool *pool, occ_job *job, const occ_submission *submiss
   job->batch_size = submission->count;
   job->counts = job == submission->jobs[0];
   job->silences = 0;
+  pool->load.queued += job->counts;
   occ_list_add(&pool->active, &job->among_active);
 }
 
 bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   static uint64_t batches;
   occ_lock();
-  bool accepted = occ_workers_have_room(pool) || pool->load.queued < pool->limits.max_queue;
+  int free = occ_workers_have_room(pool) ? pool->limits.threads - pool->standings[OCC_WORKING] : 0;
+  bool accepted = pool->load.queued - free < pool->limits.max_queue;
   bool mixes = submission->mixes && submission->count <= SMALL_CALL;
   uint64_t batch = ++batches;
   for (size_t i = 0; accepted && i < submission->count; i++) {
     occ_job *job = submission->jobs[i];
     if (!is_active_here(job)) {
       activate(pool, job, submission);
-      job->batch = mixes && job->plan.mixes ? 0 : batch;
+      /* A shared write that meets a lock is cut short, which only a ticket makes harmless. */
+      bool is_safe = !job->plan.writes || pool->driver->retries_writes;
+      job->batch = mixes && job->plan.mixes && is_safe ? 0 : batch;
       occ_job_advance(job, OCC_SUBMITTED);
     }
   }

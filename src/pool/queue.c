@@ -76,18 +76,16 @@ void occ_queue_add(occ_pool *pool, occ_job *job) {
   job->channel = channel_for(pool, job);
   job->due = occ_now() + (job->plan.writes ? WRITE_GATHERING : READ_GATHERING);
   occ_list_add(&job->channel->jobs, &job->in_line);
-  pool->load.queued += job->counts;
 }
 
-static void leave_line(occ_pool *pool, occ_job *job) {
+static void leave_line(occ_job *job) {
   occ_node_leave(&job->in_line);
-  pool->load.queued -= job->channel && job->counts;
   job->channel = NULL;
 }
 
-void occ_queue_remove(occ_pool *pool, occ_job *job) {
+void occ_queue_remove(occ_job *job) {
   channel *from = job->channel;
-  leave_line(pool, job);
+  leave_line(job);
   if (from) {
     close_if_unused(from);
   }
@@ -136,7 +134,7 @@ static void fill(occ_worker *worker, channel *from) {
           (occ_job **)bson_realloc((void *)worker->trip.jobs, worker->room * sizeof(occ_job *));
     }
     worker->trip.jobs[worker->taken++] = job;
-    leave_line(worker->pool, job);
+    leave_line(job);
   }
 }
 

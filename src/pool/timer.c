@@ -20,6 +20,10 @@ static void send_again(occ_worker *worker, occ_occasion occasion) {
       job->silences += occasion == OCC_SILENT;
       occ_job_advance(job, occasion);
     }
+    if (job->worker == worker) { /* It cannot be sent again, so it may never end. */
+      job->plan.subject = 0;
+      occ_blockers_remove(job, true);
+    }
   }
 }
 
@@ -30,8 +34,8 @@ static void check_on(occ_worker *worker, double now) {
   } else if (now >= worker->silent_at) {
     worker->silent_at = INFINITY;
     send_again(worker, OCC_SILENT);
-  } else if (worker->claimed && worker->taken == 1 && worker->wanted == 1 &&
-             now - worker->began > BLOCKED) {
+  } else if (worker->claimed && !worker->link.standalone && worker->taken == 1 &&
+             worker->wanted == 1 && now - worker->began > BLOCKED) {
     occ_blockers_add(worker->pool, worker->trip.jobs[0]);
   }
 }

@@ -39,8 +39,11 @@ void occ_worker_demote(occ_worker *worker, occ_standing standing) {
 void occ_worker_drop(occ_job *job) {
   occ_worker *worker = job->worker;
   job->worker = NULL;
-  if (worker && --worker->wanted == 0) {
-    occ_worker_demote(worker, OCC_UNWANTED);
+  if (worker) {
+    worker->pool->load.queued += job->counts;
+    if (--worker->wanted == 0) {
+      occ_worker_demote(worker, OCC_UNWANTED);
+    }
   }
 }
 
@@ -68,6 +71,7 @@ static void take_trip(occ_pool *pool, occ_worker *self) {
     job->references++;
     self->calls += job->counts;
   }
+  pool->load.queued -= self->calls;
   self->calls = BSON_MAX(self->calls, 1);
   pool->load.in_flight += self->calls;
   self->standing = OCC_WORKING;
@@ -161,6 +165,9 @@ static void *work(void *argument) {
   occ_unlock();
 
   occ_pool_leave(pool, &self->link);
+  while (self->unsent_wakes > 0) {
+    occ_sleep(0.001);
+  }
   pthread_cond_destroy(&self->wake);
   bson_free((void *)self->trip.jobs);
   bson_free(self);
@@ -205,6 +212,6 @@ void occ_workers_dispatch(occ_pool *pool) {
     }
     occ_worker *chosen = OCC_ITEM(pool->idle.previous, occ_worker, node);
     take_trip(pool, chosen);
-    occ_wake_thread(&chosen->wake);
+    occ_wake_thread(&chosen->wake, &chosen->unsent_wakes);
   }
 }
