@@ -18,6 +18,7 @@ local USUAL = {
   "nginx_hot_document",
   "nginx_reads",
   "save_many",
+  "insert_many",
   "batch_growth",
   "batch_pauses",
   "similar_documents",
