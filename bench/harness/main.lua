@@ -19,6 +19,7 @@ local USUAL = {
   "nginx_reads",
   "save_many",
   "insert_many",
+  "job_queue",
   "batch_growth",
   "batch_pauses",
   "similar_documents",
