@@ -64,10 +64,15 @@ local function lost_document(call, check)
   return call.op == "find_and_modify_if" and check:places(call, 1)[1]
 end
 
+-- An update with no version is not sent again, and a later write hides the document that it made.
+local UPDATES = { update = true, update_or_create = true, update_first = true }
+
 -- A standalone does not remember a session's last write, so only receipts can settle one there.
 local function standalone_reason(call, check)
   if layout.COLLECTIONS[call.collection].receipts == 0 then
     return "no receipts"
+  elseif UPDATES[call.op] then
+    return "lost update"
   elseif lost_insert(call, check) then
     return "lost insert"
   elseif lost_delete(call, check) then
@@ -95,6 +100,8 @@ function doubt.reason(call, check)
     return "no time"
   elseif kept_trying and unreachable(call, check, last_stretch) then
     return "unreachable"
+  elseif call.op == "update_many" or call.op == "delete_many" then
+    return "sent once"
   end
   return check.standalone and standalone_reason(call, check) or nil
 end

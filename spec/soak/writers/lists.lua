@@ -194,6 +194,17 @@ local function finish_batch(writer, calls, failure, docs)
   end
 end
 
+function lists.insert_many(writer, collection)
+  local calls, opts = begin_batch(writer, "insert", collection, writer:keys(3))
+  local new = {}
+  for i, call in ipairs(calls) do
+    new[i] = layout.blank(call, call.keys[1])
+    writer:append(call, new[i])
+  end
+  local docs, _, failure = writer.collections[collection]:insert_many(new, opts)
+  finish_batch(writer, calls, failure, docs)
+end
+
 function lists.modify_many(writer, collection)
   local calls, opts = begin_batch(writer, "modify_many", collection, writer:keys(3))
   local keys, by_name = {}, {}

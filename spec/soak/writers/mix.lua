@@ -8,6 +8,7 @@ local bank = require "spec.soak.writers.bank"
 local layout = require "spec.soak.layout"
 local lists = require "spec.soak.writers.lists"
 local sabotage = require "spec.soak.writers.sabotage"
+local updates = require "spec.soak.writers.updates"
 
 local mix = {}
 
@@ -44,6 +45,13 @@ local ROLES = {
     { lists.save_many, 2, ANY },
     { lists.delete, 1, having("deletes") },
     { lists.delete_if, 1, having("deletes") },
+    { lists.insert_many, 1, ANY },
+    { updates.update, 6, ANY },
+    { updates.create, 3, ANY },
+    { updates.first, 3, ANY },
+    { updates.many, 3, ANY },
+    { updates.delete, 1, having("deletes") },
+    { updates.delete_many, 1, having("deletes") },
     { lists.outsider, 2, having("guard") },
   },
   saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY } },
