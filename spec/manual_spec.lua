@@ -15,6 +15,18 @@ describe("the manual", function()
     assert.equal("Sir\t70\t3\n", process.lua_source(source, {}, with_database()):finish())
   end)
 
+  it("shows updates that work", function()
+    local source =
+      { 'local occ = require "mongo_occ"', 'local client = occ.connect(os.getenv("MONGODB_URI"))' }
+    for block in scratch.read(ROOT .. "/docs/updates.md"):gmatch("```lua\n(.-)```") do
+      source[#source + 1] = block
+    end
+    assert.equal(
+      "150\t1\ntrue\t170\n0\nfixed\nmail\n1\nname_1\tname\n",
+      process.lua_source(table.concat(source, "\n"), {}, with_database()):finish()
+    )
+  end)
+
   it("shows a save that merges", function()
     local source = scratch.read(ROOT .. "/docs/memory.md"):match("```lua\n(.-)```")
     local connect = 'local client = require("mongo_occ").connect(os.getenv("MONGODB_URI"))\n'

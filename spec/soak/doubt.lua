@@ -67,6 +67,17 @@ end
 -- An update with no version is not sent again, and a later write hides the document that it made.
 local UPDATES = { update = true, update_or_create = true, update_first = true }
 
+-- The receipt of such an update does not say which version it replaced, and a `*_if` call has seen
+-- no earlier receipt to count from.
+local function overtaken(call, check)
+  return call.op:find("_if$")
+    and not check:places(call, 1)[1]
+    and any_document(call, check, function(life)
+      local claim = life and check.claims[life.ids[tonumber(call.place) or 0]]
+      return claim and (UPDATES[claim.call.op] or claim.call.op == "update_many")
+    end)
+end
+
 -- A standalone does not remember a session's last write, so only receipts can settle one there.
 local function standalone_reason(call, check)
   if layout.COLLECTIONS[call.collection].receipts == 0 then
@@ -81,6 +92,8 @@ local function standalone_reason(call, check)
     return "lost where"
   elseif lost_document(call, check) then
     return "lost document"
+  elseif overtaken(call, check) then
+    return "overtaken"
   elseif rolled_over(call, check) then
     return "rolled over"
   end

@@ -8,6 +8,7 @@
 -- After:  ended, outcome ("ok", "killed", "raised" or a failure's kind), message, and
 --   seen      for each key, the document that was returned; see spec.soak.sighting
 --   origins   for each key, the first id of the document that the write was computed from
+--   place     where its id would stand in the last of those documents
 --   ran       when the write was last computed
 --   replayed  its `once` key had been used
 --   total     what an audit counted
@@ -28,8 +29,8 @@ local function words(text)
 end
 
 local BEFORE = words "op collection keys began deadline id amount part raw"
-local AFTER =
-  words "ended outcome message seen origins ran replayed total again edited failed settled moved"
+local AFTER = words [[ended outcome message seen origins place ran replayed total
+  again edited failed settled moved]]
 local LISTS = { keys = true, seen = true, origins = true, deleting = true }
 local NUMBERS =
   { began = true, deadline = true, ended = true, ran = true, amount = true, total = true }

@@ -98,12 +98,23 @@ describe("on a standalone, an update", function()
         print(select(2, coll:update(1, { ["$inc"] = { n = 1 } })))]],
       { t.uri, t.name }
     )
-    clock.wait_until(function()
+    clock.wait_until("the read of the receipts", function()
       return t.proxy:held() > 0
     end)
     assert(t:rival({ receipts = 4 }):update(1, ADD))
     t.proxy:release()
     assert.matches("the write landed, but", rival:finish())
+  end)
+
+  it("does not leave a save that it overtook in doubt", function()
+    local t = open(servers.shared_standalone(), { receipts = 4 })
+    local doc = assert(t.coll:get(1))
+    doc.n = 100
+    t.proxy:inject("cut_request", { commands = WRITES, refuse = 60 })
+    db.fails("unknown", t.coll:save(doc, { timeout = 0.3 }))
+    assert(t:rival({ receipts = 4 }):update(1, ADD))
+    t.proxy:heal()
+    assert.equal(1, db.fails("conflict", t.coll:save(doc)).current.n)
   end)
 
   it("leaves a receipt that disproves no other write", function()
@@ -114,6 +125,7 @@ describe("on a standalone, an update", function()
     t.proxy:inject("cut_reply", { commands = WRITES, refuse = 60 })
     db.fails("unknown", t.coll:save(doc, { timeout = 0.3 }))
     assert.equal(101, t:rival({ receipts = 1 }):update(3, ADD).n)
+    assert.equal(1, #t:stored(3)._occ.commits)
     t.proxy:heal()
     db.fails("unknown", t.coll:save(doc, { timeout = 1.5 }))
   end)

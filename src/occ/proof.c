@@ -41,7 +41,7 @@ void occ_prove(const occ_statement *write, occ_outcome *outcome) {
   occ_proof proof = OCC_UNPROVEN;
   if (outcome->documents.length > 0) {
     proof = occ_receipts_prove(&rules, occ_view_bytes(outcome->documents.data, &stored),
-                               occ_view_bytes(write->receipt, &view), &made);
+                               occ_view_bytes(write->receipt, &view), write->earlier, &made);
   }
   if (proof == OCC_LANDED || proof == OCC_LANDED_LAST) {
     proved.verdict = OCC_DONE;

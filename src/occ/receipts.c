@@ -58,6 +58,19 @@ void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const char *lis
   bson_destroy(&longer);
 }
 
+const uint8_t *occ_receipts_newest(const bson_t *doc) {
+  const uint8_t *newest = NULL;
+  bson_t commits;
+  bson_t entry;
+  bson_iter_t iter;
+  if (occ_receipts_list(doc, OCC_COMMITS, &commits)) {
+    for (bson_iter_init(&iter, &commits); bson_iter_next(&iter) && occ_view(&iter, &entry);) {
+      newest = bson_get_data(&entry);
+    }
+  }
+  return newest;
+}
+
 bool occ_receipts_have_key(const bson_t *doc, const char *key, size_t size) {
   bson_t keys;
   bson_iter_t iter;
@@ -82,7 +95,7 @@ static bool same_token(const bson_t *left, const bson_t *right) {
 }
 
 occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
-                             occ_version *made) {
+                             const uint8_t *earlier, occ_version *made) {
   bson_t commits;
   occ_version base;
   if (!occ_receipts_list(stored, OCC_COMMITS, &commits)) {
@@ -100,6 +113,11 @@ occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const
         *made = (occ_version){.stored_as = BSON_TYPE_TIMESTAMP};
       }
       return followed ? OCC_LANDED : OCC_LANDED_LAST;
+    }
+    /* The oldest entries go first, so ours would still be there, after the one that it followed. */
+    bson_t view;
+    if (earlier && same_token(&entry, occ_view_bytes(earlier, &view))) {
+      proof = OCC_LOST;
     }
     occ_version replaced;
     if (has_base && occ_version_in(rules, &entry, "v", &replaced, NULL) &&

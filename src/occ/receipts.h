@@ -23,11 +23,14 @@ uint32_t occ_receipts_blind_limit(const occ_rules *rules);
 
 uint32_t occ_receipts_count(const bson_t *doc, const char *list);
 bool occ_receipts_list(const bson_t *doc, const char *list, bson_t *entries);
+/* Its bytes, which stay in `doc`; NULL if there is none. */
+const uint8_t *occ_receipts_newest(const bson_t *doc);
 bool occ_receipts_have_key(const bson_t *doc, const char *key, size_t size);
 
 /* What the stored record proves about a write. If it landed, `made` is the version that it made,
- * or a zero timestamp where the record does not say. */
+ * or a zero timestamp where the record does not say. `earlier` is the receipt before it, or NULL.
+ */
 occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
-                             occ_version *made);
+                             const uint8_t *earlier, occ_version *made);
 
 #endif

@@ -8,7 +8,7 @@
 #define DOCUMENTS(s)                                                                               \
   {                                                                                                \
     &(s)->key, &(s)->filter, &(s)->change, &(s)->receipt, &(s)->unstamped, &(s)->undo_filter,      \
-        &(s)->undo, &(s)->options                                                                  \
+        &(s)->undo, &(s)->earlier, &(s)->options                                                   \
   }
 #define COUNT(array) (sizeof(array) / sizeof(void *))
 

@@ -52,6 +52,7 @@ typedef struct {
    * projection, arrayFilters, sort. */
   const uint8_t *options;
   const uint8_t *receipt;
+  const uint8_t *earlier;   /* The newest receipt of the state that it was made from. */
   const uint8_t *unstamped; /* What it stores, where a receipt must supply the timestamp. */
   const uint8_t *undo_filter, *undo; /* An update that follows in the same transaction. */
 } occ_statement;

@@ -40,6 +40,7 @@ static void guard(occ_draft *draft, const bson_t *before) {
   occ_version version = version_of(rules, before);
   occ_version_append(&draft->filter, rules->field, &version);
   guard_lease(draft, before);
+  draft->statement.earlier = rules->receipts > 0 ? occ_receipts_newest(before) : NULL;
   if (rules->guards_document) {
     /* Unlike $expr, this works in a batch's upsert, and ignores both the collation and the order of
      * fields, which the server chooses for those that an update adds. */

@@ -69,7 +69,7 @@ function Writer:append(call, ...)
   call.ran, call.origins = self.now(), {}
   for i, doc in ipairs { ... } do
     table.insert(doc.ids, call.id)
-    call.origins[i] = doc.ids[1]
+    call.origins[i], call.place = doc.ids[1], #doc.ids
   end
 end
 
