@@ -164,10 +164,9 @@ describe("a write in doubt", function()
     assert.same({ 11, 2, 11 }, { doc.n, info.attempts, t:stored(1).n })
   end)
 
-  it("stays unknown when a writer without receipts took its version", function()
-    local t, result, message, failure = modify_among_rivals("late_request", 0, 1)
-    db.fails("unknown", result, message, failure)
-    assert.equal(10, t:stored(1).n)
+  it("is run again when a writer without receipts took its version", function()
+    local t, doc, info = modify_among_rivals("late_request", 0, 1)
+    assert.same({ 11, 2, 11 }, { doc.n, info.attempts, t:stored(1).n })
   end)
 
   for _, kind in ipairs { "timestamp", "date", "uuid" } do

@@ -93,7 +93,8 @@ function change.deliver(call, made, stored)
   elseif not (call.previews or made.returned) then
     return nil, failure.new("unknown", "the write landed, but its reply and document were lost")
   end
-  return held.open(call.coll, call.previews and call.returning == "before" and stored or made.state)
+  local state = call.previews and call.returning == "before" and stored or made.state
+  return held.open(call.coll, state --[[@as mongo_occ.State]])
 end
 
 return change

@@ -97,8 +97,8 @@ local function update_all(call)
     return update_each(call)
   end
   -- Bad operators must be refused before any document is primed.
-  local valid, problem = write.new(coll.rules:update(call, "all"))
-  while valid do
+  local _, problem = write.new(coll.rules:update(call, "all"))
+  while not problem do
     local obstacle
     obstacle, problem = filtered.first(call, coll.rules:obstacles(call))
     if not obstacle then
@@ -108,7 +108,7 @@ local function update_all(call)
     then
       return update_each(call)
     end
-    valid, problem = send(call, "prime")
+    problem = select(2, send(call, "prime"))
   end
   if problem then
     return nil, problem

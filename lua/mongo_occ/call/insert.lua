@@ -45,7 +45,7 @@ end
 ---@param docs table[]
 ---@return table[]?, string?, mongo_occ.Failure?
 function insert.many(call, docs)
-  local coll, writes, stored = call.coll, {}, {}
+  local coll, writes, stored = assert(call.coll), {}, {}
   for i, doc in ipairs(docs) do
     check.argument(doc, "table", "each document")
     local made, problem = make(coll, doc)

@@ -50,7 +50,7 @@ local function attempt(call, given, version, build, ...)
     call.key = key
     made, problem = build(call, version_bytes, ...)
   end
-  problem = problem or write.send(call, made)
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
   if problem and problem.kind == "missed" then
     problem = conflict.explain(call, { call }) or call.problem
     local counts = call.client.counts

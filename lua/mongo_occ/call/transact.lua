@@ -87,7 +87,7 @@ local function close_all(call, proposals)
   end
   if not (recorded or keeper) then
     return failure.new("invalid", "once needs a document that keeps receipts and is not deleted")
-  elseif not (recorded or proposals[keeper].failure) then
+  elseif keeper and not (recorded or proposals[keeper].failure) then
     proposals[keeper] = step.close(call.tasks[keeper], proposals[keeper], call.tasks[keeper].once)
   end
 end
