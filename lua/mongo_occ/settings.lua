@@ -23,7 +23,7 @@ local options = require("mongo_occ.options")
 ---@field origin? string In place of `client`, for an unpacked table: the cluster that it is from.
 ---@field merge_rules? mongo_occ.MergeRule[]
 ---@field validate? fun(doc: table): any, any
----@field defaults mongo_occ.SaveOptions
+---@field defaults mongo_occ.CollectionOptions
 ---@field fair? boolean
 
 local settings = {}

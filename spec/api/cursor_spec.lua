@@ -116,6 +116,18 @@ describe("client:cursor", function()
     assert.is_true(#t.proxy:take_names() > 10)
   end)
 
+  it("raises at the right place when a batch that it fetched ahead is lost", function()
+    local t = open { proxy = true }
+    t.proxy:inject("cut_reply", { commands = { "getMore" }, skip = 1 })
+    local cursor = t.client:cursor(occ.ordered("find", t.name, "batchSize", 0))
+    assert.equal(1, cursor()._id)
+    clock.wait_until("the next getMore", function()
+      return t.proxy:faults().total == 1
+    end)
+    assert.has_error(cursor)
+    await_none(t, "idleCursor")
+  end)
+
   it("raises on failure", function()
     local t = open()
     for cmd, words in pairs {

@@ -1,14 +1,18 @@
 #include "lua/job.h"
 
-#include "bson/reader.h"
+#include "bson/fields.h"
+#include "codec/decode.h"
 #include "codec/number.h"
 #include "codec/state.h"
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/module.h"
+#include "lua/values.h"
 #include "occ/codes.h"
 
 #define JOB "mongo_occ.job"
+
+enum { SLICE_BYTES = 16 * 1024 };
 
 occ_job_handle *occ_push_job(lua_State *L) {
   return occ_push_object(L, JOB, sizeof(occ_job_handle));
@@ -68,24 +72,59 @@ static int stop(lua_State *L) {
   return 0;
 }
 
-/* The next of its documents, or false. The collector cannot see them, so the last one frees them.
- */
+/* The next of its documents, or NULL. */
+static const uint8_t *take_document(occ_job_handle *handle) {
+  const occ_request *request = handle->request;
+  if (!request || !request->is_concluded || handle->taken == request->outcome.documents.length) {
+    return NULL;
+  }
+  const uint8_t *document = request->outcome.documents.data + handle->taken;
+  handle->taken += occ_load32(document);
+  return document;
+}
+
+/* The collector cannot see the documents, so the last one frees them. */
+static void let_go_if_read(occ_job_handle *handle) {
+  const occ_request *request = handle->request;
+  if (request && request->is_concluded && handle->taken == request->outcome.documents.length) {
+    let_go(handle);
+  }
+}
+
+/* The next document as a state, or false. */
 static int next_document(lua_State *L) {
   occ_job_handle *handle = occ_check_job(L, 1);
-  const occ_request *request = handle->request;
-  const occ_bytes *documents =
-      request && request->is_concluded ? &request->outcome.documents : NULL;
-  if (documents && handle->taken < documents->length) {
-    size_t size = occ_load32(documents->data + handle->taken);
-    occ_state_push(L, documents->data + handle->taken, size);
-    handle->taken += size;
+  const uint8_t *document = take_document(handle);
+  if (document) {
+    occ_state_push(L, document, occ_load32(document));
   } else {
     lua_pushboolean(L, false);
   }
-  if (documents && handle->taken == documents->length) {
-    let_go(handle);
-  }
+  let_go_if_read(handle);
   return 1;
+}
+
+/* decode_some(layout?): a list of the next few as tables, which is faster than one at a time; or
+ * nil and a message. */
+static int decode_some(lua_State *L) {
+  occ_job_handle *handle = occ_check_job(L, 1);
+  const occ_layout *layout = occ_optional_layout(L, 2);
+  occ_scratch *scratch = occ_push_scratch(L);
+  bson_t *list = scratch->first;
+  for (const uint8_t *next; list->len < SLICE_BYTES && (next = take_document(handle));) {
+    occ_append_bytes(list, "", next, BSON_TYPE_DOCUMENT);
+  }
+  occ_codec codec;
+  occ_codec_begin(&codec, L, layout);
+  const char *problem = occ_decode_list(&codec, bson_get_data(list), list->len, OCC_FROM_SERVER);
+  occ_codec_end(&codec);
+  occ_scratch_free(scratch);
+  let_go_if_read(handle);
+  if (problem) {
+    lua_pushnil(L);
+    lua_pushstring(L, problem);
+  }
+  return problem ? 2 : 1;
 }
 
 static int push_failure(lua_State *L, occ_verdict verdict, const char *message, int32_t code) {
@@ -181,8 +220,14 @@ occ_freshness occ_check_freshness(lua_State *L, int index) {
 
 void occ_open_job(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"limit", limit},   {"block", block},        {"watch", watch}, {"stop", stop},
-      {"result", result}, {"next", next_document}, {NULL, NULL},
+      {"limit", limit},
+      {"block", block},
+      {"watch", watch},
+      {"stop", stop},
+      {"result", result},
+      {"next", next_document},
+      {"decode_some", decode_some},
+      {NULL, NULL},
   };
   static const luaL_Reg functions[] = {
       {"request", new_request}, {"transaction", new_transaction}, {NULL, NULL}};

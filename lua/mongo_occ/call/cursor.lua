@@ -13,10 +13,12 @@ local transport = require("mongo_occ.io.transport")
 ---@field package db string
 ---@field package layout any
 ---@field package handle any
----@field package batch mongo_occ.Job Its documents are being handed out.
+---@field package sizes_batches boolean The command has no `batchSize` of its own.
+---@field package docs table[] Decoded, and handed out up to `place`.
+---@field package place integer
+---@field package batch any The job that has the documents after those.
 ---@field package coming? mongo_occ.Job For the next batch; nil if there is none.
 ---@field package message? string Why it failed. It keeps raising, so that it never looks complete.
----@overload fun(): table?
 local Cursor = { __name = "mongo_occ.cursor" }
 Cursor.__index = Cursor
 
@@ -31,7 +33,7 @@ function Cursor:close()
   if self.coming then
     self.coming:stop()
   end
-  self.batch, self.coming = core.ENDED, nil
+  self.docs, self.batch, self.coming = {}, core.ENDED, nil
 end
 
 Cursor.__close = Cursor.close
@@ -41,36 +43,51 @@ local function fail(self, problem)
   self.message = report.about({ name = self.db, client = self.call.client }, nil, problem).message
 end
 
-local function refill(self)
-  local call, state = self.call, false
-  call.deadline = host.begin() + call.timeout
-  while self.coming and not state do
-    local job = self.coming
-    local accepted = transport.run(call, job)
-    if self.coming == job then
-      local first, problem, more = transport.result(call, job, accepted)
-      if problem then
-        return fail(self, problem)
-      end
-      state, self.batch, self.coming = first, job, more > 0 and self.handle:batch() or nil
-      host.sleep(call.client.host, self.coming and not state and EMPTY_PAUSE or 0)
-    end
-    -- Another coroutine that reads this cursor may have taken the batch in.
-    state = state or self.batch:next()
+---Waits for the next batch, and returns its first state.
+local function take_batch(self, job)
+  local call = self.call
+  local accepted = transport.run(call, job)
+  if self.coming ~= job then
+    return nil -- Another coroutine has taken the batch in, or closed the cursor.
   end
-  return state
+  local first, problem, more = transport.result(call, job, accepted)
+  if problem then
+    return fail(self, problem)
+  end
+  -- Once a reader has got past the first batch, the server works while it does.
+  local reads_ahead = self.sizes_batches and self.batch ~= core.ENDED and not call.client.closed
+  self.batch, self.coming = job, more > 0 and self.handle:batch() or nil
+  if self.coming and not first then
+    return host.sleep(call.client.host, EMPTY_PAUSE)
+  elseif self.coming and reads_ahead then
+    call.client.pool:submit(self.coming, core.now() + call.timeout)
+  end
+  return first
 end
 
 function Cursor:__call()
-  local state = self.batch:next() or refill(self)
-  if state then
-    local doc, message = core.decode(state, self.layout)
-    if doc then
-      return doc
+  local deadline
+  while not self.docs[self.place + 1] do
+    local docs, message = self.batch:decode_some(self.layout)
+    if docs and docs[1] then
+      self.docs, self.place = docs, 0
+    elseif docs and self.coming then
+      deadline = deadline or host.begin() + self.call.timeout
+      self.call.deadline = deadline
+      local first = take_batch(self, self.coming)
+      if first then
+        docs[1], message = core.decode(first, self.layout)
+        self.docs, self.place = docs, 0
+      end
+    elseif docs then
+      return self.message and error(self.message, 2)
     end
-    fail(self, failure.new("invalid", message))
+    if message then
+      fail(self, failure.new("invalid", message))
+    end
   end
-  return self.message and error(self.message, 2)
+  self.place = self.place + 1
+  return self.docs[self.place]
 end
 
 ---Nothing is sent until the first document is asked for.
@@ -80,11 +97,15 @@ end
 ---@return mongo_occ.Cursor
 function cursor.open(call, db, cmd)
   local size = type(cmd.cursor) == "table" and cmd.cursor.batchSize or cmd.batchSize
+  size = type(size) == "number" and size > 0 and size or 0
   local self = setmetatable({
     call = call,
     db = db,
     layout = call.opts.int_keys and core.layout(call.opts.int_keys),
-    handle = core.cursor(call.client.pool, type(size) == "number" and size > 0 and size or 0),
+    handle = core.cursor(call.client.pool, size),
+    sizes_batches = size == 0,
+    docs = {},
+    place = 0,
     batch = core.ENDED,
   }, Cursor)
   local problem = command.check_pipeline(cmd.pipeline)

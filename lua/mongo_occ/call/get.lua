@@ -42,10 +42,11 @@ end
 ---@param given any The key.
 ---@return table?, mongo_occ.Failure?
 function get.one(call, given)
-  local state, problem = nil, aim(call, call, given)
-  if not problem then
-    state, problem = read.one(call, call)
+  local unfit = aim(call, call, given)
+  if unfit then
+    return nil, unfit
   end
+  local state, problem = read.one(call, call)
   if state then
     return fields.open(call, state)
   elseif not problem then

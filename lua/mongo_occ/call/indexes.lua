@@ -112,6 +112,7 @@ function indexes.require_unique(call, task)
     entry = entry .. " " .. type(where[path])
   end
   local has_exact_id = where._id ~= nil and not (collation and names[2] and is_text(where._id))
+  ---@type boolean|table|nil, mongo_occ.Failure?
   local covered, problem = has_exact_id or known[entry], nil
   if not covered then
     covered, problem = unique_indexes(call, coll, where)

@@ -51,7 +51,7 @@ end
 local function collated_page(call, match, after, options)
   local listed, last = plain_page(call, {}, after, core.encode(paged({ projection = { _id = 1 } })))
   local count, found = listed and #listed or 0, nil
-  if count == 0 then
+  if not listed or count == 0 then
     return listed, last
   end
   while not found do

@@ -66,7 +66,7 @@ function held.open_part(coll, state)
 end
 
 ---New tables for a list of states, with `false` left as it is.
----@param source mongo_occ.Collection|mongo_occ.Call What `open` takes.
+---@param source any What `open` takes: the collection, or the call.
 ---@param states (mongo_occ.State|false)[]
 ---@param open? function In place of `held.open`.
 ---@return (table|false)[]?, mongo_occ.Failure?
