@@ -6,8 +6,8 @@
 --   DELETE   removes it, under If-Match
 --
 -- A PUT or a PATCH with an Idempotency-Key can be repeated safely, as after a 503.
-local merge_patch = require "merge_patch"
 local occ = require "mongo_occ"
+local web = require "web"
 
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
 local documents = assert(occ.connect(uri, { timeout = 5 })):collection("documents", {
@@ -16,116 +16,58 @@ local documents = assert(occ.connect(uri, { timeout = 5 })):collection("document
   receipts = 20,
 })
 
-local PLAIN = { plain = true }
-
-local STATUS = {
-  invalid = 400,
-  not_found = 404,
-  conflict = 412,
-  aborted = 412,
-  exhausted = 503,
-  unavailable = 503,
-  overloaded = 503,
-  unknown = 503,
-}
-
-local function send(status, object)
-  local body = assert(occ.to_json(object, PLAIN))
-  ngx.status = status
-  ngx.header["Content-Type"] = "application/json"
-  ngx.header["Content-Length"] = #body + 1
-  ngx.say(body)
-end
-
-local function refuse(status, kind, message)
-  send(status, { error = kind, message = message })
-end
-
-local function fail(failure)
-  local status = STATUS[failure.kind] or 500
-  if status < 500 then
-    -- The message may quote the request, which need not be UTF-8.
-    return refuse(status, failure.kind, (failure.message:gsub("[\128-\255]", "?")))
-  end
-  ngx.log(ngx.ERR, failure.message)
-  ngx.header["Retry-After"] = status == 503 and 1 or nil
-  local fate = failure.kind == "unknown" and "the change may have been made" or "nothing changed"
-  refuse(status, failure.kind, fate)
-end
-
 -- The client's object is the field `data`, so its own names never meet `_id` or `version`.
 local function answer(doc, info, failure)
-  if not doc then
-    return fail(failure)
+  if failure and failure.kind == "aborted" then
+    web.refuse(412, failure.kind, failure.message)
   end
+  web.check(doc, info, failure)
   ngx.header["ETag"] = documents:etag(doc)
-  send(info and info.created and 201 or 200, doc.data)
+  web.send(info and info.created and 201 or 200, doc.data)
 end
 
-local function with_body(method)
-  return function(id, options)
-    ngx.req.read_body()
-    local body, _, failure = occ.from_json(ngx.req.get_body_data() or "", PLAIN)
-    if failure then
-      return fail(failure)
-    elseif not ngx.req.get_body_data():find("^[^[]*{") then
-      return refuse(400, "invalid", "the body must be an object, not a list")
-    end
-    options.once = ngx.var.http_idempotency_key
-    return method(id, options, body)
-  end
-end
+local writes = {}
 
-local methods = {}
-
-function methods.GET(id)
-  answer(documents:get(id))
-end
-
-methods.HEAD = methods.GET
-
-methods.PUT = with_body(function(id, options, body)
-  options.create = not options.if_match and {} or nil
+function writes.PUT(id, if_match)
+  local body, create = web.body(), not if_match and {} or nil
   answer(documents:modify(id, function(doc)
-    if options.create and doc.data then
+    if create and doc.data then
       return nil, "the document exists"
     end
     doc.data = body
-  end, options))
-end)
+  end, { if_match = if_match, create = create, once = ngx.var.http_idempotency_key }))
+end
 
-methods.PATCH = with_body(function(id, options, patch)
+function writes.PATCH(id, if_match)
+  local patch = web.body()
   answer(documents:modify(id, function(doc)
-    merge_patch(doc.data, patch)
-  end, options))
-end)
+    local patched, message = occ.merge_patch(doc.data, patch)
+    return patched ~= nil, message
+  end, { if_match = if_match, once = ngx.var.http_idempotency_key }))
+end
 
-function methods.DELETE(id, options)
-  local deleted, _, failure = documents:modify(id, function()
+function writes.DELETE(id, if_match)
+  web.check(documents:modify(id, function()
     return occ.DELETE
-  end, options)
-  if not deleted then
-    return fail(failure)
-  end
+  end, { if_match = if_match }))
   ngx.exit(204)
 end
 
 local api = {}
 
 function api.serve(id)
-  local name, if_match = ngx.req.get_method(), ngx.var.http_if_match
-  if not methods[name] then
+  local method = ngx.req.get_method()
+  if method == "GET" or method == "HEAD" then
+    return answer(documents:get(id))
+  elseif not writes[method] then
     ngx.header["Allow"] = "GET, HEAD, PUT, PATCH, DELETE"
-    return refuse(405, "method", "the method is not allowed")
-  elseif methods[name] ~= methods.GET then
-    if not (if_match or (name == "PUT" and ngx.var.http_if_none_match == "*")) then
-      return refuse(428, "precondition", "send If-Match, or PUT with If-None-Match: * to create")
-    end
-    -- nginx would test these again, against the new ETag of a write that has succeeded.
-    ngx.req.clear_header("If-Match")
-    ngx.req.clear_header("If-None-Match")
+    web.refuse(405, "method", "the method is not allowed")
   end
-  methods[name](id, { if_match = if_match })
+  local if_match, is_new = web.conditions()
+  if not (if_match or (method == "PUT" and is_new)) then
+    web.refuse(428, "precondition", "send If-Match, or PUT with If-None-Match: * to create")
+  end
+  writes[method](id, if_match)
 end
 
 return api

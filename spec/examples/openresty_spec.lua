@@ -1,19 +1,11 @@
--- examples/openresty, under its own nginx.conf.
+-- examples/openresty/api.lua, in nginx.
 if os.getenv("OCC_RUNTIME") ~= "jit" then
   return
 end
 
 local db = require "spec.support.db"
 local json = require "dkjson"
-local nginx = require "spec.support.nginx"
-local scratch = require "spec.support.scratch"
-local shell = require "spec.support.shell"
-
-local function read(name)
-  return scratch.read(shell.path("examples/openresty/" .. name))
-end
-
-local PATHS = [[$prefix/lua/?.lua;$prefix/lua/?/init.lua;;"; lua_package_cpath "$prefix/lib/?.so]]
+local start_example = require "spec.examples.nginx_example"
 
 describe("the JSON API", function()
   local t, server, path
@@ -30,13 +22,7 @@ describe("the JSON API", function()
 
   setup(function()
     t = db.open { proxy = true, uri = { retryWrites = false } }
-    server = nginx.start {
-      env = { MONGODB_URI = t.uri },
-      files = { ["api.lua"] = read("api.lua"), ["merge_patch.lua"] = read("merge_patch.lua") },
-      configuration = function(port)
-        return (read("nginx.conf"):gsub("8080", port):gsub(";;", ";" .. PATHS .. ";;"))
-      end,
-    }
+    server = start_example(t.uri)
   end)
 
   before_each(function()
@@ -73,6 +59,17 @@ describe("the JSON API", function()
     end
     assert.equal(412, send("PUT", { ["If-None-Match"] = "*" }, "{}").status)
     assert.equal(405, send("POST").status)
+    assert.equal(tag, send("GET").headers.etag)
+  end)
+
+  it("answers 412 to If-Match with If-None-Match: *, which nothing can satisfy", function()
+    local both = { ["If-Match"] = "*", ["If-None-Match"] = "*" }
+    assert.equal(412, send("PUT", both, "{}").status)
+    local tag = create '{"n":1}'
+    for _, method in ipairs { "PUT", "PATCH", "DELETE" } do
+      assert.equal(412, send(method, both, '{"n":2}').status)
+      assert.equal(400, send(method, { ["If-Match"] = "*", ["If-None-Match"] = tag }, "{}").status)
+    end
     assert.equal(tag, send("GET").headers.etag)
   end)
 
