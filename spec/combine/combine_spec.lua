@@ -403,7 +403,7 @@ describe("combining", function()
       end)
 
       it("a later write lands once the pool has asked again", function()
-        assert.same({ "a", "b" }, game:finish(modify(append "b")).log)
+        assert.same({ "a", "b" }, game:finish(modify(append "b", { timeout = 1.8 })).log)
         assert.same({ "a" }, game:finish(stuck).log)
       end)
     end)

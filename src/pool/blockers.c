@@ -3,6 +3,8 @@
  * in the pool, and calls on other documents go on. */
 #include "pool/inner.h"
 
+#define SHORT_SILENCE 0.3
+
 static occ_node *bucket_of(occ_pool *pool, const occ_job *job) {
   return &pool->blockers[job->plan.subject % OCC_BLOCKER_BUCKETS];
 }
@@ -10,6 +12,14 @@ static occ_node *bucket_of(occ_pool *pool, const occ_job *job) {
 void occ_blockers_add(occ_pool *pool, occ_job *job) {
   if (job->plan.subject != 0 && occ_node_is_alone(&job->among_blockers)) {
     occ_list_add(bucket_of(pool, job), &job->among_blockers);
+  }
+}
+
+/* It may only have lost its connection, which sending it again would show. */
+static void hurry(const occ_job *blocker) {
+  occ_worker *worker = blocker->worker;
+  if (worker && blocker->silences == 0) {
+    worker->silent_at = BSON_MIN(worker->silent_at, worker->began + SHORT_SILENCE);
   }
 }
 
@@ -21,6 +31,7 @@ bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
   for (occ_node *node = bucket->next; node != bucket; node = node->next) {
     occ_job *blocker = OCC_ITEM(node, occ_job, among_blockers);
     if (blocker->plan.subject == job->plan.subject) {
+      hurry(blocker);
       job->due = 0;
       occ_list_add(&blocker->behind, &job->in_line);
       return true;
