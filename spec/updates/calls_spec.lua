@@ -129,6 +129,16 @@ describe("without a version,", function()
     assert.same({}, t.coll:insert_many {})
   end)
 
+  it("insert_many stores each of thousands once, around those that fail", function()
+    local given = {}
+    for i = 1, 5200 do
+      given[i] = { _id = i, f = i == 2500 and print or nil }
+    end
+    local failure = db.fails("partial", t.coll:insert_many(given, { timeout = 60 }))
+    assert.matches("4 of 5200", failure.message)
+    assert.same({ 5199, 5200 }, { #t:all(), failure.docs[5200]._id })
+  end)
+
   it("validate sees each whole table", function()
     local coll = t:rival {
       validate = function(doc)

@@ -6,10 +6,14 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local report = require("mongo_occ.report")
+local transport = require("mongo_occ.io.transport")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
 local insert = {}
+
+-- The server stores each part while the next is made. Only a few go ahead, to leave threads free.
+local PART, MOST_AHEAD = 2500, 10000
 
 ---@return mongo_occ.Write?, mongo_occ.Failure?
 local function make(coll, doc)
@@ -45,11 +49,18 @@ end
 ---@param docs table[]
 ---@return table[]?, string?, mongo_occ.Failure?
 function insert.many(call, docs)
-  local coll, writes, stored = assert(call.coll), {}, {}
-  for i, doc in ipairs(docs) do
+  local coll, writes, jobs, stored = assert(call.coll), {}, {}, {}
+  for _, doc in ipairs(docs) do
     check.argument(doc, "table", "each document")
+  end
+  for i, doc in ipairs(docs) do
     local made, problem = make(coll, doc)
     writes[i] = made or { problem = problem, state = false }
+    jobs[i] = writes[i].job or core.ENDED
+    -- If `validate` raises, nothing may have been written.
+    if i % PART == 0 and i <= MOST_AHEAD and not coll.validate then
+      transport.start(call, jobs, i - PART + 1, i)
+    end
     host.breathe(call.client.host)
   end
   write.send_all(call, writes, function(i, problem)

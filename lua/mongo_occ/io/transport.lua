@@ -133,6 +133,16 @@ function transport.run_all(call, jobs, take)
   end
 end
 
+---Submits some of the jobs of a later `run_all`.
+---@param call mongo_occ.Call
+---@param jobs mongo_occ.Job[]
+---@param first integer
+---@param last integer
+function transport.start(call, jobs, first, last)
+  host.suspends(call.client.host) -- It raises where the call could not wait.
+  submit(call, jobs, first, last)
+end
+
 ---The first document that a job yields, or false.
 ---@param call mongo_occ.Call
 ---@param job mongo_occ.Job
