@@ -22,7 +22,7 @@ local result = skynet.run({
     server.process.pid,
     SECONDS
   ),
-}, { BENCH_URI = database.uri })
+}, { BENCH_URI = database.uri }, 600)
 assert(database:sum("$gold") == AGENTS, "some agents did not store their gold")
 
 local with, without = result:match("(%S+) (%S+)")

@@ -6,7 +6,7 @@ local occ = require "mongo_occ"
 local Database = {}
 Database.__index = Database
 
-local INSERTS_AT_ONCE = 5000
+local INSERTS_AT_ONCE = 2000
 
 function Database.open(uri, host)
   local client = db.connect(uri, { timeout = 600, host = host })

@@ -31,3 +31,50 @@ for name, new_loop in pairs(loops) do
     end)
   end)
 end
+
+describe("a background save that is under way", function()
+  local loop, t
+
+  before_each(function()
+    loop = loops.polling()
+    t = support.open { proxy = true, client = { host = loop.host } }
+  end)
+
+  local function await_save(lease)
+    lease.doc.gold = 1
+    t.proxy:inject("hold_reply", { commands = { "update" } })
+    while t.proxy:held() == 0 do
+      loop.sleep(0.01)
+    end
+  end
+
+  it("does not cut a slow on_end short", function()
+    local gold
+    loop.spawn(function()
+      await_save(assert(t.coll:acquire(1, {
+        save_every = 0.05,
+        on_end = function(lease)
+          t.proxy:release()
+          loop.sleep(0.8)
+          lease.doc.gold = 2
+        end,
+      })))
+      local second = assert(t.coll:acquire(1))
+      gold = second.doc.gold
+      assert(second:release())
+    end)
+    loop.run()
+    assert.equal(2, gold)
+  end)
+
+  it("reports no error when a release overtakes it", function()
+    local options, events = support.watched { save_every = 0.05 }
+    loop.spawn(function()
+      local lease = assert(t.coll:acquire(1, options))
+      t.proxy:inject("hold_reply", { commands = { "update" }, delay = 0.3 })
+      assert(lease:release())
+    end)
+    loop.run()
+    assert.same({ "released" }, events)
+  end)
+end)

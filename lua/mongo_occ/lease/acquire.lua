@@ -154,7 +154,7 @@ local function take(call, holder, stored)
     give_up = call.deadline + holder.ttl,
     orphan = { coll = coll, key = made.state, before = stored, job = made.job },
   })
-  holder.leases[own.id] = self
+  holder.leases[own.id], holder.count = self, holder.count + 1
   holder.keeper:start()
   problem = write.send(call, made)
   if problem and problem.kind ~= "unknown" then

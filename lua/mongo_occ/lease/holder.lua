@@ -24,6 +24,7 @@ local records = require("mongo_occ.lease.records")
 ---@field is_open? boolean Its record has been stored.
 ---@field is_failing? boolean Its own last renewal failed.
 ---@field leases table<string, mongo_occ.Lease> By id.
+---@field count integer Of its leases.
 local Holder = {}
 Holder.__index = Holder
 
@@ -56,6 +57,7 @@ function holder.new(keeper, db, ttl)
     board = ("%s %s %s %.17g "):format(group, client.hosts, db, ttl),
     pace = pace,
     leases = {},
+    count = 0,
   }, Holder)
 end
 

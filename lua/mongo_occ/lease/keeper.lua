@@ -42,18 +42,11 @@ end
 function Keeper:holder(db, ttl)
   local name = db .. " " .. ttl
   local found = self.holders[name]
-  if not found or not next(found.leases) and found:is_gone() then
+  if not found or found.count == 0 and found:is_gone() then
     found = holder.new(self, db, ttl)
     self.holders[name] = found
   end
   return found
-end
-
-local function rest(leases, seconds)
-  local moment = now() + seconds
-  for _, one in ipairs(leases) do
-    one.busy = moment
-  end
 end
 
 local work = {}
@@ -113,7 +106,8 @@ local function need_of(one, moment)
     local period = one.opts.save_every
     one.due = one.due + period * (1 + math.floor((moment - one.due) / period))
     return "save"
-  elseif record and record.write then
+  elseif record and record.write and moment > (one.saved_by or 0) then
+    -- A save has ended in doubt, or its caller was killed.
     local job = (record.write.whole or record.write).job
     return not (job and job:limit()) and "save" or nil
   end
@@ -125,7 +119,7 @@ local function retire(self, name, how)
   for _, one in pairs(ending.leases) do
     leases[#leases + 1] = not one.orphan and one or nil
   end
-  self.holders[name], ending.leases = nil, {}
+  self.holders[name], ending.leases, ending.count = nil, {}, 0
   return { [how] = leases[1] and leases }
 end
 
@@ -157,7 +151,25 @@ local function sort_out(self, name)
     matters = matters or not one.orphan or moment < one.give_up + LAPSE
   end
   -- Orphans that cannot be cleared go when their holder expires.
-  return (matters or not next(current.leases)) and needs or retire(self, name, "lose"), due
+  return (matters or current.count == 0) and needs or retire(self, name, "lose"), due
+end
+
+---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
+local function assign(spawn, need, leases)
+  local first = leases[1]
+  local limit = now()
+    + (need == "leave" and first.holder.ttl or first.coll.defaults.timeout + LAPSE)
+  for _, one in ipairs(leases) do
+    one.busy = limit
+  end
+  spawn(function()
+    work[need](leases)
+    for _, one in ipairs(leases) do
+      if one.busy == limit then
+        one.busy = need == "save" and not one.record.write and 0 or now() + RETRY
+      end
+    end
+  end)
 end
 
 local function run_here(task)
@@ -169,7 +181,7 @@ end
 function Keeper:step(spawn)
   local names, wake = {}, nil
   for name, current in pairs(self.holders) do
-    names[#names + 1] = next(current.leases) and name or nil
+    names[#names + 1] = current.count > 0 and name or nil
   end
   for _, name in ipairs(names) do
     local current = self.holders[name]
@@ -179,11 +191,7 @@ function Keeper:step(spawn)
       needs, due = sort_out(self, name)
     end
     for need, leases in pairs(needs) do
-      rest(leases, need == "leave" and current.ttl or leases[1].coll.defaults.timeout + LAPSE)
-      spawn(function()
-        work[need](leases)
-        rest(leases, need == "save" and 0 or RETRY)
-      end)
+      assign(spawn, need, leases)
     end
     -- Holders wake at the same moments, so that the pool can pack their reads and writes together.
     wake =
@@ -214,7 +222,7 @@ end
 ---@return boolean
 function Keeper:has_leases()
   for _, current in pairs(self.holders) do
-    if next(current.leases) then
+    if current.count > 0 then
       return true
     end
   end

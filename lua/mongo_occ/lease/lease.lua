@@ -18,6 +18,7 @@ local save = require("mongo_occ.call.save")
 ---@field record? mongo_occ.Record None until `acquire` returns it.
 ---@field due number When its next background save is.
 ---@field busy number Until when the keeper leaves it alone. A flag would outlast a killed task.
+---@field saved_by? number The deadline of a save that is under way.
 ---@field leaving? string Why the keeper is to release it.
 ---@field give_up? number When the keeper stops trying that.
 ---@field may_be_released? boolean A release has been tried.
@@ -67,9 +68,11 @@ end
 ---@param self mongo_occ.Lease
 function lease.forget(self)
   local holder = self.holder
-  holder.leases[self.fence.id] = nil
-  if not next(holder.leases) then
-    holder.keeper:wake()
+  if holder.leases[self.fence.id] then
+    holder.leases[self.fence.id], holder.count = nil, holder.count - 1
+    if holder.count == 0 then
+      holder.keeper:wake()
+    end
   end
 end
 
@@ -90,14 +93,15 @@ local function tell_error(self, problem)
 end
 
 local function conclude(self, item, in_background)
-  self.complained = self.complained and item.problem ~= nil
+  self.saved_by, self.complained = nil, self.complained and item.problem ~= nil
   if item.paths and item.paths[1] then
     notify(self, "on_change", item.paths)
   end
-  if item.problem and in_background then
+  local is_released = self.may_be_released and not self.fence:holds(self.record.state)
+  if item.problem and in_background and not (is_released and item.unedited) then
     tell_error(self, item.problem)
   end
-  if self.may_be_released and not self.fence:holds(self.record.state) then
+  if is_released then
     finish(self, self.leaving or "released")
   elseif self.fence.lost then
     finish(self, "lost")
@@ -119,6 +123,9 @@ function lease.save_all(leases, how)
     local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
     call.deadline, call.releases, call.is_leased = how.deadline or call.deadline, how.releases, true
     call.keeps_errors = how.in_background or leases[2] ~= nil
+    for _, one in ipairs(group) do
+      one.saved_by = call.deadline
+    end
     for i, item in ipairs(save.each(call, group.docs)) do
       items[#items + 1] = item
       conclude(group[i], item, how.in_background)

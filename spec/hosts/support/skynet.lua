@@ -37,7 +37,7 @@ end)
 ]]
 
 -- `services` has the source of each. Returns what "main" returned, as text, and the whole log.
-function skynet.run(services, env)
+function skynet.run(services, env, timeout)
   local directory = scratch.directory("skynet")
   for name, source in pairs(services) do
     scratch.write(
@@ -53,7 +53,10 @@ function skynet.run(services, env)
   }
   local configuration =
     scratch.write(directory .. "/config", (CONFIGURATION:gsub("%${(%w+)}", paths)))
-  local log = process.run({ skynet.directory .. "/skynet", configuration }, { env = env })
+  local log = process.run(
+    { skynet.directory .. "/skynet", configuration },
+    { env = env, timeout = timeout }
+  )
   return assert(log:match("result: ([^\n]*)"), log), log
 end
 
