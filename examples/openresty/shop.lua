@@ -142,25 +142,31 @@ end
 
 -- The order, its job, the stock and the end of the cart are stored together or not at all.
 routes["POST /carts/ID/checkout"] = function(id)
-  local order_id = ngx.md5(id .. "/" .. idempotency_key())
-  local entries = {
-    { orders, order_id, create = { customer = id } },
-    { jobs, order_id, create = { due = occ.date_ms() } },
-    { carts, id, if_match = if_match() },
-  }
+  local tag, order_id = if_match(), ngx.md5(id .. "/" .. idempotency_key())
   -- The cart names the products to read. A repeated request finds none, and `once` answers it.
   local seen = check(carts:get_many { id })[1] or { items = {} }
+  -- Products come first and in one order, so a checkout that loses a race for one loses it early.
+  local entries = {}
   for product_id in pairs(seen.items) do
-    entries[#entries + 1] = { products, product_id }
+    table.insert(entries, { products, product_id })
   end
-  local docs, info = check(client:transact(entries, function(order, _, cart, ...)
+  table.sort(entries, function(a, b)
+    return a[2] < b[2]
+  end)
+  table.insert(entries, { jobs, order_id, create = { due = occ.date_ms() } })
+  table.insert(entries, { carts, id, if_match = tag })
+  table.insert(entries, { orders, order_id, create = { customer = id } })
+
+  local docs, info = check(client:transact(entries, function(...)
+    local goods = { ... }
+    local order, cart, _ = table.remove(goods), table.remove(goods), table.remove(goods)
     if cart.version ~= seen.version then
       return nil, "the cart has changed"
     end
     occ.delete(cart)
-    return sell(order, cart.items, { ... })
+    return sell(order, cart.items, goods)
   end, { once = order_id }))
-  web.send(info.replayed and 200 or 201, docs[1])
+  web.send(info.replayed and 200 or 201, docs[#docs])
 end
 
 -- A claim puts the job off, so the job of a worker that dies comes up again.
