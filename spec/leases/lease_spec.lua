@@ -60,6 +60,27 @@ describe("a lease", function()
     assert.same({ 1, 2 }, { t:stored(1).mine, t:stored(1).theirs })
   end)
 
+  it("merges a reset of every player, which leaves the lease in place", function()
+    local t = open()
+    local lease = assert(t.coll:acquire(1, { name = "east" }))
+    lease.doc.gold = 70
+    assert(t.rivals:update_many(occ.ALL, { { ["$replaceWith"] = { gold = 110, day = 2 } } }))
+    assert(lease:save())
+    assert.same({ 80, 2, "east" }, { lease.doc.gold, lease.doc.day, support.holder(t) })
+  end)
+
+  it("removes the records of holders that are long dead", function()
+    local t = open()
+    local function record(id, age)
+      return { _id = t.name .. id, expires = occ.date_ms((os.time() - age) * 1000) }
+    end
+    t:command("insert", "occ_leases", "documents", { record("old", 3600), record("new", 5) })
+    assert(t.coll:acquire(1))
+    local records = t.other_client:collection("occ_leases")
+    assert(records:get(t.name .. "new"))
+    db.fails("not_found", records:get(t.name .. "old"))
+  end)
+
   it("is refused at once without hand_over, and after the timeout with it", function()
     local t = open()
     assert(t.coll:acquire(1))

@@ -61,7 +61,7 @@ local function read_when_free(call)
       return nil,
         note and is_passing(problem) and call.deadline - now() < READ and leased(note) or problem
     end
-    note = fence.of(call.coll.rules, stored)
+    note = fence.of(call.coll.rules, stored or false)
     local is_alive = note ~= nil ---@type boolean?
     if note and (note.id ~= asked or now() > ask_again or not call.settings.hand_over) then
       asked, ask_again = note.id, now() + ASK

@@ -115,6 +115,10 @@ end
 ---@param call mongo_occ.Call
 ---@return mongo_occ.Failure?
 function Holder:prepare(call)
+  -- Only acquiring leaves records behind, so it also removes the old ones.
+  if put(self.board .. "swept", now() + SWEEP, true) then
+    records.sweep(call, self.db)
+  end
   local sent = now()
   if self.is_open then
     return self:held_until() < sent + self.ttl / 2 and self:renew(call, { self.id }) or nil
@@ -122,9 +126,6 @@ function Holder:prepare(call)
   local opened, problem = records.open(call, self.db, self.id, self.ttl)
   if opened and not self.is_open then
     self.is_open = put(self.board .. "held " .. self.id, sent + self.ttl)
-    if put(self.board .. "swept", sent + SWEEP, true) then
-      records.sweep(self:begin(), self.db)
-    end
   end
   return problem
 end

@@ -232,12 +232,9 @@ end
 ---Sees that its task runs, if the host can run one.
 function Keeper:start()
   local adapter = self.client.host
-  if
-    adapter.spawn
-    and not (self.running and now() < self.running.expires)
-    and self:has_leases()
-  then
-    local running, spawn = { expires = now() + LAPSE }, adapter.background or adapter.spawn
+  local spawn = adapter.spawn and (adapter.background or adapter.spawn)
+  if spawn and not (self.running and now() < self.running.expires) and self:has_leases() then
+    local running = { expires = now() + LAPSE }
     self.running = running
     spawn(function()
       run(self, running)

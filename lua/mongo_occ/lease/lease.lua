@@ -36,13 +36,8 @@ function lease.new(fields)
   return setmetatable(fields, Lease)
 end
 
-local function complain(self, message)
-  local log = self.coll.client.host.log
-  if log then
-    log("mongo_occ: " .. message)
-  else
-    io.stderr:write("mongo_occ: ", message, "\n")
-  end
+local function complain(message)
+  io.stderr:write("mongo_occ: " .. message .. "\n")
 end
 
 ---An error in a callback must not keep the other leases from being saved.
@@ -50,7 +45,7 @@ local function notify(self, name, ...)
   if self.opts[name] then
     local ok, problem = host.protect(self.opts[name], self, ...)
     if not ok then
-      complain(self, ("a lease's %s raised an error: %s"):format(name, tostring(problem)))
+      complain(("a lease's %s raised an error: %s"):format(name, tostring(problem)))
     end
   end
 end
@@ -87,7 +82,7 @@ local function tell_error(self, problem)
   problem = report.about(self.coll, self.given, problem)
   if not (self.opts.on_error or self.complained) then
     self.complained = true
-    complain(self, "a lease was not saved: " .. problem.message)
+    complain("a lease was not saved: " .. problem.message)
   end
   notify(self, "on_error", problem)
 end
