@@ -2,6 +2,8 @@
 #include "codec/encoder.h"
 #include "codec/number.h"
 
+#include <string.h>
+
 /* A field takes about eight bytes at the least, so a proxy that yields more has no end in time. */
 enum { MAX_PROXY_FIELDS = OCC_MAX_SIZE / 8 };
 
@@ -19,6 +21,16 @@ static bool has_metafield(lua_State *L, int index, const char *name) {
 
 bool occ_is_proxy(lua_State *L, int index) {
   return has_metafield(L, index, "__pairs");
+}
+
+/* lua-mongo's dates, nulls and the like are tables, and would be stored as arrays. */
+static bool is_from_lua_mongo(lua_State *L, int index) {
+  if (!luaL_getmetafield(L, index, "__name")) {
+    return false;
+  }
+  bool is_theirs = lua_type(L, -1) == LUA_TSTRING && strncmp(lua_tostring(L, -1), "mongo.", 6) == 0;
+  lua_pop(L, 1);
+  return is_theirs;
 }
 
 /* An empty table that stands for a list through __len and __index. */
@@ -127,6 +139,9 @@ bool occ_survey(occ_encoder *e, const occ_place *place, int index, occ_member fe
     lua_pop(L, 1);
     if (has_metafield(L, index, "__mongo_occ_marker")) {
       return occ_refuse(e, place, "is a marker such as occ.DELETE or occ.where, not a value");
+    }
+    if (is_from_lua_mongo(L, index)) {
+      return occ_refuse(e, place, "is a value of lua-mongo; use occ.null, occ.date_ms or the like");
     }
     bool has_pairs = occ_is_proxy(L, index);
     if (has_pairs || is_list_proxy(L, index)) {
