@@ -7,7 +7,7 @@ local world = require "examples.skynet.demo.world"
 
 -- Short times, so that nobody has to wait.
 local settings =
-  { GAME_DB = "mongo_occ_game_" .. occ.object_id(), GAME_TTL = 3, GAME_SAVE_EVERY = 0.5 }
+  { GAME_DB = "mongo_occ_game_" .. occ.object_id(), GAME_TTL = 5, GAME_SAVE_EVERY = 0.5 }
 
 local function show(who, line, reply, expected)
   print(("  %-9s %-22s %s"):format(who, line or "", tostring(reply)))
@@ -70,7 +70,7 @@ local function tour(a, b)
   local ada_on_b = log_in(b, "ada", "gold 410,")
   ada.say(nil, "^bye, you logged in elsewhere")
 
-  print("\nThe crash: B is killed. Her lease expires in 3 s, and only unsaved play is lost.")
+  print("\nThe crash: B is killed. Her lease expires in 5 s, and only unsaved play is lost.")
   ada_on_b.say("deposit 10", "gold 400,")
   ada_on_b.say("hunt", "gold 410,")
   b.process:kill()

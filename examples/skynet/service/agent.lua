@@ -58,7 +58,7 @@ local function transfer(amount)
   end
   local kind, refusal =
     skynet.call(".guild", "lua", "transfer", player._id, players:holder(player), amount)
-  if kind ~= "done" and kind ~= "unknown" then
+  if kind == "refused" then
     return "error " .. refusal
   elseif kind == "unknown" or not lease:save() then
     stop("log in again") -- the table may show gold that has gone to the bank
@@ -117,7 +117,7 @@ function commands.enter(name, fd)
       end
     end,
     on_error = function(_, failure)
-      skynet.error(failure.message)
+      skynet.error("a background save failed:", failure.message)
     end,
   })
   if not lease then

@@ -1,7 +1,10 @@
 -- The guild bank. Every server changes it, so nobody keeps it in memory.
 local queue = require "skynet.queue"
 local serve = require "serve"
+local skynet = require "skynet"
 local store = require "store"
+
+local PATIENCE = 5 -- seconds for a transfer, with its wait in the queue
 
 local in_turn = queue() -- this server's transfers would only conflict with each other
 local commands = {}
@@ -12,7 +15,11 @@ function commands.balance()
 end
 
 -- Gold leaves one document and enters the other together, or not at all.
-local function move(name, holder, amount)
+local function move(name, holder, amount, deadline)
+  local timeout = deadline - skynet.time()
+  if timeout < PATIENCE / 2 then
+    return nil, "the bank is busy"
+  end
   local entries = { { store.players, name }, { store.guilds, "bank" } }
   return store.client:transact(entries, function(player, bank)
     if store.players:holder(player) ~= holder then
@@ -21,16 +28,16 @@ local function move(name, holder, amount)
       return nil, "not enough gold"
     end
     player.gold, bank.gold = player.gold - amount, bank.gold + amount
-  end)
+  end, { timeout = timeout })
 end
 
--- Returns "done", or the failure's kind and message.
+-- Returns "done"; or "refused" or "unknown", and a message.
 function commands.transfer(name, holder, amount)
-  local done, message, failure = in_turn(move, name, holder, amount)
+  local done, message, failure = in_turn(move, name, holder, amount, skynet.time() + PATIENCE)
   if done then
     return "done"
   end
-  return failure.kind, message
+  return failure and failure.kind == "unknown" and "unknown" or "refused", message
 end
 
 serve(commands, function()
