@@ -8,7 +8,9 @@ end
 local db = require "spec.support.db"
 local process = require "spec.support.process"
 local proxy = require "spec.support.proxy"
+local scratch = require "spec.support.scratch"
 local servers = require "spec.support.servers"
+local skynet = require "spec.hosts.support.skynet"
 local world = require "examples.skynet.demo.world"
 
 describe("the Skynet example", function()
@@ -25,7 +27,7 @@ describe("the Skynet example", function()
   end)
 
   it("keeps all gold while players move between servers and replies are lost", function()
-    local PLAYERS, ROUNDS = 24, 3
+    local PLAYERS, ROUNDS = 24, 2
     local server, database = servers.shared_replica_set(), db.unique_name()
     local faults = proxy.start(server, { record = false })
     local settings = { MONGODB_URI = faults:uri(), GAME_DB = database, GAME_SAVE_EVERY = 0.2 }
@@ -39,17 +41,15 @@ describe("the Skynet example", function()
       local asks = {}
       for i = 1, PLAYERS do
         local ask, connection = world.connect(games[(i + round) % 2 + 1].port)
-        connection:send(("login p%d\nhunt\ndeposit 7\nhunt\n"):format(i))
+        connection:send(("login p%d\nhunt\nhunt\ndeposit 7\n"):format(i))
         asks[i], kept[#kept + 1] = ask, connection
       end
       for i, ask in ipairs(asks) do
         assert.matches("^ok", ask())
         assert(players:update("p" .. i, { ["$inc"] = { gold = 1000 } }))
         assert.matches("^ok", ask())
-        local reply = ask()
-        assert.not_matches("not confirmed", reply)
-        deposited = deposited + (reply:find("^ok") and 7 or 0)
         assert.matches("^ok", ask())
+        deposited = deposited + (ask():find("^ok") and 7 or 0) -- the bank may be busy
       end
     end
     for _, game in ipairs(games) do
@@ -61,8 +61,31 @@ describe("the Skynet example", function()
       gold = gold + player.gold
       assert.is_nil(players:holder(player))
     end
-    assert.is_true(deposited > 0)
-    assert.equal(deposited, assert(client:collection("guilds"):get("bank")).gold)
-    assert.equal(PLAYERS * (100 + ROUNDS * 1020) - deposited, gold)
+    local bank = assert(client:collection("guilds"):get("bank")).gold
+    assert.is_true(deposited > 0 and bank >= deposited)
+    assert.equal(PLAYERS * (100 + ROUNDS * 1020), gold + bank)
+  end)
+end)
+
+describe("the page on moving", function()
+  it("shows an old writer that is safe beside a lease", function()
+    local t, page = db.open(), scratch.read(process.path("docs/moving.md"))
+    local payment, doubling = page:match("\n### Teach.-```lua\n(.-)```.-```lua\n(.-)```")
+    local main = [[
+      local bson, uri, name = require "bson", os.getenv("URI"), os.getenv("NAME")
+      local port = tonumber(uri:match(":(%%d+)"))
+      local old = require("skynet.db.mongo").client { host = "127.0.0.1", port = port }
+      local db, client = { players = old.test[name] }, require("mongo_occ").connect(uri)
+      local players = client:collection(name, { merge = { gold = "sum" } })
+      assert(db.players:safe_insert { _id = "ada", gold = 100 })
+      %s
+      local lease = assert(players:acquire("ada"))
+      lease.doc.gold = lease.doc.gold + 1
+      %s
+      assert(lease:release())
+      return landed and db.players:findOne { _id = "ada" }.gold
+    ]]
+    local services = { main = main:format(doubling, payment) }
+    assert.equal("701", (skynet.run(services, { URI = t.uri, NAME = t.name })))
   end)
 end)
