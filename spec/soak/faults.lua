@@ -258,4 +258,19 @@ function faults.kill_writer(stage, fleet)
   fleet:replace_one()
 end
 
+function faults.freeze_server(stage, fleet)
+  stage:count("freeze_server")
+  fleet:freeze_one()
+end
+
+-- Cuts every connection, sometimes for long enough that all leases expire.
+function faults.cut_off(stage)
+  stage:count("cut_off")
+  stage:outage(function()
+    local seconds = pick { 0.05, 0.3, 2 }
+    stage.proxy:refuse(seconds)
+    clock.sleep(seconds)
+  end)
+end
+
 return faults

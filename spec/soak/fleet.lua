@@ -80,8 +80,8 @@ local function wait_for_files(writer, suffix, text, what)
 end
 
 -- Options: uri, seed, bank, shard_key, sabotage, and nginx.
--- Returns once every writer has begun.
-function Fleet.start(options)
+-- Another kind of fleet gives its `class` and its `roles`. Returns once every writer has begun.
+function Fleet.start(options, class, roles)
   local directory = scratch.directory("journals")
   process.run { "chmod", "777", directory } -- nginx's workers may run as another user
   local self = setmetatable({
@@ -92,9 +92,9 @@ function Fleet.start(options)
     writers = {},
     readers = {},
     calls = {},
-  }, Fleet)
-  self.writers[1] = options.nginx and self:start_nginx() or nil
-  for _, role in ipairs(BLOCKING_ROLES) do
+  }, class or Fleet)
+  self.writers[1] = options.nginx and not roles and self:start_nginx() or nil
+  for _, role in ipairs(roles or BLOCKING_ROLES) do
     if role ~= "bank" or options.bank then
       table.insert(self.writers, self:start_blocking(role))
     end

@@ -20,9 +20,9 @@ local VALUES = {
   ["--seconds"] = { "a whole number up to 99999", whole_number },
   ["--seed"] = { "a whole number up to 99999", whole_number },
   ["--sabotage"] = {
-    "guard or retry",
+    "guard, retry or fence",
     function(text)
-      return sabotage[text] and text
+      return (sabotage[text] or text == "fence") and text
     end,
   },
   ["--keep"] = {

@@ -82,6 +82,18 @@ function report.violations(result)
   return ("  violations: %s\n%s"):format(listed(counts), table.concat(lines))
 end
 
+local function remarks(result)
+  return {
+    "  reasons for unknown: " .. listed(result.doubts),
+    ("  changes combined into another's write: %d"):format(result.combined),
+    ("  furthest past a deadline: %.3f s"):format(result.overrun),
+    ("  heals judged: %d; slowest first write after one: %.1f s"):format(
+      result.recovery.heals,
+      result.recovery.slowest
+    ),
+  }
+end
+
 function report.scenario(result)
   return table.concat({
     ("%s: %d operations, %d faults"):format(
@@ -93,13 +105,7 @@ function report.scenario(result)
     "  outcomes: " .. listed(result.tally.outcomes),
     "  successes: " .. listed(result.tally.successes),
     report.shares(result.tally.shares),
-    "  reasons for unknown: " .. listed(result.doubts),
-    ("  changes combined into another's write: %d"):format(result.combined),
-    ("  furthest past a deadline: %.3f s"):format(result.overrun),
-    ("  heals judged: %d; slowest first write after one: %.1f s"):format(
-      result.recovery.heals,
-      result.recovery.slowest
-    ),
+    table.concat(result.remarks or remarks(result), "\n"),
     report.violations(result),
   }, "\n")
 end

@@ -39,7 +39,7 @@ end
 
 local function play(scenario, options)
   local stage = Stage.open(scenario, options.seed)
-  local fleet = Fleet.start {
+  local fleet = (scenario.fleet or Fleet).start {
     uri = stage:uri(scenario.uri),
     seed = options.seed,
     nginx = options.nginx,
@@ -64,7 +64,7 @@ local function play(scenario, options)
   for collection in pairs(layout.COLLECTIONS) do
     history.stored[collection] = stage:documents(collection)
   end
-  local result = checker.check(history)
+  local result = (scenario.checker or checker).check(history)
   result.name, result.history, result.combined = scenario.name, history, fleet:combined()
   result.tally, result.faults = report.tally(history.calls), stage:faults()
   return result

@@ -6,7 +6,20 @@
 --   proxy    whether the writers connect through the proxy
 --   uri      further options for the writers' URI
 --   bank     whether there are transfers too
+--   fleet, checker   other writers than the usual ones, and the rules for them
 local servers = require "spec.support.servers"
+
+local function leases(name, start)
+  return {
+    name = name,
+    start = start,
+    proxy = true,
+    pause = 1.5,
+    faults = { kill_writer = 4, freeze_server = 3, network = 2, lost_reply = 2, cut_off = 1 },
+    fleet = require "spec.soak.leases.fleet",
+    checker = require "spec.soak.leases.checker",
+  }
+end
 
 return {
   {
@@ -69,4 +82,6 @@ return {
     pause = 0.6,
     faults = { network = 4, move_chunk = 8, step_down = 1, kill_writer = 1, calm = 1 },
   },
+  leases("leases", servers.replica_set),
+  leases("leases_standalone", servers.standalone),
 }

@@ -65,7 +65,7 @@ local ROLES = {
 -- A list of functions of a writer, to pick from. `role` is a key of ROLES.
 function mix.operations(role, sabotaged)
   local operations = {}
-  local entries = sabotaged and { { sabotage[sabotaged], 1, { "plain" } } } or ROLES[role]
+  local entries = sabotage[sabotaged] and { { sabotage[sabotaged], 1, { "plain" } } } or ROLES[role]
   for _, entry in ipairs(entries) do
     for _ = 1, entry[2] do
       operations[#operations + 1] = function(writer)

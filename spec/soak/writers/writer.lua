@@ -15,10 +15,10 @@ function Writer.pick(list)
 end
 
 -- `settings` come from spec.soak.fleet; `now` is the host's wall clock.
-function Writer.new(settings, name, now)
+function Writer.new(settings, name, now, host)
   local self = setmetatable({ settings = settings, name = name, now = now, ids = 0 }, Writer)
   self.journal = journal.create(settings.directory .. "/" .. name)
-  self.client = assert(occ.connect(settings.uri))
+  self.client = assert(occ.connect(settings.uri, { host = host }))
   self.collections = {}
   for collection, traits in pairs(layout.COLLECTIONS) do
     self.collections[collection] = self.client:collection(collection, {
