@@ -68,6 +68,14 @@ describe("fields", function()
     assert.equal(3, #drain(coll:scan(nil, { fields = { _id = 0 } })))
   end)
 
+  it("keeps the version beside an operator that holds a false or a zero", function()
+    local t = db.open()
+    t:put { _id = 1, version = 3, mail = { { read = true }, { read = false } } }
+    local unread = t.coll:get(1, { fields = { mail = { ["$elemMatch"] = { read = false } } } })
+    assert.same({ _id = 1, version = 3, mail = { { read = false } } }, unread)
+    assert.equal(3, t.coll:get(1, { fields = { n = { ["$literal"] = 0 } } }).version)
+  end)
+
   it("refuses a name that is not a path", function()
     local coll = players().coll
     for _, path in ipairs { "$where", "bag.$", "", "a..b", 7, { "name" } } do

@@ -32,7 +32,10 @@ local function selects(value)
     return value ~= false and value ~= 0
   end
   local name, inner = next(value)
-  return name ~= "$slice" and name ~= "$meta" and selects(inner)
+  if tostring(name):find("^%$") then
+    return name ~= "$slice" and name ~= "$meta"
+  end
+  return selects(inner)
 end
 
 ---The server always sends the whole `_id`: reads share commands, and `scan` pages, by it.
