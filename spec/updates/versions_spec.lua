@@ -95,6 +95,16 @@ support.each_way(function(title, open, add)
   end)
 end)
 
+describe("update_many with array_filters", function()
+  it("takes documents whose version is null or missing", function()
+    local t = db.open { collection = { version = { start = 5 } } }
+    t:put({ _id = 1, list = { 0, 7 } }, { _id = 2, list = { 0, 7 }, version = occ.null })
+    local update, opts = { ["$set"] = { ["list.$[e]"] = 1 } }, { array_filters = { { e = 0 } } }
+    assert.equal(2, assert(t.coll:update_many(occ.ALL, update, opts)))
+    assert.equal(2, #t:all { list = { 1, 7 }, version = 5 })
+  end)
+end)
+
 for form, add in pairs(support.FORMS) do
   describe("an update by " .. form, function()
     for start, first in pairs { [0] = 1, [1] = 1, [100] = 100 } do
@@ -116,6 +126,15 @@ for form, add in pairs(support.FORMS) do
       assert.equal(1, t.coll:update_many({ n = 0 }, add))
       assert(t.coll:update(4, add, { create = { n = 0 } }))
       assert.equal(4, #t:all { n = 1, version = { ["$gt"] = 1e15 } })
+    end)
+
+    it("finds unversioned documents by a filter on the version", function()
+      local t = db.open { collection = { version = { start = 5 } } }
+      t:put({ _id = 1, n = 0 }, { _id = 2, n = 0, version = occ.null })
+      assert.equal(1, t.coll:update_many({ version = { ["$exists"] = false } }, add))
+      local is_null = { ["$expr"] = { ["$eq"] = { "$version", occ.null } } }
+      assert.equal(1, t.coll:update_many(is_null, add))
+      assert.equal(2, #t:all { n = 1, version = 5 })
     end)
 
     it("advances a date that is ahead of the clock", function()

@@ -287,7 +287,8 @@ void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_writ
   occ_version before = unread_advance(rules).next;
   before.number--;
   occ_draft draft;
-  begin(&draft, rules, update, NULL);
+  /* The server refuses array filters that an update does not use. */
+  begin(&draft, rules, &(occ_update){.options = update->options}, NULL);
   draft.statement.is_multi = true;
   append_choice(update, &draft.filter);
   BSON_APPEND_NULL(&draft.filter, rules->field);

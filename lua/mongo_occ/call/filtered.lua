@@ -91,6 +91,12 @@ local function update_each(call)
   return call.count, call.problem
 end
 
+---Priming gives documents a version, after which such a filter may no longer match them. In BSON, a
+---control byte stands on each side of a name.
+local function may_test_version(call)
+  return call.filter:find("[%c$]" .. call.coll.field:gsub("%p", "%%%0") .. "%c")
+end
+
 local function update_all(call)
   local coll = call.coll
   if call.previews or coll.version_type == "date" and not call.is_pipeline then
@@ -104,7 +110,9 @@ local function update_all(call)
     if not obstacle then
       break
     elseif
-      not coll.rules:version(obstacle) or held.version(coll, obstacle) ~= markers.UNVERSIONED
+      may_test_version(call)
+      or not coll.rules:version(obstacle)
+      or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
       return update_each(call)
     end
