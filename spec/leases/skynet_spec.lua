@@ -12,9 +12,10 @@ local AGENT = [[
   local coll = assert(require("mongo_occ").connect(os.getenv("URI"))):collection(os.getenv("NAME"))
   local lease
   skynet.start(function()
-    skynet.dispatch("lua", function(_, _, id)
+    skynet.dispatch("lua", function(_, _, id, ttl)
       if id then
-        lease = assert(coll:acquire(id, { create = { gold = 0 }, ttl = 2, save_every = false }))
+        local options = { create = { gold = 0 }, ttl = ttl or 2, save_every = false }
+        lease = assert(coll:acquire(id, options))
         lease.doc.gold = lease.doc.gold + 1
       end
       skynet.retpack(lease:is_held(), lease.doc.gold)
@@ -31,6 +32,7 @@ local MAIN = [[
   for id = 1, 40 do
     agents[id] = enter(id)
   end
+  skynet.sleep(150) -- By now most of them doze.
   skynet.kill(agents[2])
   local _, handed_over = enter(1)
   local _, taken = enter(2)
@@ -39,6 +41,21 @@ local MAIN = [[
     held = held + (skynet.call(agents[id], "lua") and 1 or 0)
   end
   return ("%s %s %s %s"):format(handed_over, skynet.call(agents[1], "lua"), taken, held)
+]]
+
+-- With this ttl an agent dozes for longer than the waiter's timeout, so it has to be woken.
+local CROWD = [[
+  local agents = {}
+  for id = 1, 40 do
+    agents[id] = skynet.newservice("agent")
+    skynet.call(agents[id], "lua", id, 180)
+  end
+  skynet.sleep(250)
+  local gold = 0
+  for id = 1, 40, 8 do
+    gold = gold + select(2, skynet.call(skynet.newservice("agent"), "lua", id, 180))
+  end
+  return gold
 ]]
 
 describe("the leases of Skynet's services", function()
@@ -52,5 +69,13 @@ describe("the leases of Skynet's services", function()
     end
     -- Each agent stores its record. Renewing alone, it would send three more within one ttl.
     assert.is_true(updates < 3 * 40, updates .. " updates")
+  end)
+
+  it("are handed over by idle agents in a crowd", function()
+    local t = support.open()
+    assert.equal(
+      "110",
+      (skynet.run({ agent = AGENT, main = CROWD }, { URI = t.uri, NAME = t.name }))
+    )
   end)
 end)

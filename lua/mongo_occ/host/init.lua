@@ -8,6 +8,12 @@ local core = require("mongo_occ.core")
 ---@field wait fun(self: mongo_occ.Event, seconds: number) Suspends until woken, or for that long.
 ---@field wake fun(self: mongo_occ.Event) Schedules the waiter. It neither runs it nor yields.
 
+---Lets one Lua state wake another, so that idle ones need not keep looking for work.
+---@class mongo_occ.Bell
+---@field address fun(): integer This state's.
+---@field event fun(): mongo_occ.Event One that a ring at this state's address also wakes.
+---@field ring fun(address: string)
+
 ---@class mongo_occ.Host
 ---@field event fun(): mongo_occ.Event
 ---Called before each wait for a job: keep calling `inbox:dispatch()` while `inbox:is_awaited()`.
@@ -15,6 +21,7 @@ local core = require("mongo_occ.core")
 ---@field spawn? fun(task: fun()) Runs a task soon, apart from its caller. Combining needs it.
 ---@field background? fun(task: fun()) In place of `spawn`, for the long task that keeps leases.
 ---@field is_exiting? fun(): boolean Whether the process is ending, and must release its leases.
+---@field bell? mongo_occ.Bell
 ---@field suspends? fun(): boolean Whether the caller can be suspended now; if not, the call blocks.
 ---@field shares_pools? boolean Whether equal clients in all Lua states of the process use one pool.
 

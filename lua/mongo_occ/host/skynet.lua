@@ -12,7 +12,7 @@ local Event = {}
 Event.__index = Event
 
 function Event:wait(seconds)
-  skynet.sleep(math.min(math.ceil(seconds * 100), LONGEST_SLEEP), self)
+  skynet.sleep(math.min(math.ceil(seconds * 100), self.longest or LONGEST_SLEEP), self)
 end
 
 function Event:wake()
@@ -21,6 +21,26 @@ end
 
 function adapter.event()
   return setmetatable({}, Event)
+end
+
+-- Any service takes debug commands, so one can wake another without a protocol of its own.
+local RING, listeners = "MONGO_OCC_RING", setmetatable({}, { __mode = "k" })
+
+adapter.bell = { address = skynet.self }
+
+function adapter.bell.event()
+  require("skynet.debug").reg_debugcmd(RING, function()
+    for event in pairs(listeners) do
+      event:wake()
+    end
+  end)
+  local event = setmetatable({ longest = math.huge }, Event)
+  listeners[event] = true
+  return event
+end
+
+function adapter.bell.ring(address)
+  skynet.send(tonumber(address), "debug", RING)
 end
 
 ---A gate takes all of its service's socket messages, and `skynet.socket` cannot load beside it.

@@ -124,7 +124,7 @@ local function first_save(self)
   if not period then
     return math.huge
   end
-  local gap = period / (self.coll.client.host.shares_pools and 10 or 40)
+  local gap = period / (self.coll.client.host.shares_pools and 5 or 40)
   local share = tonumber(self.fence.id:sub(1, 4), 16) / 0x10000
   return math.floor((now() + gap + (period - gap) * share) / gap) * gap
 end
@@ -156,12 +156,15 @@ local function take(call, holder, stored)
   })
   holder.leases[own.id], holder.count = self, holder.count + 1
   holder.keeper:start()
+  if holder.dozes then
+    holder.keeper:wake()
+  end
   problem = write.send(call, made)
   if problem and problem.kind ~= "unknown" then
     lease.forget(self)
     return not stored and conflict.of_creator(call, call, problem) or problem
   end
-  self.busy = now() + LAPSE
+  self.busy, self.orphan.job = now() + LAPSE, nil
   if problem and own:holds(read.one(call, self.orphan, "all_seen") or false) then
     problem = nil
   end
@@ -174,7 +177,7 @@ local function take(call, holder, stored)
   doc[coll.field] = held.version(coll, made.state)
   self.record = held.find(held.hold(coll, doc, made.state))
   self.record.fence, self.orphan, self.due, call.lease = own, nil, first_save(self), self
-  if self.due < now() + holder.pace then
+  if self.due < now() + holder.pace or holder.dozes then
     holder.keeper:wake()
   end
 end

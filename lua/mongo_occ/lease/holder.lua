@@ -6,7 +6,8 @@
 --   <group> held <holder>             until when nobody else can have its leases
 --   <group> gone <holder>             its record has been removed
 --   <group> wanted <holder> <lease>   somebody waits for that lease
---   <group> renewing, looking, swept  somebody has seen to that for now
+--   <group> crowded                   it has so many holders that most of them doze
+--   <group> renewing, looking, ...    somebody has seen to that for now
 
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
@@ -21,6 +22,8 @@ local records = require("mongo_occ.lease.records")
 ---@field group string What the ids of the group's holders start with.
 ---@field board string What the names of the group's entries start with.
 ---@field pace number How often it must `beat`.
+---@field looks? number Its entry on the board, if it made the group's last look for requests.
+---@field dozes? boolean It sleeps until its next renewal or save, unless its bell is rung.
 ---@field is_open? boolean Its record has been stored.
 ---@field is_failing? boolean Its own last renewal failed.
 ---@field leases table<string, mongo_occ.Lease> By id.
@@ -33,7 +36,9 @@ local holder = {}
 local now, get, put = core.now, core.board_get, core.board_put
 
 -- In seconds: how often a group looks for requests, and how often its other holders wake.
-local LOOK, DOZE, SWEEP = 0.25, 1, 300
+local LOOK, NAP, SWEEP = 0.25, 1, 300
+-- Among this many holders, one will soon be awake to take over from a killed one.
+local CROWD = 30
 
 ---@param keeper mongo_occ.Keeper
 ---@param db string
@@ -41,9 +46,9 @@ local LOOK, DOZE, SWEEP = 0.25, 1, 300
 ---@return mongo_occ.Holder
 function holder.new(keeper, db, ttl)
   local client = keeper.client
-  local shares = client.host.shares_pools
+  local shares, bell = client.host.shares_pools, client.host.bell
   local group = shares and core.process() or core.random_id()
-  local pace = shares and DOZE or LOOK
+  local pace = shares and NAP or LOOK
   while pace > ttl / 6 do
     pace = pace / 2
   end
@@ -52,13 +57,39 @@ function holder.new(keeper, db, ttl)
     client = client,
     db = db,
     ttl = ttl,
-    id = group .. "." .. core.random_id(),
+    id = group .. "." .. core.random_id() .. (bell and "@" .. bell.address() or ""),
     group = group,
     board = ("%s %s %s %.17g "):format(group, client.hosts, db, ttl),
     pace = pace,
     leases = {},
     count = 0,
   }, Holder)
+end
+
+---A Lua state that is closed, as a killed service's is, must not be renewed while it seems to doze.
+function Holder:__gc()
+  put(self.board .. "present " .. self.id, 0)
+end
+
+local function present(self)
+  return core.field_names(core.board_list(self.board .. "present "))
+end
+
+local function ring(self, id)
+  local bell = self.client.host.bell
+  local address = bell and id ~= self.id and id:match("@(%d+)$")
+  if bell and address then
+    bell.ring(address)
+  end
+end
+
+---Called when it has no lease left. Another holder must then look for requests.
+function Holder:retire()
+  self:__gc()
+  if self.looks and self.client.host.bell then
+    put(self.board .. "looking", 0)
+    ring(self, present(self)[1] or "")
+  end
 end
 
 ---The moment until which nobody else can have its leases, or 0 if that has passed.
@@ -139,7 +170,7 @@ local function renew_if_due(self)
   local call = self:begin()
   if put(board .. "renewing", call.deadline, true) then
     put(board .. "present " .. self.id, now() + 1.5 * self.pace)
-    self:renew(call, core.field_names(core.board_list(board .. "present ")))
+    self:renew(call, present(self))
     put(board .. "renewing", now() + self.pace / 2)
   elseif left < self.ttl / 3 then
     self:renew(call, { self.id })
@@ -147,18 +178,34 @@ local function renew_if_due(self)
 end
 
 ---Renews and looks for requests, where that is due and nobody else does it.
----@return number step How soon to beat again.
+---@return number pace
+---@return integer steps After how many of those to beat again.
 function Holder:beat()
   local board, began = self.board, now()
   put(board .. "present " .. self.id, began + 1.5 * self.pace)
   renew_if_due(self)
-  if self:has_expired() or not put(board .. "looking", began + LOOK / 2, true) then
-    return self.pace
+  if self.looks and self.looks == get(board .. "looking") then
+    return math.min(LOOK, self.pace), 1 -- Too soon to look again, but the duty is still its own.
+  end
+  local claim = began + LOOK / 2
+  self.looks = not self:has_expired() and put(board .. "looking", claim, true) and claim or nil
+  self.dozes = not self.looks
+    and get(board .. "crowded") > 0
+    and self:held_until() > began + self.ttl * 0.6
+  if self.dozes then
+    put(board .. "present " .. self.id, began + self.ttl / 3 + self.pace)
+    return self.pace, math.floor(self.ttl / 3 / self.pace)
+  elseif not self.looks then
+    return self.pace, 1
+  end
+  if self.client.host.bell and put(board .. "counted", began + NAP, true) then
+    put(board .. "crowded", present(self)[CROWD] and began + 2 * NAP or 0)
   end
   for _, request in ipairs(records.requests(self:begin(), self.db, self.group)) do
     put(board .. "wanted " .. request, now() + self.pace + LOOK)
+    ring(self, request:match("^%S*"))
   end
-  return math.min(LOOK, self.pace)
+  return math.min(LOOK, self.pace), 1
 end
 
 return holder

@@ -93,8 +93,9 @@ end
 ---@param one mongo_occ.Lease
 local function need_of(one, moment)
   local record = one.record
-  if orphan.is_in_flight(one) then
-    one.busy = moment + LAPSE
+  if one.orphan and one.orphan.job then
+    -- Its `acquire` is waiting for that write, or has only just been given the reply.
+    one.busy, one.orphan.job = moment + LAPSE, orphan.is_in_flight(one) and one.orphan.job or nil
   elseif one.orphan then
     return "clear"
   elseif one.fence.lost then
@@ -147,6 +148,9 @@ local function sort_out(self, name)
       needs[need] = needs[need] or {}
       table.insert(needs[need], one)
     end
+    if one.orphan or one.leaving or one.record.write then
+      due = math.min(due, moment + RETRY)
+    end
     due = one.due > moment and one.due < due and one.due or due
     matters = matters or not one.orphan or moment < one.give_up + LAPSE
   end
@@ -185,7 +189,10 @@ function Keeper:step(spawn)
   end
   for _, name in ipairs(names) do
     local current = self.holders[name]
-    local pace = current and not self.client.closed and current:beat() or RETRY
+    local pace, steps = RETRY, 1
+    if current and not self.client.closed then
+      pace, steps = current:beat()
+    end
     local needs, due = {}, nil
     if current and self.holders[name] == current then
       needs, due = sort_out(self, name)
@@ -194,8 +201,11 @@ function Keeper:step(spawn)
       assign(spawn, need, leases)
     end
     -- Holders wake at the same moments, so that the pool can pack their reads and writes together.
-    wake =
-      math.min(wake or math.huge, due or math.huge, (math.floor((now() + EARLY) / pace) + 1) * pace)
+    wake = math.min(
+      wake or math.huge,
+      due or math.huge,
+      (math.floor((now() + EARLY) / pace) + steps) * pace
+    )
   end
   return wake
 end
@@ -207,13 +217,14 @@ end
 
 local function run(self, running)
   local adapter, limit = self.client.host, self.client.defaults.timeout
-  running.event = adapter.event()
+  running.event = adapter.bell and adapter.bell.event() or adapter.event()
   while self.running == running do
     running.expires = now() + 4 * limit + 2 * LAPSE
     local wake = self:step(adapter.spawn)
     if not self:has_leases() then
       self.running = self.running ~= running and self.running or nil
     elseif wake then
+      running.expires = running.expires + wake - now()
       host.wait_until(running.event, wake)
     end
   end

@@ -66,6 +66,7 @@ function lease.forget(self)
   if holder.leases[self.fence.id] then
     holder.leases[self.fence.id], holder.count = nil, holder.count - 1
     if holder.count == 0 then
+      holder:retire()
       holder.keeper:wake()
     end
   end
@@ -164,6 +165,9 @@ end
 function lease.leave(self, why)
   if not self.leaving then
     self.leaving, self.give_up, self.busy = why, core.now() + self.holder.ttl, 0
+    if self.holder.dozes then
+      self.holder.keeper:wake()
+    end
   end
 end
 

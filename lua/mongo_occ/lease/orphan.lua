@@ -62,8 +62,8 @@ end
 ---Makes one attempt to take an orphan's note out of its document, or to keep it from landing.
 ---@param self mongo_occ.Lease
 function orphan.clear(self)
-  self.fence:lose("was given up")
-  if is_cleared(self) then
+  -- Its `acquire` may have come back for it after all.
+  if self.orphan and self.fence:lose("was given up") and is_cleared(self) then
     lease.forget(self)
   end
 end
