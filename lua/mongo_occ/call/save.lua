@@ -58,6 +58,9 @@ local function save_round(call, items, missed)
     local made
     if not item.problem and item.record.write then
       open[#open + 1] = item
+    elseif not item.problem and call.is_leased then
+      -- One table whose `__pairs` raises must not keep every other lease from being saved.
+      made, item.problem = saving.protect(item, saving.prepare, call, item)
     elseif not item.problem then
       made, item.problem = saving.prepare(call, item)
     end

@@ -139,7 +139,7 @@ function saving.protect(item, fn, ...)
   if ok then
     return value, problem
   end
-  problem = failure.new("aborted", "validate or a merge rule raised an error")
+  problem = failure.new("aborted", "a metamethod, validate or a merge rule raised an error")
   item.raised, problem.reason = true, value
   return nil, problem
 end
@@ -162,9 +162,11 @@ function saving.prepare(call, item)
   item.key, item.unedited = state, after == false
   if fence and fence:refuse(state) then
     -- To release again is no failure, unless there are edits that it cannot save.
-    local is_done = call.releases and item.unedited and not fence:holds(state)
-    item.settled = item.settled or is_done
-    return is_done and false, not is_done and fence.lost or nil
+    if not (call.releases and item.unedited) or fence:holds(state) then
+      return nil, fence.lost
+    end
+    item.settled = true
+    return false
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
