@@ -157,6 +157,41 @@ for form, add in pairs(support.FORMS) do
   end)
 end
 
+describe("update_many, where it writes each document", function()
+  local DATED = { version = { type = "date" } }
+
+  it("does not repeat a long filter in every write", function()
+    local t, docs, ids = db.open { proxy = true, collection = DATED }, {}, {}
+    for i = 1, 200 do
+      docs[i], ids[i] = { _id = i, n = 0 }, i
+    end
+    assert(t.coll:insert_many(docs))
+    t.proxy:take_commands()
+    assert.equal(200, t.coll:update_many({ _id = { ["$in"] = ids } }, ADD))
+    local sent = 0
+    for _, command in ipairs(t.proxy:take_commands()) do
+      sent = sent + command.size
+    end
+    assert.is_true(sent < 200 * 400, sent .. " bytes")
+    assert.equal(200, #t:all { n = 1 })
+  end)
+
+  it("keeps the filter for a positional path", function()
+    local t = db.open { collection = DATED }
+    t:put(
+      { _id = 1, a = { 1, 2 }, b = { { k = 1 } } },
+      { _id = 2, a = { 2, 1 }, b = { { k = 1 } } }
+    )
+    assert.equal(2, t.coll:update_many({ a = 2 }, { ["$set"] = { ["a.$"] = 5 } }))
+    assert.equal(2, t.coll:update_many({ ["b.k"] = 1 }, { ["$inc"] = { ["b.$.k"] = 1 } }))
+    assert.same({ { 1, 5 }, { 5, 1 }, 2 }, { t:stored(1).a, t:stored(2).a, t:stored(2).b[1].k })
+  end)
+
+  it("refuses a bad update even if nothing matches", function()
+    db.fails("invalid", db.open({ collection = DATED }).coll:update_many(occ.ALL, { n = 1 }))
+  end)
+end)
+
 describe("a pipeline", function()
   local FORGED = { _id = 9, version = 1, _occ = { once = { "forged" } }, n = 5 }
   local KEPT = {

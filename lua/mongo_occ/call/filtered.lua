@@ -13,7 +13,7 @@ local write = require("mongo_occ.store.write")
 
 local filtered = {}
 
-local EMPTY_DOCUMENT, FIRST = 5, core.encode({ limit = 1 })
+local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
 
 ---@param call mongo_occ.Update
 ---@param given any
@@ -21,7 +21,7 @@ local EMPTY_DOCUMENT, FIRST = 5, core.encode({ limit = 1 })
 function filtered.prepare(call, given)
   local problem
   call.filter, problem = filters.encode(call.coll, given)
-  if call.filter and #call.filter == EMPTY_DOCUMENT and not rawequal(given, markers.ALL) then
+  if call.filter == NOTHING and not rawequal(given, markers.ALL) then
     check.misuse(
       "the filter is empty, as a nil value would make it; for every document use occ.ALL"
     )
@@ -54,6 +54,17 @@ local function send(call, form)
   return assert(made).count
 end
 
+---The version shows that a document still matches, and a filter or hint in each write would make
+---the time quadratic. They stay for a positional `$`, for a collation, under which a text `_id` has
+---no index, and where other writers leave the version alone.
+local function by_id_alone(call)
+  local collation = core.decode(call.options).collation
+  if collation or call.coll.guards_document or call.change:find("%.%$[%c.]") then
+    return call
+  end
+  return setmetatable({ filter = NOTHING, options = NOTHING }, { __index = call })
+end
+
 ---One write for each match that is still `pending`, at the version that it has now.
 local function attempt_each(call)
   local fields = not call.previews and { [call.coll.field] = 1 } or {}
@@ -61,13 +72,13 @@ local function attempt_each(call)
     fields[path] = 1
   end
   local job = find(call, call.filter, core.encode_query({ projection = fields }))
-  local writes, ids, missed = {}, {}, {}
+  local each, writes, ids, missed = by_id_alone(call), {}, {}, {}
   local state, problem = transport.fetch(call, job)
   while state and not problem do
     local id = core.id_key(state)
     if not call.pending or call.pending[id] then
       ids[#ids + 1] = id
-      writes[#ids], problem = change.write(call, state)
+      writes[#ids], problem = change.write(each, state)
     end
     state = job:next()
     host.breathe(call.client.host)
@@ -99,11 +110,11 @@ end
 
 local function update_all(call)
   local coll = call.coll
-  if call.previews or coll.version_type == "date" and not call.is_pipeline then
+  -- A bad update is refused before any document is primed, and even if none matches.
+  local _, problem = write.new(coll.rules:update(call, "all"))
+  if not problem and (call.previews or coll.version_type == "date" and not call.is_pipeline) then
     return update_each(call)
   end
-  -- Bad operators must be refused before any document is primed.
-  local _, problem = write.new(coll.rules:update(call, "all"))
   while not problem do
     local obstacle
     obstacle, problem = filtered.first(call, coll.rules:obstacles(call))
