@@ -141,6 +141,22 @@ describe("client:cursor", function()
     end
   end)
 
+  it("refuses a command that would write without advancing the version", function()
+    local t, add = db.open(), { ["$inc"] = { n = 1 } }
+    t:put { _id = 1, n = 0 }
+    local ops = { occ.ordered("update", 0, "filter", {}, "updateMods", add) }
+    local places = { { ns = t.database .. "." .. t.name } }
+    for database, cmd in pairs {
+      admin = occ.ordered("bulkWrite", 1, "ops", ops, "nsInfo", places),
+      [t.database] = occ.ordered("findAndModify", t.name, "update", add),
+    } do
+      assert.error_matches(function()
+        t.client:cursor(cmd, { db = database })()
+      end, "without advancing the version")
+    end
+    assert.equal(0, t:stored(1).n)
+  end)
+
   it("raises, and goes on raising, when the reply to a getMore is lost", function()
     local t = open { proxy = true }
     t.proxy:inject("cut_reply", { commands = { "getMore" }, skip = 1 })

@@ -109,6 +109,9 @@ function cursor.open(call, db, cmd)
     batch = core.ENDED,
   }, Cursor)
   local problem = command.check_pipeline(cmd.pipeline)
+  if cmd.bulkWrite or cmd.insert or cmd.update then -- findAndModify has an `update` too.
+    problem = failure.new("invalid", "this command would write without advancing the version")
+  end
   local job, unfit = command.job(db, cmd, cmd.aggregate ~= nil)
   if problem or not job then
     fail(self, problem or unfit)
