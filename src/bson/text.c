@@ -99,6 +99,9 @@ const char *occ_skynet_advice(const void *text, size_t length) {
   switch (length >= 2 && bytes[0] == 0 ? bytes[1] : BSON_TYPE_EOD) {
   case BSON_TYPE_NULL:
     return length == 2 ? "bson.null; use occ.null" : NULL;
+  case BSON_TYPE_MINKEY:
+  case BSON_TYPE_MAXKEY:
+    return length == 2 ? "bson.minkey or bson.maxkey; get one from occ.from_json" : NULL;
   case BSON_TYPE_INT64:
     return length == 10 ? "bson.int64; use occ.int64" : NULL;
   case BSON_TYPE_DATE_TIME:

@@ -23,7 +23,7 @@ static int put(lua_State *L) {
 static int list(lua_State *L) {
   const char *prefix = luaL_checkstring(L, 1);
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_board_list(prefix, scratch->first);
+  occ_board_list(prefix, scratch->doc);
   return occ_return_scratch(L, scratch);
 }
 

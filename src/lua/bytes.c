@@ -4,6 +4,8 @@
 #include "lua/module.h"
 
 #define SCRATCH "mongo_occ.scratch"
+#define KEPT_SCRATCH "mongo_occ.kept_scratch"
+#define LARGEST_KEPT (32 * 1024)
 
 const bson_t *occ_check_bson(lua_State *L, int argument, bson_t *view) {
   size_t size = 0;
@@ -42,21 +44,34 @@ void *occ_push_object(lua_State *L, const char *name, size_t size) {
   return object;
 }
 
+/* An object with a finalizer is costly, so a Lua state keeps one. If that is taken, by a call
+ * further up or by one that an error ended, a new one takes its place. */
 occ_scratch *occ_push_scratch(lua_State *L) {
-  occ_scratch *scratch = occ_push_object(L, SCRATCH, sizeof *scratch);
-  scratch->first = bson_new();
-  scratch->second = bson_new();
+  lua_getfield(L, LUA_REGISTRYINDEX, KEPT_SCRATCH);
+  occ_scratch *scratch = lua_touserdata(L, -1);
+  if (!scratch || scratch->is_taken) {
+    lua_pop(L, 1);
+    scratch = occ_push_object(L, SCRATCH, sizeof *scratch);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, KEPT_SCRATCH);
+  }
+  scratch->doc = scratch->doc ? scratch->doc : bson_new();
+  scratch->is_taken = true;
   return scratch;
 }
 
 void occ_scratch_free(occ_scratch *scratch) {
-  bson_destroy(scratch->first);
-  bson_destroy(scratch->second);
-  *scratch = (occ_scratch){0};
+  if (scratch->doc->len > LARGEST_KEPT) {
+    bson_destroy(scratch->doc);
+    scratch->doc = NULL;
+  } else {
+    bson_reinit(scratch->doc);
+  }
+  scratch->is_taken = false;
 }
 
 int occ_return_scratch(lua_State *L, occ_scratch *scratch) {
-  occ_push_bson(L, scratch->first);
+  occ_push_bson(L, scratch->doc);
   occ_scratch_free(scratch);
   return 1;
 }
@@ -71,7 +86,9 @@ int occ_return_error(lua_State *L, occ_scratch *scratch, const bson_error_t *err
 }
 
 static int release_scratch(lua_State *L) {
-  occ_scratch_free(lua_touserdata(L, 1));
+  occ_scratch *scratch = lua_touserdata(L, 1);
+  bson_destroy(scratch->doc);
+  *scratch = (occ_scratch){.is_taken = true};
   return 0;
 }
 

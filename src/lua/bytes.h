@@ -13,15 +13,16 @@ void occ_push_bson(lua_State *L, const bson_t *doc);
 void occ_push_state(lua_State *L, const bson_t *doc);
 
 typedef struct {
-  bson_t *first, *second;
+  bson_t *doc;
+  bool is_taken;
 } occ_scratch;
 
-/* Pushes a userdata that owns two empty documents. */
+/* Pushes a userdata that owns an empty document. */
 occ_scratch *occ_push_scratch(lua_State *L);
-/* Frees them early: the collector cannot see how large they are. */
+/* Gives it back for the next call. */
 void occ_scratch_free(occ_scratch *scratch);
 
-/* These free the scratch and return a function's results: its first document; nil and a message. */
+/* These free the scratch and return a function's results: its document; nil and a message. */
 int occ_return_scratch(lua_State *L, occ_scratch *scratch);
 int occ_return_error(lua_State *L, occ_scratch *scratch, const bson_error_t *error);
 

@@ -110,7 +110,7 @@ static int decode_some(lua_State *L) {
   occ_job_handle *handle = occ_check_job(L, 1);
   const occ_layout *layout = occ_optional_layout(L, 2);
   occ_scratch *scratch = occ_push_scratch(L);
-  bson_t *list = scratch->first;
+  bson_t *list = scratch->doc;
   for (const uint8_t *next; list->len < SLICE_BYTES && (next = take_document(handle));) {
     occ_append_bytes(list, "", next, BSON_TYPE_DOCUMENT);
   }
@@ -182,9 +182,9 @@ static int new_request(lua_State *L) {
   occ_scratch *scratch = occ_push_scratch(L);
   for (int i = 4; i <= last; i++) {
     bson_t part;
-    bson_concat(scratch->first, occ_check_bson(L, i, &part));
+    bson_concat(scratch->doc, occ_check_bson(L, i, &part));
   }
-  statement.change = bson_get_data(scratch->first);
+  statement.change = bson_get_data(scratch->doc);
   occ_job_handle *handle = occ_push_job(L);
   handle->request = occ_request_new(occ_statement_copy(&statement));
   occ_scratch_free(scratch);

@@ -20,7 +20,7 @@ static int key_filter(lua_State *L) {
   bson_t key;
   occ_check_bson(L, 1, &key);
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_key_filter(&key, scratch->first);
+  occ_key_filter(&key, scratch->doc);
   return occ_return_scratch(L, scratch);
 }
 
@@ -30,7 +30,7 @@ static int nest(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
   occ_check_bson(L, 2, &inner);
   occ_scratch *scratch = occ_push_scratch(L);
-  BSON_APPEND_DOCUMENT(scratch->first, name, &inner);
+  BSON_APPEND_DOCUMENT(scratch->doc, name, &inner);
   return occ_return_scratch(L, scratch);
 }
 
@@ -40,7 +40,7 @@ static int from_two(lua_State *L, void (*make)(const bson_t *, const bson_t *, b
   occ_check_bson(L, 1, &left);
   occ_check_bson(L, 2, &right);
   occ_scratch *scratch = occ_push_scratch(L);
-  make(&left, &right, scratch->first);
+  make(&left, &right, scratch->doc);
   return occ_return_scratch(L, scratch);
 }
 
@@ -63,7 +63,7 @@ static int id_key(lua_State *L) {
   bson_t state;
   occ_check_bson(L, 1, &state);
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_key_of(&state, scratch->first);
+  occ_key_of(&state, scratch->doc);
   return occ_return_scratch(L, scratch);
 }
 

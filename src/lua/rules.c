@@ -34,17 +34,17 @@ static int first(lua_State *L) {
   bson_error_t error;
   occ_check_bson(L, 2, &content);
   occ_scratch *scratch = occ_push_scratch(L);
-  if (!occ_state_first(rules, &content, scratch->first, &error)) {
+  if (!occ_state_first(rules, &content, scratch->doc, &error)) {
     return occ_return_error(L, scratch, &error);
   }
-  occ_push_state(L, scratch->first);
+  occ_push_state(L, scratch->doc);
   occ_scratch_free(scratch);
   return 1;
 }
 
 static int push_version(lua_State *L, const occ_rules *rules, const occ_version *version) {
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_version_append(scratch->first, rules->field, version);
+  occ_version_append(scratch->doc, rules->field, version);
   return occ_return_scratch(L, scratch);
 }
 
@@ -149,8 +149,8 @@ static int with_note(lua_State *L) {
   const char *name = luaL_checkstring(L, 3);
   const bson_t *value = lua_toboolean(L, 4) ? occ_check_bson(L, 4, &view) : NULL;
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_note_put(&state, name, value, scratch->first);
-  occ_push_state(L, scratch->first);
+  occ_note_put(&state, name, value, scratch->doc);
+  occ_push_state(L, scratch->doc);
   occ_scratch_free(scratch);
   return 1;
 }

@@ -76,7 +76,7 @@ static int obstacles(lua_State *L) {
   arguments given;
   check_arguments(L, &given);
   occ_scratch *scratch = occ_push_scratch(L);
-  occ_update_obstacles(given.rules, &given.update, scratch->first);
+  occ_update_obstacles(given.rules, &given.update, scratch->doc);
   return occ_return_scratch(L, scratch);
 }
 
@@ -87,12 +87,12 @@ static int preview(lua_State *L) {
   occ_check_bson(L, STATE, &given.state);
   occ_scratch *scratch = occ_push_scratch(L);
   bson_error_t error;
-  if (!occ_stages_preview(given.rules, &given.change, &given.state, scratch->first, &error)) {
+  if (!occ_stages_preview(given.rules, &given.change, &given.state, scratch->doc, &error)) {
     return occ_return_error(L, scratch, &error);
   }
   bson_t collation;
   if (given.update.options && occ_view_field(&given.options, "collation", &collation)) {
-    BSON_APPEND_DOCUMENT(scratch->first, "collation", &collation);
+    BSON_APPEND_DOCUMENT(scratch->doc, "collation", &collation);
   }
   return occ_return_scratch(L, scratch);
 }

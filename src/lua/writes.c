@@ -10,7 +10,7 @@
 void occ_making_begin(lua_State *L, occ_making *made) {
   made->scratch = occ_push_scratch(L);
   made->job = occ_push_job(L);
-  made->write = (occ_write){.result = made->scratch->first};
+  made->write = (occ_write){.result = made->scratch->doc};
 }
 
 int occ_making_end(lua_State *L, occ_making *made, int state) {
@@ -74,15 +74,15 @@ static int edit(lua_State *L) {
     return 2;
   }
   bson_error_t error;
-  bool is_valid = occ_state_next(rules, &before, &change, scratch->first, &error);
+  bool is_valid = occ_state_next(rules, &before, &change, scratch->doc, &error);
   occ_codec_end(&codec);
   if (!is_valid) {
     return occ_return_error(L, scratch, &error);
   }
-  if (bson_empty(scratch->first)) {
+  if (bson_empty(scratch->doc)) {
     lua_pushboolean(L, false);
   } else {
-    occ_push_state(L, scratch->first);
+    occ_push_state(L, scratch->doc);
   }
   occ_scratch_free(scratch);
   if (!lua_toboolean(L, -1) || !lua_toboolean(L, WITH_WRITE)) {
