@@ -71,6 +71,32 @@ describe("combining", function()
     assert.is_true(game.client:stats().commits < 30)
   end)
 
+  it("waits for a first caller whose server is slow, and then combines", function()
+    open { proxy = true }
+    game.proxy:inject("hold_reply", { commands = { "update" }, delay = 0.6 })
+    local calls = {}
+    for i = 1, 5 do
+      calls[i] = modify(append(i))
+    end
+    for _, call in ipairs(calls) do
+      assert(game:finish(call))
+    end
+    assert.same({ 5, 3 }, { #log(), game.client:stats().combined })
+  end)
+
+  it_yields("combines behind a first caller whose function is slow", function()
+    open()
+    local slow = modify(function()
+      game:sleep(0.8)
+    end)
+    local calls = { modify(append "a"), modify(append "b"), modify(append "c") }
+    for _, call in ipairs(calls) do
+      assert(game:finish(call))
+    end
+    assert.equal(2, game.client:stats().combined)
+    assert(game:finish(slow))
+  end)
+
   it("runs each function in its caller's coroutine", function()
     open()
     lead()

@@ -15,6 +15,8 @@ local host = require("mongo_occ.host")
 ---@field timeout number
 ---@field deadline number
 ---@field freshness? mongo_occ.Freshness
+---@field last_job? mongo_occ.Job The last that it was suspended for.
+---@field hastiest? number For a group of calls: the first of their deadlines.
 ---@field culprit? mongo_occ.Target The one of its documents that a failure is about.
 
 local context = {}

@@ -99,6 +99,7 @@ function modify.run(call, given, fn)
   call.problem = task.prepare(call, call, opts) or opts.from and assume(call, opts.from) or nil
   if not call.problem then
     retry.run(call, attempt)
+    turn.give_back(call, call, call)
   end
   if call.problem then
     return failure.results(report.about(call.coll, given, call.problem))

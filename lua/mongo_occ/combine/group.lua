@@ -38,11 +38,17 @@ end
 ---A call that lasts for as long as any of the members waits.
 ---@return any
 local function call_of(members)
-  local first, deadline = members[1].call, 0
+  local first, deadline, hastiest = members[1].call, 0, math.huge
   for _, one in ipairs(members) do
-    deadline = math.max(deadline, one.call.deadline)
+    deadline, hastiest =
+      math.max(deadline, one.call.deadline), math.min(hastiest, one.call.deadline)
   end
-  return { client = first.client, deadline = deadline, freshness = first.freshness }
+  return {
+    client = first.client,
+    deadline = deadline,
+    hastiest = hastiest,
+    freshness = first.freshness,
+  }
 end
 
 local function fail(members, problem)
@@ -111,6 +117,7 @@ end
 function group.serve(lane)
   local members = choose(lane)
   local call, first = call_of(members), members[1].call
+  lane.head = first
   local base, problem = turn.read(call, first, lane)
   if base == nil then
     fail(members, problem)

@@ -1,11 +1,12 @@
 -- A lane is the queue of `modify` calls on one key in this Lua state. The first caller goes alone.
 -- Those that arrive meanwhile are served in groups, by a coroutine that no caller's death can stop.
--- A lane that stops moving is closed, and its callers start a new one.
+-- They pass a first caller that stalls. A group that stalls closes the lane, and a new one starts.
 
 local core = require("mongo_occ.core")
 local group = require("mongo_occ.combine.group")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
+local turn = require("mongo_occ.combine.turn")
 
 ---@class mongo_occ.Lane: mongo_occ.Contender
 ---@field name string
@@ -14,6 +15,7 @@ local member = require("mongo_occ.combine.member")
 ---@field first integer
 ---@field last integer
 ---@field phase "first"|"starting"|"serving"|"closed"
+---@field head mongo_occ.Modifying The call that goes alone, or the first of the latest group.
 ---@field moved number When it last made progress.
 ---@field event mongo_occ.Event What the serving coroutine sleeps on.
 ---@field budget number How long the functions of the next group may take.
@@ -21,7 +23,7 @@ local member = require("mongo_occ.combine.member")
 
 local lane = {}
 
--- How long a group's read or write may keep the rest of the lane waiting.
+-- How long a read or write may keep the rest of the lane waiting.
 local LONGEST_TRIP = 2
 -- After answering this many calls at once, a lane waits at most this long for them to come back.
 local CROWD, LONGEST_RETURN = 8, 0.01
@@ -48,18 +50,6 @@ local function close(self)
     end
   end
   self.phase = "closed"
-end
-
----Closes the lane if it has been stuck for longer than the member can afford.
-local function check(one)
-  local self, patience = one.lane, member.PATIENCE
-  if self.phase == "serving" then
-    patience = math.min(LONGEST_TRIP, math.max(patience, one.call.timeout / 3))
-  end
-  if core.now() - self.moved > patience then
-    close(self)
-  end
-  return one.phase == "queued"
 end
 
 local function has_members(self)
@@ -90,6 +80,28 @@ local function serve(self)
     end
   end
   close(self)
+  turn.give_back(self.head, self.head, self)
+end
+
+local function start(self)
+  self.phase, self.moved = "starting", core.now()
+  self.client.host.spawn(function()
+    serve(self)
+  end)
+end
+
+---Acts if the lane has been stuck for longer than the member can afford.
+local function check(one)
+  local self, patience = one.lane, member.PATIENCE
+  local job = self.phase == "first" and self.head.last_job
+  if self.phase == "serving" or (job and job:limit()) then
+    patience = math.min(LONGEST_TRIP, math.max(patience, one.call.timeout / 3))
+  end
+  if core.now() - self.moved > patience then
+    local act = self.phase == "first" and start or close
+    act(self)
+  end
+  return one.phase == "queued"
 end
 
 local function go_first(name, call, attempt_alone)
@@ -101,16 +113,14 @@ local function go_first(name, call, attempt_alone)
     first = 1,
     last = 0,
     phase = "first",
+    head = call,
     moved = core.now(),
   }
   client.lanes[name] = self
   local ok, proposal = host.protect(attempt_alone, call)
   if self.phase == "first" and has_members(self) then
-    self.phase, self.moved = "starting", core.now()
-    client.host.spawn(function()
-      serve(self)
-    end)
-  else
+    start(self)
+  elseif self.phase == "first" then
     close(self)
   end
   return ok and proposal or { raised = { proposal } }

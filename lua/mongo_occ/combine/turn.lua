@@ -49,8 +49,8 @@ function turn.read(call, task, contender, freshness)
   if not task.coll.fair then
     return read.one(call, task, freshness)
   end
-  local halfway, is_due = (core.now() + call.deadline) / 2, contender.losses >= LOSSES
-  local watched, ends, looks = nil, 0, 0
+  local halfway = (core.now() + (call.hastiest or call.deadline)) / 2
+  local is_due, watched, ends, looks = contender.losses >= LOSSES, nil, 0, 0
   contender.marked = nil
   while true do
     local state, problem = read.one(call, task, freshness)
@@ -61,7 +61,8 @@ function turn.read(call, task, contender, freshness)
       end
       if now >= ends then
         swap(call, task, state, mark, nil)
-        return state
+        -- A write of the whole document would put the mark back.
+        return task.coll.rules:with_note(state, NOTE)
       end
       looks = looks + 1
       host.sleep(call.client.host, math.min(core.backoff(looks, LOOK_BASE, LOOK_CAP), ends - now))
@@ -98,7 +99,9 @@ function turn.commit(call, task, contender, before, proposal)
     proposal = { state = task.coll.rules:with_note(proposal.state, NOTE) }
   end
   local stored, problem = step.commit(call, task, before, proposal)
-  if problem and problem.kind ~= "missed" then
+  if not problem then
+    contender.marked = nil
+  elseif problem.kind ~= "missed" then
     turn.give_back(call, task, contender)
   end
   return stored, problem

@@ -22,8 +22,10 @@ local now = core.now
 -- Submitting more jobs than this at once would hold an event loop up.
 local CHUNK = 20000
 
-local function suspend(adapter, job, moment)
+local function suspend(call, job, moment)
+  local adapter = call.client.host
   local box, event = inbox.of(adapter), adapter.event()
+  call.last_job = job
   while now() < moment and box:expect(job, event) do
     adapter.watch(box)
     -- Watching may have yielded, and a wake with nobody waiting can be lost.
@@ -45,7 +47,7 @@ local function await(call, job, suspends)
     elseif moment >= patience then
       return
     elseif suspends then
-      suspend(call.client.host, job, math.min(limit, patience))
+      suspend(call, job, math.min(limit, patience))
     else
       job:block(math.min(limit, patience))
     end
