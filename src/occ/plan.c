@@ -34,11 +34,14 @@ static bool settle(occ_request *request, occ_driver *driver) {
   bool can_send = request->sends_left > 0 && (has_ticket || statement->is_idempotent);
   bool can_look =
       request->looks_left > 0 && statement->receipt && !(has_ticket && statement->needs_reply);
+  if (!can_send && !can_look) {
+    return false;
+  }
   occ_step sending = has_ticket ? step_with_ticket(request) : OCC_RESEND;
   bool looks_next =
       request->step == OCC_REPLAY ? sending != OCC_CLOSE : request->step != OCC_LOOK && !has_ticket;
   request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
-  return can_send || can_look;
+  return true;
 }
 
 static void describe(occ_request *request, occ_driver *driver) {

@@ -48,10 +48,22 @@ static double shared_limit(size_t count, int tries) {
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
 }
 
+/* A ticket can expire while the trip that was planned with it is still connecting. */
+static bool has_lost_ticket(const cargo *load) {
+  for (size_t i = 0; i < load->trip->count; i++) {
+    const occ_request *request = request_at(load, i);
+    if (occ_trip_carries(load->trip, &request->job) && !request->ticket &&
+        (request->step == OCC_REPLAY || request->step == OCC_CLOSE)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /* With the lock. A transaction brings the ticket that it was staged under. */
 static bool claim(cargo *load) {
   occ_trip *trip = load->trip;
-  if (!occ_trip_claim(trip)) {
+  if (has_lost_ticket(load) || !occ_trip_claim(trip)) {
     return false;
   }
   const occ_request *first = request_at(load, 0);

@@ -120,12 +120,23 @@ static bool is_active_here(occ_job *job) {
   return job->is_active;
 }
 
+/* A call's jobs lie side by side among the active ones, and the first of them counts for it. */
+static void pass_count_on(occ_pool *pool, occ_job *job) {
+  occ_node *node = job->among_active.next;
+  occ_job *next = node == &pool->active ? NULL : OCC_ITEM(node, occ_job, among_active);
+  if (job->counts && next && !next->counts) {
+    next->counts = true;
+    pool->load.queued += next->worker == NULL;
+  }
+  pool->load.queued -= job->counts;
+}
+
 static void end(occ_job *job, bool passed) {
   if (job->is_active) {
     occ_queue_remove(job);
     occ_worker_drop(job);
     occ_blockers_remove(job, passed);
-    job->pool->load.queued -= job->counts;
+    pass_count_on(job->pool, job);
     occ_node_leave(&job->among_active);
     job->pool = NULL;
     occ_wake_caller(job);
