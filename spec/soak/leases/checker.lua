@@ -6,6 +6,8 @@ local checker = {}
 
 -- In seconds: what a background save may take, and what a waiter may take beyond the `ttl`.
 local SAVE_MARGIN, WAIT_MARGIN = 1, 2
+-- How long the library may wait on a silent connection before it tries another.
+local SILENCE = 2
 local EXPECTED = {}
 for kind in ("ok unknown unavailable exhausted leased lease_lost not_found"):gmatch("%S+") do
   EXPECTED[kind] = true
@@ -149,6 +151,17 @@ function Check:check_stay(stay, successor)
   end
 end
 
+-- A request that the proxy holds back keeps its lease waiting, and so does a swallowed reply.
+local function troubles(history)
+  local spans = {}
+  for _, list in ipairs { history.outages, history.delays } do
+    for _, span in ipairs(list) do
+      spans[#spans + 1] = { from = span.from, to = span.to + SILENCE }
+    end
+  end
+  return spans
+end
+
 local function by_version(a, b)
   return tonumber(a.version) < tonumber(b.version)
 end
@@ -156,7 +169,7 @@ end
 -- Returns `violations`, `hand_overs` (the clean ones), and `remarks` for the report.
 function checker.check(history)
   local self =
-    setmetatable({ outages = history.outages, hand_overs = 0, losses = 0, worst = 0 }, Check)
+    setmetatable({ outages = troubles(history), hand_overs = 0, losses = 0, worst = 0 }, Check)
   self.violations, self.players, self.stays, self.writers = {}, {}, {}, {}
   self.places, self.unclaimed = {}, {}
   for _, collection in ipairs(world.COLLECTIONS) do
