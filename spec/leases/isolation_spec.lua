@@ -23,6 +23,13 @@ describe("among a client's leases", function()
       odd:save()
     end, "no bag")
   end)
+
+  it("a table that has moved to a reopened collection is saved through that one", function()
+    assert(t.client:collection(t.name, { int_keys = { "bag" } }):refresh(odd.doc))
+    odd.doc.bag = { [1001] = 2 }
+    assert(t.client:release_all())
+    assert.same({ { ["1001"] = 2 }, 7 }, { t:stored(1).bag, t:stored(2).gold })
+  end)
 end)
 
 describe("a lease that is known to be lost", function()

@@ -111,8 +111,10 @@ end
 function lease.save_all(leases, how)
   local groups, items = {}, {}
   for _, one in ipairs(leases) do
-    local group = groups[one.coll] or { docs = {} }
-    groups[one.coll], group[#group + 1], group.docs[#group + 1] = group, one, one.doc
+    -- A `refresh` may have moved the table to a collection that was opened with other options.
+    local coll = one.record.coll
+    local group = groups[coll] or { docs = {} }
+    groups[coll], group[#group + 1], group.docs[#group + 1] = group, one, one.doc
     one.may_be_released = one.may_be_released or how.releases
   end
   for coll, group in pairs(groups) do
