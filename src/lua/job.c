@@ -148,6 +148,7 @@ static int result(lua_State *L) {
   luaL_argcheck(L, request, 1, "its result has been taken");
   bson_error_t why;
   why.code = 0;
+  why.message[0] = '\0';
   occ_verdict standing = request->is_concluded ? OCC_DONE : occ_request_standing(request, &why);
   bool is_concluded = request->is_concluded;
   const occ_outcome *outcome = &request->outcome;
