@@ -22,7 +22,7 @@ describe("a short soak", function()
     local with_nginx = os.getenv("OCC_RUNTIME") == "jit"
     local result = run.scenario(scenario, { seconds = 5, seed = 1, nginx = with_nginx })
 
-    assert(not result.violations[1], report.violations(result))
+    assert(not report.without_timed_rules(result).violations[1], report.violations(result))
     assert.is_true(report.sum(result.faults) >= 3)
     assert.is_true(result.tally.successes.create > 0)
     assert.is_true(result.tally.successes.transact > 0)

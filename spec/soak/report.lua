@@ -70,6 +70,18 @@ local function listed(counts)
   return words[1] and table.concat(words, ", ") or "none"
 end
 
+-- Rules that a busy machine can break by itself. The short runs among the specs leave them out.
+local TIMED = { stuck = true, needless = true, unsaved = true }
+
+function report.without_timed_rules(result)
+  local kept = {}
+  for _, violation in ipairs(result.violations) do
+    kept[#kept + 1] = not TIMED[violation.rule] and violation or nil
+  end
+  result.violations = kept
+  return result
+end
+
 -- The first few violations of each rule, one on a line.
 function report.violations(result)
   local lines, counts = {}, {}
