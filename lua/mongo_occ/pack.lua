@@ -46,7 +46,8 @@ end
 ---@param record mongo_occ.Record
 ---@return table?, string?
 local function flatten_held(doc, record)
-  if record.write then
+  -- Nobody can foresee a background save. The copy is what it would have been just before that.
+  if record.write and not record.write.is_automatic then
     return nil, "a save of this document is in flight or in doubt; save it first, then pack it"
   end
   local source, state = record.coll, record.state

@@ -1,4 +1,5 @@
 local clock = require "spec.support.clock"
+local core = require "mongo_occ.core"
 local db = require "spec.support.db"
 local on_one_runtime = require("spec.many.support").on_one_runtime
 local polling = require "mongo_occ.host.polling"
@@ -25,13 +26,50 @@ describe("a lease on a standalone, without receipts", function()
   local function leave_in_doubt(fault, method)
     t.proxy:inject(fault, { commands = UPDATE })
     t.proxy:inject("cut_request", { commands = { "update", "find" }, fraction = 1 })
-    db.fails("unknown", lease[method](lease, { timeout = 0.4 }))
+    return db.fails("unknown", lease[method](lease, { timeout = 0.4 }))
   end
 
   it("settles a save whose reply is lost, in the same call", function()
     t.proxy:inject("cut_reply", { commands = UPDATE })
     assert(lease:save())
     assert.same({ 70, 3 }, { t:stored(1).gold, t:stored(1).version })
+  end)
+
+  it("does not wait long for a reply that never comes", function()
+    t.proxy:inject("swallow_reply", { commands = UPDATE })
+    local began = clock.now()
+    assert(lease:save { timeout = 20 })
+    assert.is_true(clock.now() - began < 15)
+    assert.same({ 70, 3 }, { t:stored(1).gold, t:stored(1).version })
+  end)
+
+  it("merges though every reply is late", function()
+    pay(t, 1)
+    t.proxy:inject("hold_reply", { commands = UPDATE, fraction = 1, delay = 1.5 })
+    assert(lease:save())
+    assert.equal(71, t:stored(1).gold)
+  end)
+
+  it("neither asks for the caller's word on a save in doubt, nor takes it", function()
+    local message = leave_in_doubt("cut_reply", "save").message
+    assert.matches("save the table again to find out$", message)
+    t.proxy:heal()
+    t.proxy:inject("hold_request", { commands = { "find" } })
+    t.coll:refresh(lease.doc, { assume = "lost", timeout = 1.5 })
+    assert(lease:save())
+    assert.equal(70, t:stored(1).gold)
+  end)
+
+  it("does not say that newer edits have failed while they are in doubt", function()
+    leave_in_doubt("cut_reply", "save")
+    t.proxy:heal()
+    assert(t.coll:get(1))
+    lease.doc.gold = 60
+    t.proxy:inject("hold_reply", { commands = UPDATE, fraction = 1 })
+    t.proxy:inject("hold_reply", { commands = { "find" }, skip = 1, fraction = 1 })
+    local failure = db.fails("unknown", lease:save { timeout = 1 })
+    assert.is_true(failure.settled)
+    assert.not_matches("not the newer edits", failure.message)
   end)
 
   for _, fault in ipairs { "cut_reply", "cut_request" } do
@@ -166,6 +204,59 @@ describe("a holder", function()
     assert.is_false(lease:is_held())
     t.client:maintain()
     assert.same({ "lost" }, events)
+  end)
+
+  describe("in an outage longer than its ttl", function()
+    local t, lease, events
+
+    before_each(function()
+      local options
+      t, options, events = support.open { proxy = true }, watched { ttl = 0.6, create = {} }
+      lease = assert(t.coll:acquire(1, options))
+      lease.doc.gold, assert(t.coll:acquire(2, options)).doc.gold = 70, 5
+      t.proxy:silence()
+      support.maintain_until(t.client, "the ends", function()
+        return events[2]
+      end)
+      assert.same({ "lost", "lost" }, events)
+    end)
+
+    it("saves what nobody has taken when the server is back", function()
+      assert(t.rivals:acquire(2))
+      clock.sleep(0.7)
+      t.client:maintain()
+      t.proxy:heal()
+      support.maintain_until(t.client, "the last saves", function()
+        assert.is_false(lease:is_held())
+        return events[3] and not support.holder(t)
+      end)
+      assert.same({ 70, nil }, { t:stored(1).gold, t:stored(2).gold })
+      assert.same({ "lost", "lost", "lease_lost" }, events)
+    end)
+
+    it("saves a table before it acquires that document again", function()
+      t.proxy:heal()
+      assert.equal(70, assert(t.coll:acquire(1)).doc.gold)
+    end)
+
+    it("does not wait for ever", function()
+      lease.holder.failing_since = lease.holder.failing_since - 3600
+      t.client:maintain()
+      assert.is_false(t.client.keeper:has_leases())
+    end)
+  end)
+
+  it("is not brought back by a late copy of the write that opened its record", function()
+    local t, options, events = support.open { proxy = true }, watched { ttl = 3 }
+    t.proxy:inject("late_request", { commands = UPDATE })
+    local lease = assert(t.coll:acquire(1, options))
+    support.steal(t)
+    t.proxy:release()
+    clock.sleep(1.1)
+    support.maintain_until(t.client, "a renewal", function()
+      return events[1] or lease.holder:held_until() > core.now() + 2
+    end)
+    assert.is_false(lease:is_held())
   end)
 
   it("that was stopped past its ttl writes nothing when it wakes", function()

@@ -86,7 +86,10 @@ describe("a lease", function()
     assert(t.coll:acquire(1))
     local refusal = db.fails("leased", t.rivals:acquire(1, { hand_over = false }))
     assert.matches("^.+:%d+$", refusal.holder)
-    assert.equal(refusal.holder, db.fails("leased", t.rivals:acquire(1, { timeout = 0.3 })).holder)
+    assert.matches("try again later.*hand_over = true", refusal.message)
+    local late = db.fails("leased", t.rivals:acquire(1, { timeout = 0.3 }))
+    assert.equal(refusal.holder, late.holder)
+    assert.matches("try again.*timeout longer than its ttl", late.message)
     assert.equal(2, t:stored(1).version)
   end)
 
@@ -173,7 +176,7 @@ describe("a lease", function()
       assert.equal(1, t:stored(2).gold)
     end)
 
-    it("ends the holder's other leases, after saving them", function()
+    it("ends the holder's other leases, and saves them", function()
       local t, options, events = open(), watched { ttl = 0.5, create = {} }
       assert(t.coll:acquire(1, options)).doc.gold = 0
       assert(t.coll:acquire(2, options)).doc.gold = 5

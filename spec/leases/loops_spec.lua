@@ -1,5 +1,6 @@
 local db = require "spec.support.db"
 local loops = require "spec.hosts.support.loops"
+local occ = require "mongo_occ"
 local support = require "spec.leases.support"
 
 for name, new_loop in pairs(loops) do
@@ -65,6 +66,23 @@ describe("a background save that is under way", function()
     end)
     loop.run()
     assert.equal(2, gold)
+  end)
+
+  it("neither keeps the table from being packed, nor is called the earlier save", function()
+    local bytes, failure
+    loop.spawn(function()
+      local lease = assert(t.coll:acquire(1, { save_every = 0.05 }))
+      await_save(lease)
+      bytes, lease.doc.bad = occ.pack(lease.doc), print
+      t.proxy:release()
+      failure = db.fails("invalid", lease:save())
+      t.client:close()
+    end)
+    loop.run()
+    assert.is_nil(failure.settled)
+    local copy = assert(occ.unpack(bytes))
+    assert.same({ 1, 2, { "gold" } }, { copy.gold, copy.version, t.rivals:changes(copy) })
+    db.fails("conflict", t.rivals:save(copy, { merge = false }))
   end)
 
   it("reports no error when a release overtakes it", function()

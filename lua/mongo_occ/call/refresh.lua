@@ -72,6 +72,9 @@ local function take_in(item, how, base)
   end
   if paths then
     record.state, record.write = stored, nil
+    if how.discard and record.fence then
+      record.fence.transfer = nil
+    end
   elseif problem and problem.kind == "conflict" then
     item.advised, problem.current = problem, held.open(coll, stored)
   end
@@ -133,6 +136,9 @@ local function assume(call, item, how)
   local job = (made.whole or made).job
   if not item.problem and record.write == made and job and not job:limit() then
     apply(item, setmetatable({ trusts = true }, { __index = how }), base)
+    if not item.problem and rawequal(base, made.state) then
+      saving.end_transfer(record, made)
+    end
   end
 end
 
@@ -165,10 +171,11 @@ function refresh.run(call, doc)
   end
   while not (item.problem or item.paths) do
     -- The truth is better than the caller's word, but must leave time for the rest.
-    call.deadline = opts.assume and (core.now() + deadline) / 2 or deadline
+    local assumes = opts.assume and item.record.write and not saving.is_provable(item.record)
+    call.deadline = assumes and (core.now() + deadline) / 2 or deadline
     saving.settle(call, items)
     call.deadline = deadline
-    if opts.assume and item.problem and item.problem.kind == "unknown" and item.record.write then
+    if assumes and item.problem and item.problem.kind == "unknown" and item.record.write then
       assume(call, item, how)
     elseif not item.problem then
       refresh.pull(call, items, function()

@@ -8,7 +8,6 @@ local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
 local saving = require("mongo_occ.call.saving")
 local validate = require("mongo_occ.store.validate")
-local write = require("mongo_occ.store.write")
 
 local save = {}
 
@@ -71,7 +70,7 @@ local function save_round(call, items, missed)
     end
     host.breathe(call.client.host)
   end
-  write.send_all(call, writes, function(i, problem)
+  saving.send(call, writers, writes, function(i, problem)
     saving.absorb(writers[i], writes[i])
     if problem and problem.kind == "unknown" and writers[i].record.fence then
       open[#open + 1] = writers[i]

@@ -1,6 +1,7 @@
 -- Saves held documents in one transaction.
 
 local conflict = require("mongo_occ.store.conflict")
+local held = require("mongo_occ.store.held")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
 
@@ -33,6 +34,9 @@ local function save_together(call, items)
   local whole = write.join(writes)
   for i, item in ipairs(items) do
     item.record.write = writes[i]
+    if item.record.fence and not item.unedited then
+      item.record.fence.transfer = writes[i]
+    end
   end
   local problem = write.send(call, whole)
   for i, item in ipairs(items) do
@@ -51,6 +55,14 @@ end
 ---@param docs table[] At least one.
 ---@return mongo_occ.Saving? failed The table that it failed on.
 function save_atomically.run(call, docs)
+  -- Before anything can wait: from here on, a lease must not save its table by itself.
+  for _, doc in ipairs(docs) do
+    local record = held.find(doc)
+    if record and record.fence then
+      record.fence.transfer = true
+    end
+  end
+  call.is_atomic = true
   local items, states = saving.items(call, docs), {}
   for i, item in ipairs(items) do
     states[i] = item.key

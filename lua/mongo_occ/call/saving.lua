@@ -5,12 +5,14 @@
 -- calls on one table queue, and none needs a lock that a killed caller could keep.
 
 local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
 local read = require("mongo_occ.store.read")
 local settings = require("mongo_occ.settings")
+local transport = require("mongo_occ.io.transport")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -20,7 +22,7 @@ local write = require("mongo_occ.store.write")
 ---@field record mongo_occ.Record
 ---@field stored? mongo_occ.State|false What the call last read.
 ---@field paths? string[] What other writers had changed, if the call has merged.
----@field settled? boolean An earlier save of it was seen to land.
+---@field settled? boolean An earlier save that the program made was seen to land.
 ---@field unedited? boolean The call has nothing to write for it.
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
@@ -30,7 +32,13 @@ local write = require("mongo_occ.store.write")
 ---@field merges? mongo_occ.MergeHow
 ---@field is_leased? boolean It is a lease's own, so it merges even where there are no rules.
 ---@field releases? boolean Its writes end their tables' leases.
+---@field is_automatic? boolean The program has not asked for these very tables to be saved.
+---@field is_atomic? boolean
+---@field patience? number How long it waits for a lease's write before it reads the document.
 ---@field keeps_errors? boolean An error from the user's code is a failure, even for one table.
+
+---@class mongo_occ.Write
+---@field is_automatic? boolean As the call that made it.
 
 local saving = {}
 
@@ -49,6 +57,13 @@ local WAYS_ON = {
 }
 local IN_DOUBT = "; if saving again cannot tell, look at the stored document, then call"
   .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
+local UNENDED = "an earlier save of this table has not ended"
+local FENCED = "; the lease has ended, and only the stored document can show whether it did"
+local HALF = "not saved, since it may hold one half of a save_atomically that has not landed; call"
+  .. " that again, or undo those edits and call lease:save(), or refresh(doc, { discard = true })"
+
+-- In seconds. It doubles within a call, so that a server that is merely slow gets to answer.
+local PATIENCE = 1
 
 ---@param problem mongo_occ.Failure Which other calls may share.
 ---@param advice string
@@ -59,6 +74,15 @@ function saving.advise(problem, advice)
   return problem
 end
 
+---Lets automatic saves go on, if the write that has landed is the one that they were waiting for.
+---@param record mongo_occ.Record
+---@param made mongo_occ.Write
+function saving.end_transfer(record, made)
+  if record.fence and record.fence.transfer == made then
+    record.fence.transfer = nil
+  end
+end
+
 ---Moves a table to its write's state if that landed, and forgets the write unless its fate is open.
 ---@param item mongo_occ.Saving
 ---@param made mongo_occ.Write
@@ -66,6 +90,9 @@ function saving.absorb(item, made)
   local record, whole = item.record, made.whole or made
   if record.write == made and not whole.job then
     record.write = nil
+    if not whole.problem then
+      saving.end_transfer(record, made)
+    end
     if not whole.problem and not rawequal(made.state, record.state) then
       record.state = made.state
       item.doc[item.coll.field] = held.version(item.coll, made.state)
@@ -73,38 +100,100 @@ function saving.absorb(item, made)
   end
 end
 
----A leased document shows which of its lease's writes landed last, so a read can end a doubt.
----@param call mongo_occ.Call
----@param items mongo_occ.Saving[]
-local function settle_leased(call, items)
+---Whether a read can end a doubt about the table's open write: a leased document shows which of its
+---lease's writes landed last.
+---@param record mongo_occ.Record
+---@return boolean
+function saving.is_provable(record)
+  return record.fence ~= nil and record.write ~= nil and not record.write.whole
+end
+
+local function take_fate(item, made)
+  saving.absorb(item, made)
+  local whole = made.whole or made
+  item.settled = item.settled or not (whole.problem or made.is_automatic)
+end
+
+local function prove(item, made, before, stored)
+  local fence = item.record.fence
+  local landed = fence:has_landed(before, made.state, stored)
+  if landed ~= nil then
+    made.job:stop()
+    made.job, made.problem, item.problem = nil, not landed and failure.missed() or nil, nil
+    item.coll.client.counts.commits = item.coll.client.counts.commits + (landed and 1 or 0)
+    take_fate(item, made)
+  elseif stored then
+    fence:refuse(stored)
+  else
+    fence:lose("has gone with its document")
+  end
+end
+
+local function prove_all(call, items)
   local doubts = {}
   for _, item in ipairs(items) do
-    local made = item.record.fence and item.record.write
-    if made and made.job and made.problem and not made.job:limit() then
+    local made = saving.is_provable(item.record) and item.record.write
+    if made and made.job and made.problem then
       doubts[#doubts + 1] = { coll = item.coll, key = item.record.state, item = item, made = made }
     end
   end
   for i, stored in ipairs(doubts[1] and read.many(call, doubts, "all_seen") or {}) do
-    local item, made = doubts[i].item, doubts[i].made
-    local landed = item.record.fence:has_landed(doubts[i].key, made.state, stored)
-    if landed ~= nil then
-      made.job, made.problem = nil, not landed and failure.missed() or nil
-      saving.absorb(item, made)
-      item.problem, item.settled = nil, item.settled or landed
-    elseif stored then
-      item.record.fence:refuse(stored)
-    else
-      item.record.fence:lose("has gone with its document")
+    local doubt = doubts[i]
+    if doubt.made.job then -- Its reply may have come meanwhile.
+      prove(doubt.item, doubt.made, doubt.key, stored)
     end
   end
 end
 
+local function are_leased(items)
+  for _, item in ipairs(items) do
+    if not item.record.fence then
+      return false
+    end
+  end
+  return items[1] ~= nil
+end
+
+---As `write.send_all`, for the tables' open writes. If they are all leased, it stops waiting once
+---the replies stop coming. The writes go on, and `take` is told that there is time left to read.
+---@param call mongo_occ.SaveCall
+---@param items mongo_occ.Saving[]
+---@param writes mongo_occ.Write[]
+---@param take fun(place: integer, problem: mongo_occ.Failure?, is_early: boolean?)
+function saving.send(call, items, writes, take)
+  if not are_leased(items) then
+    return write.send_all(call, writes, take)
+  end
+  local jobs = {}
+  for i, one in ipairs(writes) do
+    jobs[i] = one.job or core.ENDED
+  end
+  transport.start(call, jobs, 1, #jobs)
+  local patience, brief = call.patience or PATIENCE, setmetatable({}, { __index = call })
+  brief.deadline = math.min(call.deadline, core.now() + patience)
+  write.send_all(brief, writes, function(i, problem)
+    local is_early = brief.deadline < call.deadline
+    if writes[i].job then
+      call.patience = 2 * patience
+    else
+      brief.deadline = math.min(call.deadline, core.now() + patience)
+    end
+    take(i, problem, is_early)
+  end)
+end
+
+local function advice_in_doubt(record)
+  return record.fence and record.fence.lost and FENCED
+    or saving.is_provable(record) and WAYS_ON.unknown
+    or IN_DOUBT
+end
+
 ---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
 ---write that did not land is no failure of this call: the table still has those edits.
----@param call mongo_occ.Call
+---@param call mongo_occ.SaveCall
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
-  settle_leased(call, items)
+  prove_all(call, items)
   local open, writes, earlier = {}, {}, {}
   for _, item in ipairs(items) do
     local made = not item.problem and item.record.write
@@ -115,14 +204,14 @@ function saving.settle(call, items)
   if not open[1] then
     return
   end
-  write.send_all(call, writes, function(i, problem)
+  saving.send(call, open, writes, function(i, problem, is_early)
     local item, job = open[i], writes[i].job
-    saving.absorb(item, earlier[i])
-    item.settled = item.settled or not problem
+    take_fate(item, earlier[i])
     if job and job:limit() then
-      item.problem = failure.new("unavailable", "an earlier save of this table has not ended")
+      item.problem = not is_early and failure.new("unavailable", UNENDED) or nil
     elseif job and item.record.write == earlier[i] then
-      item.problem = saving.advise(problem --[[@as mongo_occ.Failure]], IN_DOUBT)
+      item.problem =
+        saving.advise(problem --[[@as mongo_occ.Failure]], advice_in_doubt(item.record))
       item.advised = item.problem
     end
   end)
@@ -167,6 +256,8 @@ function saving.prepare(call, item)
     end
     item.settled = true
     return false
+  elseif after and call.is_automatic and fence and fence.transfer then
+    return failure.invalid(HALF)
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
@@ -175,12 +266,21 @@ function saving.prepare(call, item)
   elseif after == false and call.releases then
     after, job = coll.rules:edit(coll.layout, state, item.doc, "overwrites")
   end
-  if not after then
-    return after, after == nil and failure.new("invalid", job) or nil
-  elseif fence then
-    return write.new(coll.rules:write(state, fence:stamp(after, call.releases)))
+  if after == nil then
+    return failure.invalid(job)
+  elseif fence and (item.unedited or not call.is_atomic) then
+    fence.transfer = nil
   end
-  return write.new(job, after)
+  if not after then
+    return false
+  elseif fence then
+    job, after = coll.rules:write(state, fence:stamp(after, call.releases))
+  end
+  local made, problem = write.new(job, after)
+  if made then
+    made.is_automatic = call.is_automatic
+  end
+  return made, problem
 end
 
 ---A table whose client has been closed is saved by the same rules through the call's.
@@ -240,7 +340,9 @@ function saving.finish(item, raises)
   elseif problem then
     problem = saving.advise(problem, problem ~= item.advised and WAYS_ON[problem.kind] or "")
     if item.settled then
-      problem.message = "the earlier save has landed, but not the newer edits: " .. problem.message
+      local has_failed = problem.kind ~= "unknown" and not item.unedited
+      local rest = has_failed and ", but not the newer edits: " or "; after it: "
+      problem.message = "the earlier save has landed" .. rest .. problem.message
     end
     item.problem, problem.settled = problem, item.settled or nil
   end

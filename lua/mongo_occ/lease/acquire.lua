@@ -35,14 +35,22 @@ local function is_passing(problem)
   return problem.kind == "unknown" or problem.kind == "unavailable"
 end
 
-local function leased(note)
-  local problem = failure.new("leased", "the lease is held by " .. report.describe(note.name))
+local ASKED = ", who has not let go in time; try again, or outwait a holder that has crashed with a"
+  .. " timeout longer than its ttl"
+local NOT_ASKED = "; try again later, or ask for it with hand_over = true"
+
+local function leased(call, note)
+  local message = "the lease is held by " .. report.describe(note.name)
+  local problem = failure.new("leased", message .. (call.settings.hand_over and ASKED or NOT_ASKED))
   problem.holder = note.name
   return problem
 end
 
 ---Whether the lease still counts. If it does, its holder is asked to let go.
 local function ask(call, note)
+  if call.settings.hand_over and keeper.of(call.client):is_releasing(note.id) then
+    return true -- Even if it has expired, its last save goes first.
+  end
   local db = call.coll.db
   local is_alive, problem = records.is_alive(call, db, note.holder)
   if is_alive and call.settings.hand_over then
@@ -59,7 +67,8 @@ local function read_when_free(call)
     local stored, problem = read.one(call, call, "all_seen")
     if problem then
       return nil,
-        note and is_passing(problem) and call.deadline - now() < READ and leased(note) or problem
+        note and is_passing(problem) and call.deadline - now() < READ and leased(call, note)
+          or problem
     end
     note = fence.of(call.coll.rules, stored or false)
     local is_alive = note ~= nil ---@type boolean?
@@ -70,7 +79,7 @@ local function read_when_free(call)
     if is_alive == false then
       return stored
     elseif problem or is_alive and not call.settings.hand_over then
-      return nil, problem or leased(note)
+      return nil, problem or leased(call, note)
     end
     if not (adapter.spawn and host.suspends(adapter)) then
       -- No loop runs meanwhile, and the holder may be this very client.
@@ -78,7 +87,7 @@ local function read_when_free(call)
     end
     host.sleep(adapter, math.min(READ, call.deadline - now()))
   until now() >= call.deadline
-  return nil, leased(note)
+  return nil, leased(call, note)
 end
 
 ---A holder whose record is stored and has time left.
@@ -89,7 +98,7 @@ local function find_holder(call)
     return nil, problem
   elseif problem and now() >= call.deadline then
     return nil, failure.new("unavailable", "occ_leases could not be written in time")
-  elseif problem or holder:is_gone() or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
+  elseif problem or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
     host.sleep(call.client.host, READ)
     keeper.of(call.client):maintain()
     return find_holder(call)
@@ -171,7 +180,7 @@ local function take(call, holder, stored)
   self.busy, self.give_up = 0, now() + holder.ttl
   if problem and now() >= call.deadline then
     return failure.new("unavailable", "no reply came in time; the lease is not held")
-  elseif problem or own.lost or not holder.leases[own.id] then
+  elseif problem or own.lost or not holder.leases[own.id] or holder:is_gone() then
     return failure.missed()
   end
   doc[coll.field] = held.version(coll, made.state)

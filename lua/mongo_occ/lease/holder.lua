@@ -18,14 +18,13 @@ local records = require("mongo_occ.lease.records")
 ---@field client mongo_occ.Client
 ---@field db string
 ---@field ttl number
----@field id string Its record's `_id`.
+---@field id string Its record's `_id`; empty until that has been stored.
 ---@field group string What the ids of the group's holders start with.
 ---@field board string What the names of the group's entries start with.
 ---@field pace number How often it must `beat`.
 ---@field looks? number Its entry on the board, if it made the group's last look for requests.
 ---@field dozes? boolean It sleeps until its next renewal or save, unless its bell is rung.
----@field is_open? boolean Its record has been stored.
----@field is_failing? boolean Its own last renewal failed.
+---@field failing_since? number When its own renewals began to fail.
 ---@field leases table<string, mongo_occ.Lease> By id.
 ---@field count integer Of its leases.
 local Holder = {}
@@ -46,7 +45,7 @@ local CROWD = 30
 ---@return mongo_occ.Holder
 function holder.new(keeper, db, ttl)
   local client = keeper.client
-  local shares, bell = client.host.shares_pools, client.host.bell
+  local shares = client.host.shares_pools
   local group = shares and core.process() or core.random_id()
   local pace = shares and NAP or LOOK
   while pace > ttl / 6 do
@@ -57,7 +56,7 @@ function holder.new(keeper, db, ttl)
     client = client,
     db = db,
     ttl = ttl,
-    id = group .. "." .. core.random_id() .. (bell and "@" .. bell.address() or ""),
+    id = "",
     group = group,
     board = ("%s %s %s %.17g "):format(group, client.hosts, db, ttl),
     pace = pace,
@@ -105,9 +104,9 @@ function Holder:is_gone()
 end
 
 ---Whether its time is up and a renewal has failed. One that was only late may still succeed.
----@return boolean?
+---@return boolean
 function Holder:has_expired()
-  return self.is_failing and self:held_until() == 0
+  return self.failing_since ~= nil and self:held_until() == 0
 end
 
 ---@return string[] ids The leases that somebody waits for.
@@ -130,7 +129,7 @@ end
 function Holder:renew(call, ids)
   local sent = now()
   local renewed, problem = records.renew(call, self.db, ids, self.ttl)
-  self.is_failing = not renewed
+  self.failing_since = not renewed and (self.failing_since or sent) or nil
   for _, id in ipairs(renewed and ids or {}) do
     if renewed and renewed[id] ~= nil then
       put(self.board .. "held " .. id, sent + self.ttl)
@@ -151,12 +150,16 @@ function Holder:prepare(call)
     records.sweep(call, self.db)
   end
   local sent = now()
-  if self.is_open then
+  if self.id ~= "" then
     return self:held_until() < sent + self.ttl / 2 and self:renew(call, { self.id }) or nil
   end
-  local opened, problem = records.open(call, self.db, self.id, self.ttl)
-  if opened and not self.is_open then
-    self.is_open = put(self.board .. "held " .. self.id, sent + self.ttl)
+  -- Each try has its own `_id`, so one that arrives late cannot bring back a record that is in use.
+  local bell = self.client.host.bell
+  local id = self.group .. "." .. core.random_id() .. (bell and "@" .. bell.address() or "")
+  local opened, problem = records.open(call, self.db, id, self.ttl)
+  if opened and self.id == "" then
+    self.id = id
+    put(self.board .. "held " .. id, sent + self.ttl)
   end
   return problem
 end
@@ -164,7 +167,7 @@ end
 local function renew_if_due(self)
   local board, left = self.board, self:held_until() - now()
   if left > self.ttl * 2 / 3 then
-    self.is_failing = false
+    self.failing_since = nil
     return
   end
   local call = self:begin()

@@ -27,13 +27,14 @@ end
 ---@return true?, string?, mongo_occ.Failure?
 function leases.release_all(call)
   local live, orphans = {}, {}
-  for _, holder in pairs(keeper.of(call.client).holders) do
+  for holder in pairs(keeper.of(call.client).holders) do
     for _, one in pairs(holder.leases) do
       local list = one.orphan and orphans or live
       list[#list + 1] = not orphan.is_in_flight(one) and one or nil
     end
   end
-  local items = lease.save_all(live, { releases = true, deadline = call.deadline })
+  local items =
+    lease.save_all(live, { releases = true, is_automatic = true, deadline = call.deadline })
   local done, message, problem = report.batch({ name = "release_all" }, items, true)
   for _, one in ipairs(done and orphans or {}) do
     orphan.clear(one)

@@ -10,7 +10,7 @@ local orphan = require("mongo_occ.lease.orphan")
 ---@class mongo_occ.Keeper
 ---@field client mongo_occ.Client
 ---@field fork_count integer
----@field holders table<string, mongo_occ.Holder>
+---@field holders table<mongo_occ.Holder, true>
 ---@field running? { expires: number, event: mongo_occ.Event? } Its task, which hosts may drop.
 local Keeper = {}
 Keeper.__index = Keeper
@@ -23,6 +23,8 @@ local now = core.now
 local EARLY = 0.015
 -- In seconds: the wait after a failure, and the time that a task gets to start or to take a reply.
 local RETRY, LAPSE = 0.5, 1
+-- For this many seconds, leases that have expired in an outage wait to make their last save.
+local OUTAGE = 300
 
 ---The child of a fork starts afresh: the leases are its parent's.
 ---@param client mongo_occ.Client
@@ -36,17 +38,33 @@ function keeper.of(client)
   return found
 end
 
+---The holder for new leases. One that is gone stays only for its leases' last saves.
 ---@param db string
 ---@param ttl number
 ---@return mongo_occ.Holder
 function Keeper:holder(db, ttl)
-  local name = db .. " " .. ttl
-  local found = self.holders[name]
-  if not found or found.count == 0 and found:is_gone() then
-    found = holder.new(self, db, ttl)
-    self.holders[name] = found
+  for found in pairs(self.holders) do
+    if found:is_gone() then
+      self.holders[found] = found.count > 0 or nil
+    elseif found.db == db and found.ttl == ttl then
+      return found
+    end
   end
-  return found
+  local made = holder.new(self, db, ttl)
+  self.holders[made] = true
+  return made
+end
+
+---Whether a lease is this client's, and has its last save to make.
+---@param id string
+---@return boolean
+function Keeper:is_releasing(id)
+  for found in pairs(self.holders) do
+    if found.leases[id] and found.leases[id].leaving then
+      return true
+    end
+  end
+  return false
 end
 
 local work = {}
@@ -79,21 +97,13 @@ function work.lose(leases)
   end
 end
 
----A waiter has found the holder expired. The documents that nobody has taken can still be saved.
-function work.salvage(leases)
-  local deadline = leases[1].holder:begin().deadline
-  for _, one in ipairs(leases) do
-    one.leaving = "lost"
-  end
-  lease.save_all(leases, { in_background = true, releases = true, deadline = deadline })
-  work.lose(leases)
-end
-
 ---What is to be done for a lease now, if anything.
 ---@param one mongo_occ.Lease
-local function need_of(one, moment)
+local function need_of(one, moment, is_cut_off)
   local record = one.record
-  if one.orphan and one.orphan.job then
+  if is_cut_off then
+    return not (one.orphan or one.has_ended) and "lose" or nil
+  elseif one.orphan and one.orphan.job then
     -- Its `acquire` is waiting for that write, or has only just been given the reply.
     one.busy, one.orphan.job = moment + LAPSE, orphan.is_in_flight(one) and one.orphan.job or nil
   elseif one.orphan then
@@ -114,36 +124,40 @@ local function need_of(one, moment)
   end
 end
 
----Ends all the leases of a holder that no longer counts. Those that come later get a new one.
-local function retire(self, name, how)
-  local ending, leases = self.holders[name], {}
+---Ends all the leases of a holder, with no save. Those that come later get a new one.
+local function abandon(self, ending)
+  local leases = {}
   for _, one in pairs(ending.leases) do
     leases[#leases + 1] = not one.orphan and one or nil
   end
-  self.holders[name], ending.leases, ending.count = nil, {}, 0
-  return { [how] = leases[1] and leases }
+  self.holders[ending], ending.leases, ending.count = nil, {}, 0
+  return { lose = leases[1] and leases }
 end
 
 ---Returns the leases of a holder by what they need, and when the next background save is due.
-local function sort_out(self, name)
-  local current, adapter = self.holders[name], self.client.host
-  if current:is_gone() then
-    return retire(self, name, "salvage")
-  elseif self.client.closed or current:has_expired() then
-    return retire(self, name, "lose")
+local function sort_out(self, current)
+  local adapter, is_cut_off = self.client.host, current:has_expired()
+  local is_exiting = adapter.is_exiting and adapter.is_exiting()
+  if
+    self.client.closed
+    or is_cut_off and (is_exiting or now() > current.failing_since + current.ttl + OUTAGE)
+  then
+    return abandon(self, current)
   end
-  for _, id in ipairs(current:wanted()) do
+  local why = (is_cut_off or current:is_gone()) and "lost" or is_exiting and "released"
+  for _, id in ipairs(why and {} or current:wanted()) do
     if current.leases[id] and not current.leases[id].orphan then
       lease.leave(current.leases[id], "handed_over")
     end
   end
   local needs, due, moment, matters = {}, math.huge, now() + EARLY, false
-  local is_exiting = adapter.is_exiting and adapter.is_exiting()
   for _, one in pairs(current.leases) do
-    if is_exiting and not one.orphan then
-      lease.leave(one, "released")
+    if why and not one.orphan then
+      lease.leave(one, why)
+      -- The tries at its last save begin when the server is back.
+      one.give_up = is_cut_off and moment + current.ttl or one.give_up
     end
-    local need = moment >= one.busy and need_of(one, moment)
+    local need = moment >= one.busy and need_of(one, moment, is_cut_off)
     if need then
       needs[need] = needs[need] or {}
       table.insert(needs[need], one)
@@ -155,7 +169,7 @@ local function sort_out(self, name)
     matters = matters or not one.orphan or moment < one.give_up + LAPSE
   end
   -- Orphans that cannot be cleared go when their holder expires.
-  return (matters or current.count == 0) and needs or retire(self, name, "lose"), due
+  return (matters or current.count == 0) and needs or abandon(self, current), due
 end
 
 ---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
@@ -183,20 +197,16 @@ end
 ---@param spawn fun(task: fun())
 ---@return number? moment When to come back, if there are leases.
 function Keeper:step(spawn)
-  local names, wake = {}, nil
-  for name, current in pairs(self.holders) do
-    names[#names + 1] = current.count > 0 and name or nil
+  local busy, wake = {}, nil
+  for current in pairs(self.holders) do
+    busy[#busy + 1] = current.count > 0 and current or nil
   end
-  for _, name in ipairs(names) do
-    local current = self.holders[name]
+  for _, current in ipairs(busy) do
     local pace, steps = RETRY, 1
-    if current and not self.client.closed then
+    if self.holders[current] and not self.client.closed then
       pace, steps = current:beat()
     end
-    local needs, due = {}, nil
-    if current and self.holders[name] == current then
-      needs, due = sort_out(self, name)
-    end
+    local needs, due = sort_out(self, current)
     for need, leases in pairs(needs) do
       assign(spawn, need, leases)
     end
@@ -232,7 +242,7 @@ end
 
 ---@return boolean
 function Keeper:has_leases()
-  for _, current in pairs(self.holders) do
+  for current in pairs(self.holders) do
     if current.count > 0 then
       return true
     end

@@ -104,9 +104,16 @@ local function conclude(self, item, in_background)
   end
 end
 
+---@class mongo_occ.LeaseSaving
+---@field releases? boolean
+---@field is_automatic? boolean The program has not named these leases.
+---@field in_background? boolean Nor does it see the result, so `on_error` hears of a failure.
+---@field deadline? number
+---@field opts? table
+
 ---Saves leases, with a few commands for each collection.
 ---@param leases mongo_occ.Lease[]
----@param how { releases: boolean?, in_background: boolean?, deadline: number?, opts: table? }
+---@param how mongo_occ.LeaseSaving
 ---@return mongo_occ.Saving[] items
 function lease.save_all(leases, how)
   local groups, items = {}, {}
@@ -120,6 +127,7 @@ function lease.save_all(leases, how)
   for coll, group in pairs(groups) do
     local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
     call.deadline, call.releases, call.is_leased = how.deadline or call.deadline, how.releases, true
+    call.is_automatic = how.in_background or how.is_automatic
     call.keeps_errors = how.in_background or leases[2] ~= nil
     for _, one in ipairs(group) do
       one.saved_by = call.deadline
@@ -187,7 +195,7 @@ function Lease:is_held()
   check_self(self)
   local holder, open = self.holder, self.may_be_released and self.record.write
   return holder.leases[self.fence.id] ~= nil
-    and not (self.fence.lost or holder.client.closed)
+    and not (self.fence.lost or self.leaving == "lost" or holder.client.closed)
     and (not self.may_be_released or self.fence:holds((open or self.record).state))
     and holder:held_until() > 0
 end

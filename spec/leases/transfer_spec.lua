@@ -1,0 +1,151 @@
+-- Gold that moves between a leased table and another, with save_atomically.
+local db = require "spec.support.db"
+local loop = require "spec.faults.support.loop"
+local polling = require "mongo_occ.host.polling"
+local support = require "spec.leases.support"
+
+local t, lease, guild, errors
+
+local function open(client, ttl)
+  t, errors = support.open { proxy = true, client = client }, {}
+  guild = assert(t.coll:insert { _id = "guild", gold = 0 })
+  return {
+    ttl = ttl,
+    save_every = 0.02,
+    on_error = function(_, failure)
+      errors[#errors + 1] = failure.message
+    end,
+  }
+end
+
+local function move(amount)
+  lease.doc.gold, guild.gold = lease.doc.gold - amount, guild.gold + amount
+end
+
+local function transfer(opts)
+  return t.client:save_atomically({ lease.doc, guild }, opts)
+end
+
+local function stored()
+  return { t:stored(1).gold, t:stored("guild").gold }
+end
+
+local function await_refusal()
+  errors = {}
+  support.maintain_until(t.client, "a background save", function()
+    return errors[1] or t:stored(1).gold ~= 100
+  end)
+  assert.same({ 100, 0 }, stored())
+  assert.matches("save_atomically.*lease:save%(%).*discard", errors[1])
+end
+
+local function await_play()
+  lease.doc.played = true
+  support.maintain_until(t.client, "a background save", function()
+    return t:stored(1).played
+  end)
+end
+
+describe("a transfer that has failed", function()
+  before_each(function()
+    local options = open(nil, 0.6)
+    lease = assert(t.coll:acquire(1, options))
+    assert(t.rivals:update("guild", { ["$set"] = { name = "new" } }))
+    move(30)
+    db.fails("conflict", transfer())
+  end)
+
+  it("is stored by no background save, release_all or hand-over", function()
+    await_refusal()
+    db.fails("partial", t.client:release_all())
+    assert.equal(100, assert(t.coll:acquire(1)).doc.gold)
+    assert.same({ 100, 0 }, stored())
+  end)
+
+  local ways = {
+    ["another that succeeds"] = function()
+      assert(t.coll:refresh(guild))
+      assert(transfer())
+      return { 70, 30 }
+    end,
+    ["lease:save"] = function()
+      assert(lease:save())
+      return { 70, 0 }
+    end,
+    ["a refresh that discards"] = function()
+      assert(t.coll:refresh(lease.doc, { discard = true }))
+      return { 100, 0 }
+    end,
+    ["being undone"] = function()
+      move(-30)
+      support.pay(t, 1)
+      support.maintain_until(t.client, "the payment", function()
+        return lease.doc.gold == 101
+      end)
+      return { 101, 0 }
+    end,
+  }
+  for name, way in pairs(ways) do
+    it("lets background saves go on after " .. name, function()
+      assert(t.coll:refresh(lease.doc))
+      await_refusal()
+      local expected = way()
+      await_play()
+      assert.same(expected, stored())
+    end)
+  end
+end)
+
+describe("a transfer", function()
+  it("that ended unknown is finished by the background saves, which then go on", function()
+    local options = open()
+    lease = assert(t.coll:acquire(1, options))
+    move(30)
+    t.proxy:inject("hold_reply", { commands = { "commitTransaction" }, fraction = 1 })
+    db.fails("unknown", transfer { timeout = 0.5 })
+    t.proxy:heal()
+    t.proxy:release()
+    await_play()
+    assert.same({ { 70, 30 }, {} }, { stored(), errors })
+  end)
+
+  -- It waits for an earlier save of the guild, so its own transaction has not been made yet.
+  it("that is waiting, or whose caller is killed, is not stored by halves", function()
+    local host = polling.new()
+    local options = open { host = host }
+    lease = assert(t.coll:acquire(1, options))
+    t.proxy:inject("hold_reply", { commands = { "update" } })
+    guild.name = "new"
+    assert(coroutine.resume(coroutine.create(t.coll.save), t.coll, guild))
+    move(30)
+    local caller = coroutine.create(transfer)
+    assert(coroutine.resume(caller))
+    assert.equal("suspended", coroutine.status(caller))
+    await_refusal() -- Nobody polls the host, so the caller never goes on.
+    t.proxy:release()
+  end)
+
+  it("is not carried by a background save that was under way, and has to merge", function()
+    local options = open { host = loop.host }
+    loop.run {
+      function()
+        lease = assert(t.coll:acquire(1, options))
+        t.proxy:inject("hold_request", { commands = { "update" } })
+        lease.doc.name = "Ada"
+        repeat
+          loop.sleep(0.01)
+        until t.proxy:held() == 1
+        assert(t.rivals:update(1, { ["$set"] = { mail = 1 } }))
+        assert(t.rivals:update("guild", { ["$set"] = { name = "new" } }))
+        move(30)
+        t.proxy:release()
+        db.fails("conflict", transfer())
+        repeat
+          loop.sleep(0.01)
+        until errors[1] or t:stored(1).name
+        t.client:close()
+      end,
+    }
+    assert.same({ 100, 0 }, stored())
+  end)
+end)
