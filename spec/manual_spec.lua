@@ -1,65 +1,134 @@
+-- Runs the code on every page of the manual, and follows its links.
+--
+-- A page's ```lua blocks are one program, with `occ`, `uri` and `client` defined. It must print
+-- what its `-->` comments say. Blocks that use nginx or Skynet run there, apart from the others.
+-- A block that starts with a file's name in a comment is a file for the page's ```console blocks,
+-- whose commands must print the lines below them.
 local db = require "spec.support.db"
+local occ = require "mongo_occ"
+local options = require "mongo_occ.options"
+local pages = require "spec.manual.pages"
 local process = require "spec.support.process"
-local scratch = require "spec.support.scratch"
+local run = require "spec.manual.run"
 local servers = require "spec.support.servers"
 
-local ROOT = os.getenv("OCC_ROOT")
+local ALL, RUNTIME = pages.all(), os.getenv("OCC_RUNTIME")
+local PLACES = { ["lua5.4"] = "lua", curl = "nginx", ["$SKYNET_DIR/skynet"] = "skynet" }
+-- An entity tag from the clock, which differs in each run.
+local CLOCK_TAG = '"' .. ("%d"):rep(16) .. '"'
 
-local function with_database()
-  return { env = { MONGODB_URI = servers.shared_replica_set():uri(db.unique_name()) } }
+-- nginx and Skynet bring their own Lua, so one runtime's pass is enough for each.
+local function it_in(place, name, body)
+  if place == "nginx" and RUNTIME ~= "jit" or place == "skynet" and RUNTIME ~= "5.4" then
+    return
+  elseif place == "skynet" and not os.getenv("SKYNET_DIR") then
+    return pending(name .. ": set SKYNET_DIR to a built checkout")
+  end
+  it(name, body)
+end
+
+local function lines(text, pattern)
+  local list = {}
+  for line in text:gmatch(pattern or "[^\n]+") do
+    list[#list + 1] = line:gsub("%s+", " "):gsub(" $", "")
+  end
+  return list
+end
+
+local function replay(session, execute)
+  local tags = {}
+  for command, shown in session:gmatch("%$ ([^\n]+)\n([^$]*)") do
+    local output = execute((command:gsub(CLOCK_TAG, tags)))
+    tags[shown:match(CLOCK_TAG) or ""] = output:match(CLOCK_TAG)
+    assert.same(lines((shown:gsub(CLOCK_TAG, tags))), lines(output), command)
+  end
+end
+
+-- The file and the anchor that a link leads to.
+local function resolve(page, link)
+  local file, anchor = link:match("^([^#]*)#?(.*)$")
+  return file == "" and page.path or (page.path:match("^.*/") or "") .. file, anchor
+end
+
+for _, page in ipairs(ALL) do
+  describe(page.path, function()
+    for place, code in pairs(page.programs) do
+      it_in(place, "prints what it says, in " .. place, function()
+        assert.same(lines(code, "%-%-> ([^\n]*)"), lines(run.program[place](code)))
+      end)
+    end
+
+    for _, session in ipairs(page.sessions) do
+      local place = assert(PLACES[session:match("^%$ (%S+)")], session)
+      it_in(place, "has commands that work, in " .. place, function()
+        replay(session, run.session[place](page.files))
+      end)
+    end
+  end)
 end
 
 describe("the manual", function()
-  it("opens with an example that works", function()
-    local source = scratch.read(ROOT .. "/README.md"):match("```lua\n(.-)```")
-    assert.equal("Sir\t70\t3\n", process.lua_source(source, {}, with_database()):finish())
-  end)
-
-  it("shows updates that work", function()
-    local source =
-      { 'local occ = require "mongo_occ"', 'local client = occ.connect(os.getenv("MONGODB_URI"))' }
-    for block in scratch.read(ROOT .. "/docs/updates.md"):gmatch("```lua\n(.-)```") do
-      source[#source + 1] = block
+  it("has no file that nothing runs", function()
+    for _, page in ipairs(ALL) do
+      assert.is_true(next(page.files) == nil or #page.sessions > 0, page.path)
     end
-    assert.equal(
-      "150\t1\ntrue\t170\n0\nfixed\nmail\n1\nname_1\tname\n",
-      process.lua_source(table.concat(source, "\n"), {}, with_database()):finish()
-    )
   end)
 
-  it("shows a save that merges", function()
-    local source = scratch.read(ROOT .. "/docs/memory.md"):match("```lua\n(.-)```")
-    local connect = 'local client = require("mongo_occ").connect(os.getenv("MONGODB_URI"))\n'
-    assert.equal("570\n", process.lua_source(connect .. source, {}, with_database()):finish())
-  end)
-
-  it("prints what its page on reading says", function()
-    local blocks, expected = {}, {}
-    for block in scratch.read(ROOT .. "/docs/reading.md"):gmatch("```lua\n(.-)```") do
-      blocks[#blocks + 1] = block
-      for line in block:gmatch("%-%-> (.-\n)") do
-        expected[#expected + 1] = line
+  it("has no broken link", function()
+    local broken = {}
+    for _, page in ipairs(ALL) do
+      for _, link in ipairs(page.links) do
+        local path, anchor = resolve(page, link)
+        local file = io.open(process.path(path))
+        local found = file and file:close() and (anchor == "" or pages.read(path).anchors[anchor])
+        if not (found or link:find("^https?:")) then
+          broken[#broken + 1] = page.path .. ": " .. link
+        end
       end
     end
-    local output = process.lua_source(table.concat(blocks), {}, with_database()):finish()
-    assert.equal(7, #expected)
-    assert.equal(table.concat(expected), (output:gsub("\t", " ")))
+    assert.same({}, broken)
   end)
 
-  it("shows a lease", function()
-    local source = scratch.read(ROOT .. "/docs/leases.md"):match("```lua\n(.-)```")
-    local connect = 'local client = require("mongo_occ").connect(os.getenv("MONGODB_URI"))\n'
-    local output = process.lua_source(connect .. source, {}, with_database()):finish()
-    assert.equal("released\n105\n", output)
+  it("has every page that the code names", function()
+    local command = "grep -rIhoE 'docs/[a-z-]+[.]md' bench examples lua scripts spec src"
+    for path in process.run({ "sh", "-c", command }, { cwd = process.path(".") }):gmatch("%S+") do
+      pages.read(path)
+    end
   end)
 
+  it("shows every call in code, and names every option", function()
+    local code, text, missing = "", "", {}
+    for _, page in ipairs(ALL) do
+      text = text .. page.text
+      code = code .. (page.programs.lua or "")
+    end
+    local function look(names, within, pattern)
+      for name in pairs(names) do
+        if not name:find("^_") and not within:find(pattern:format(name)) then
+          missing[#missing + 1] = name
+        end
+      end
+    end
+    local t = db.open()
+    look(occ, text, "occ%%.%s%%f[^%%w_]")
+    look(getmetatable(t.coll), code, ":%s%%f[^%%w_]")
+    look(getmetatable(t.client), code .. ":origin()", ":%s%%f[^%%w_]") -- That one is internal.
+    for _, rules in pairs(options) do
+      look(type(rules) == "table" and rules or {}, text, "[` ]%s[`( ]")
+    end
+    assert.same({}, missing)
+  end)
+end)
+
+describe("examples/classic.lua", function()
   it("shows the classic exchange", function()
+    local env = { MONGODB_URI = servers.shared_replica_set():uri(db.unique_name()) }
     assert.equal(
       'stored\t{ "_id" : 1, "version" : 3 }\n'
         .. "update at version 3 gives\t4\n"
         .. "the same update again is a\tconflict\n"
         .. 'findAndModify returns\t{ "_id" : 1, "version" : 4, "colour" : "red" }\n',
-      process.lua({ ROOT .. "/examples/classic.lua" }, with_database()):finish()
+      process.lua({ process.path("examples/classic.lua") }, { env = env }):finish()
     )
   end)
 end)

@@ -1,5 +1,5 @@
 -- Values as strings, for skynet.call and ngx.shared. C does the bytes. This file turns held tables
--- and markers into plain lists and back. The format is a stored one: see docs/memory.md.
+-- and markers into plain lists and back. The format is a stored one: see docs/formats.md.
 
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")

@@ -1,4 +1,4 @@
-/* Any Lua value as bytes, and back. docs/memory.md describes the format, which is a stored one. */
+/* Any Lua value as bytes, and back. docs/formats.md describes the format, which is a stored one. */
 #ifndef OCC_CODEC_PACK_H
 #define OCC_CODEC_PACK_H
 

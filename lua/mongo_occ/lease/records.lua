@@ -1,5 +1,5 @@
 -- The collection "occ_leases": a record for each holder, and a request for each lease that somebody
--- waits for. Every time in it is the server's. docs/leases.md gives the format.
+-- waits for. Every time in it is the server's. docs/formats.md gives the format.
 
 local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
