@@ -30,7 +30,9 @@ local db = require("skynet.db.mongo").client { host = "127.0.0.1", port = tonumb
 assert(db.players:safe_insert { _id = "ada", gold = 100 })
 ]]
 
-local RIG_PATHS = [[$prefix/lua/?.lua;$prefix/lua/?/init.lua;;"; lua_package_cpath "$prefix/lib/?.so]]
+-- Where the rig puts the library, in place of the default paths of an installed rock.
+local PATHS =
+  [[;$prefix/lua/?.lua;$prefix/lua/?/init.lua;;"; lua_package_cpath "$prefix/lib/?.so;;]]
 
 local function database(server)
   return { MONGODB_URI = server():uri(db.unique_name()) }
@@ -46,18 +48,13 @@ function run.program.lua(code)
 end
 
 function run.program.nginx(code)
-  local http = "lua_shared_dict cache 1m;"
-  for name in code:gmatch("ngx%.shared%.([%w_]+)") do
-    local directive = ("lua_shared_dict %s 1m;"):format(name)
-    http = http:find(directive, 1, true) and http or http .. directive
-  end
   local server = nginx.start {
     env = database(servers.shared_replica_set),
-    http = http,
+    http = "lua_shared_dict cache 1m;",
     locations = { ["/"] = PRELUDE .. NGINX_PRELUDE .. code },
   }
   local response = server:get("/")
-  assert(response.status == 200 and not server:log():find("runtime error"), server:log())
+  assert(response.status == 200 and #server:errors() == 0, server:log())
   return response.body
 end
 
@@ -102,11 +99,15 @@ end
 
 -- The rig's own client stands in for curl, which the specs do not need otherwise.
 function run.session.nginx(files)
+  local modules = {}
+  for name, content in pairs(files) do
+    modules[name] = name:find("%.lua$") and content
+  end
   local server = nginx.start {
     env = database(servers.shared_standalone),
-    files = files,
+    files = modules,
     configuration = function(port)
-      return (files["nginx.conf"]:gsub("8080", port):gsub(";;", ";" .. RIG_PATHS .. ";;"))
+      return (files["nginx.conf"]:gsub("8080", port):gsub(";;", PATHS))
     end,
   }
   return function(command)
