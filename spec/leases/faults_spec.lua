@@ -60,6 +60,13 @@ describe("a lease on a standalone, without receipts", function()
     assert.equal(70, t:stored(1).gold)
   end)
 
+  it("does not advise saving again once the document has gone", function()
+    leave_in_doubt("cut_reply", "save")
+    t:remove(1)
+    t.proxy:heal()
+    assert.matches("the lease has ended", db.fails("unknown", lease:save { timeout = 3 }).message)
+  end)
+
   it("does not say that newer edits have failed while they are in doubt", function()
     leave_in_doubt("cut_reply", "save")
     t.proxy:heal()
