@@ -3,7 +3,7 @@ local process = require "spec.support.process"
 
 local WRITER = [[
   local uri, name, writer, appends, create = ...
-  local coll = assert(require("mongo_occ").connect(uri)):collection(name)
+  local coll = assert(require("mongo_occ").connect(uri, { timeout = 60 })):collection(name)
   for n = 1, tonumber(appends) do
     assert(coll:modify("shared", function(doc)
       table.insert(doc.log, writer .. "." .. n)

@@ -36,7 +36,7 @@ describe("examples/migrate.lua", function()
 
   -- Starts it, and lets it run until its second batch, of two commands, is on the way.
   local function start_and_hold()
-    t.proxy:inject("hold_request", { commands = { "update" }, skip = 3, times = 2 })
+    t.proxy:inject("hold_request", { commands = { "update" }, copies = false, skip = 3, times = 2 })
     local child = start("migrate", t.uri, t.name)
     clock.wait_until("the second batch", function()
       return t.proxy:held() == 2

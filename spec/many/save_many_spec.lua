@@ -139,7 +139,11 @@ describe("save_many", function()
     local outcomes, failure = kinds(t.coll:save_many(docs))
     assert.equal("conflict", outcomes[10002])
     assert.matches(" 1 of 10003", failure.message)
-    assert.same({ "update", "update", "update", "update", "find" }, t.proxy:take_names())
+    local names = {}
+    for _, command in ipairs(t.proxy:take_commands()) do
+      names[#names + 1] = not command.is_copy and command.name or nil
+    end
+    assert.same({ "update", "update", "update", "update", "find" }, names)
     assert.same({ 10002 }, column(t:all { n = { ["$ne"] = 1 } }, "_id"))
   end)
 

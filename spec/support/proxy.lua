@@ -15,14 +15,12 @@
 --
 -- A rule's fields, all optional. The first rule that fires decides a command's fate.
 --   commands   their names; by default all but the driver's own housekeeping
+--   copies     false leaves out a write that is sent again, as a slow one is on a busy machine
 --   skip       lets this many through first
 --   times      how often it fires: 1 by default, or without end when there is a `fraction`
 --   fraction   the seeded chance that it fires; 1 means always
 --   delay      releases by itself, after this many seconds
 --   refuse     when the fault strikes, also refuses connections for this many seconds
---
--- On a replica set the driver retries a write once, so it takes `times = 2`, or retryWrites=false
--- in the URI, for the library to see the fault.
 local clock = require "spec.support.clock"
 local json = require "dkjson"
 local process = require "spec.support.process"
@@ -107,7 +105,7 @@ function Proxy:release()
   end)
 end
 
--- The commands since the last call: a list of { name =, size = (bytes on the wire), fault = }.
+-- The commands since the last call: each has a `name`, a `size` on the wire, `is_copy` and `fault`.
 function Proxy:take_commands()
   return self:call("take_commands")
 end

@@ -89,7 +89,8 @@ function Link:request(message)
     self.sender = wire.member_port(message) or CLIENT
     self:follow_silence()
   end
-  local rule = self.sender == CLIENT and rules.judge(wire.command_name(message), #message)
+  local rule = self.sender == CLIENT
+    and rules.judge(wire.command_name(message), #message, wire.ticket(message))
   if not rule or rule.fault:find("_reply$") then
     self.reply_rule = rule
     return self.server:send(message)

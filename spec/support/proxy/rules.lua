@@ -9,11 +9,18 @@ local FAULTS = {
   hold_request = true,
   hold_reply = true,
 }
-local FIELDS =
-  { commands = true, skip = true, times = true, fraction = true, delay = true, refuse = true }
+local FIELDS = {
+  commands = true,
+  copies = true,
+  skip = true,
+  times = true,
+  fraction = true,
+  delay = true,
+  refuse = true,
+}
 local HOUSEKEEPING = { hello = true, isMaster = true, ismaster = true, endSessions = true }
 
-local active, commands, counts = {}, {}, { total = 0 }
+local active, commands, counts, tickets = {}, {}, { total = 0 }, {}
 
 function rules.add(fault, rule)
   assert(FAULTS[fault], "the proxy has no fault named " .. tostring(fault))
@@ -53,17 +60,21 @@ function rules.count(fault)
 end
 
 -- Notes a command, and returns the rule that breaks it, if any.
-function rules.judge(name, size)
-  local verdict
+function rules.judge(name, size, ticket)
+  local verdict, is_copy = nil, tickets[ticket]
+  if ticket and rules.recording then
+    tickets[ticket] = true
+  end
   for _, rule in ipairs(active) do
-    if covers(rule, name) and fires(rule) then
+    if covers(rule, name) and not (is_copy and rule.copies == false) and fires(rule) then
       verdict, rule.times = rule, rule.times - 1
       rules.count(rule.fault)
       break
     end
   end
   if rules.recording and not HOUSEKEEPING[name] then
-    commands[#commands + 1] = { name = name, size = size, fault = verdict and verdict.fault }
+    commands[#commands + 1] =
+      { name = name, size = size, is_copy = is_copy, fault = verdict and verdict.fault }
   end
   return verdict
 end

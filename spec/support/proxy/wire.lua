@@ -28,6 +28,15 @@ function wire.command_name(message)
   return message:sub(key, message:find("\0", key, true) - 1)
 end
 
+-- The session and number that a write was sent under, which a copy of it shares; or nil.
+function wire.ticket(message)
+  local session = message:find("\3lsid\0", 1, true)
+  local number = message:find("\18txnNumber\0", 1, true)
+  return session
+    and number
+    and message:sub(session, session + 35) .. message:sub(number, number + 18)
+end
+
 -- The port of the server that sent this handshake, or nil if a client did. With test commands on, a
 -- server gives its own address in the text field `hostInfo`.
 function wire.member_port(handshake)
