@@ -73,6 +73,10 @@ describe("an installation", function()
     assert_does_main_job(luarocks(source, "make"), source)
   end)
 
+  if os.getenv("OCC_RUNTIME") == "jit" then
+    return -- The other ways do not depend on the runtime, and each costs a build.
+  end
+
   rock_it("from a git URL does the main job", function()
     local source = copy_of_checkout()
     local identity = { "-c", "user.name=spec", "-c", "user.email=spec@example.invalid" }
