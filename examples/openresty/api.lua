@@ -6,11 +6,13 @@
 --   DELETE   removes it, under If-Match
 --
 -- A PUT or a PATCH with an Idempotency-Key can be repeated safely, as after a 503.
+local metrics = require "metrics"
 local occ = require "mongo_occ"
 local web = require "web"
 
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
-local documents = assert(occ.connect(uri, { timeout = 5 })):collection("documents", {
+local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
+local documents = client:collection("documents", {
   -- A document that is deleted and made again must not repeat an ETag.
   version = { start = "clock" },
   receipts = 20,

@@ -15,6 +15,7 @@
 --   GET    /sales?since=2024-01-31
 --
 -- After a 503, send the same request again.
+local metrics = require "metrics"
 local occ = require "mongo_occ"
 local web = require "web"
 
@@ -27,7 +28,8 @@ local function is_whole(n, least)
   return type(n) == "number" and n % 1 == 0 and n >= least and n <= 1e9
 end
 
-local client = assert(occ.connect(assert(os.getenv("MONGODB_URI")), { timeout = 5 }))
+local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
+local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
 local products = client:collection("products", {
   receipts = 100,
   validate = function(product)

@@ -11,7 +11,8 @@ function check.misuse(message, ...)
   repeat
     level = level + 1
     local frame = debug.getinfo(level, "S")
-  until not frame or frame.source:sub(1, #LIBRARY) ~= LIBRARY
+  -- Lua 5.1 shows each tail call as a frame with no source.
+  until not frame or (frame.what ~= "tail" and frame.source:sub(1, #LIBRARY) ~= LIBRARY)
   error("mongo_occ: " .. message:format(...), level)
 end
 
@@ -55,7 +56,12 @@ end
 ---@param name string
 ---@return any[] copy Which the caller cannot change while the call waits.
 function check.list(value, name)
-  return check.as_list(value) or check.misuse("%s must be a list with no holes", name) --[[@as any]]
+  local list = check.as_list(value)
+  if not list then
+    local advice = "; a constructor such as occ.object_id gives nil for bad text"
+    check.misuse("%s must be a list with no holes%s", name, type(value) == "table" and advice or "")
+  end
+  return list --[[@as any]]
 end
 
 ---A test of an option's value, and what it wants in words.

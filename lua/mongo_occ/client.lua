@@ -8,19 +8,13 @@ local core = require("mongo_occ.core")
 local cursor = require("mongo_occ.call.cursor")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local notice = require("mongo_occ.notice")
+local observe = require("mongo_occ.observe")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
 local save_atomically = require("mongo_occ.call.save_atomically")
+local stats = require("mongo_occ.stats")
 local transact = require("mongo_occ.call.transact")
-
----@class mongo_occ.Stats
----@field commits integer Guarded writes that landed.
----@field conflicts integer
----@field retries integer
----@field combined integer Calls whose change rode in another call's write.
----@field unknown integer
----@field in_flight? integer
----@field queued? integer
 
 ---@class mongo_occ.Client
 ---@field db? string The URI's database.
@@ -29,7 +23,12 @@ local transact = require("mongo_occ.call.transact")
 ---@field host mongo_occ.Host
 ---@field pool any
 ---@field closed boolean
----@field counts mongo_occ.Stats
+---@field counts mongo_occ.Counts
+---@field failures table<mongo_occ.Kind, integer>
+---@field on_call? fun(event: mongo_occ.CallEvent)
+---@field on_notice? fun(notice: mongo_occ.Notice)
+---@field starting table|false What `on_call` will be told of, until its call has begun.
+---@field noticed number The process's count of notices, when it last looked for its own.
 ---@field marks? string What the servers had named themselves by when it was closed.
 ---@field keeper? mongo_occ.Keeper Of its leases.
 ---@field lanes table<string, mongo_occ.Lane>
@@ -41,6 +40,13 @@ Client.__index = Client
 
 local client = {}
 
+---`connect` promises not to yield, and a function that `gsub` calls cannot.
+local function tell_ignored(self, message)
+  return message:gsub(".+", function()
+    notice.tell(self, "ignored_option", message)
+  end)
+end
+
 ---Makes a client, with no I/O and no yield.
 ---@param uri string
 ---@param opts? mongo_occ.ClientOptions
@@ -50,8 +56,8 @@ function client.connect(uri, opts)
   local given = check.options(opts, options.client)
   local adapter, threads, most =
     host.find(given.host), given.threads or 32, given.max_queue or 10000
-  local pool, detail, hosts =
-    core.pool(uri, threads, most, given.batch ~= false, adapter.shares_pools)
+  local pool, detail, hosts, ignored =
+    core.pool(uri, threads, most, given.batch ~= false, adapter.shares_pools, given.on_notice)
   if not pool then
     return failure.results(failure.new("invalid", "the URI: " .. detail))
   end
@@ -62,12 +68,23 @@ function client.connect(uri, opts)
     host = adapter,
     pool = pool,
     closed = false,
-    counts = { commits = 0, conflicts = 0, retries = 0, combined = 0, unknown = 0 },
+    on_call = given.on_call,
+    on_notice = given.on_notice,
+    starting = false,
+    noticed = 0,
     lanes = setmetatable({}, { __mode = "v" }), -- A killed caller's lane is collected.
     unique_keys = {},
     cursors = setmetatable({}, { __mode = "k" }),
   }
-  return (setmetatable(self, Client))
+  self.counts, self.failures = stats.counters(adapter.shares_pools and pool)
+  setmetatable(self, Client)
+  if self.on_call then
+    observe.wrap(self)
+  end
+  for _, message in ipairs(ignored) do
+    tell_ignored(self, message)
+  end
+  return self
 end
 
 local function check_self(self)
@@ -86,7 +103,11 @@ end
 ---@return mongo_occ.Collection
 function Client:collection(name, opts)
   check_self(self)
-  return collection.new(self, name, opts)
+  local coll = collection.new(self, name, opts)
+  if self.on_call then
+    observe.wrap(coll)
+  end
+  return coll
 end
 
 ---The reply of any command, run in `opts.db`, the URI's database or "admin".
@@ -158,12 +179,7 @@ end
 ---@return mongo_occ.Stats
 function Client:stats()
   check_self(self)
-  local stats = {}
-  for name, count in pairs(self.counts) do
-    stats[name] = count
-  end
-  stats.in_flight, stats.queued = self.pool:load()
-  return stats
+  return stats.read(self)
 end
 
 ---Ends the calls in progress and frees the threads. It never waits on the network.

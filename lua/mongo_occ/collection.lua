@@ -46,13 +46,8 @@ end
 ---The document with this key.
 ---@param key any An `_id`, or an `occ.where`.
 ---@param opts? mongo_occ.GetOptions
----@param malformed? mongo_occ.Failure Only ever the third result of a constructor.
 ---@return table?, string?, mongo_occ.Failure?
-function Collection:get(key, opts, malformed)
-  if key == nil and failure.is(malformed) then
-    -- The results of a constructor, as in get(occ.object_id(text_from_a_url)).
-    return report.results(self, nil, nil, malformed)
-  end
+function Collection:get(key, opts)
   return report.results(self, key, get.one(begin(self, opts, options.get), key))
 end
 
@@ -262,7 +257,7 @@ end
 function Collection:refresh(doc, opts)
   local item = refresh.run(begin(self, opts, options.refresh), doc)
   if item.problem then
-    return failure.results(report.about(self, item.given, item.problem))
+    return report.failed(self, item.given, item.problem)
   end
   return doc, item.paths
 end
@@ -324,6 +319,18 @@ function Collection:etag(doc_or_version)
     version = version[self.field] or markers.UNVERSIONED
   end
   return (self.rules:etag(primitive.encode_version(self, version)))
+end
+
+-- These can be given all three results of a constructor that failed, as in
+-- coll:delete(occ.object_id(text_from_a_url)). They return its failure.
+for _, name in ipairs({ "get", "delete", "acquire", "insert" }) do
+  local method = Collection[name]
+  rawset(Collection, name, function(self, first, opts, malformed)
+    if first == nil and failure.is(malformed) then
+      return report.failed(self, nil, malformed)
+    end
+    return method(self, first, opts)
+  end)
 end
 
 return collection

@@ -14,6 +14,8 @@ local core = require("mongo_occ.core")
 ---@field threads? integer Operations in flight at once; 32.
 ---@field max_queue? integer Operations waiting for a thread; 10000.
 ---@field batch? boolean Whether waiting calls on one collection share commands; true.
+---@field on_call? fun(event: mongo_occ.CallEvent) Hears of each call, after it.
+---@field on_notice? fun(notice: mongo_occ.Notice) Gets what would otherwise go to the host's log.
 
 ---@class mongo_occ.RetryOptions: mongo_occ.ReadOptions
 ---@field attempts? integer A cap on attempts.
@@ -226,6 +228,8 @@ options.client = extend(options.call, {
   threads = whole(1, 4096),
   max_queue = whole(0, 2 ^ 31 - 1),
   batch = BOOLEAN,
+  on_call = FUNCTION,
+  on_notice = FUNCTION,
 })
 
 options.command = extend(options.call, { db = DATABASE })

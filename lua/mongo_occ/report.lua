@@ -69,6 +69,23 @@ function report.about(subject, key, problem)
   return public
 end
 
+---The results of a public call that has failed, which is counted here.
+local function counted(client, public)
+  client.failures[public.kind] = client.failures[public.kind] + 1
+  return failure.results(public)
+end
+
+---The same, from an inner failure.
+---@param subject { name: string, client: mongo_occ.Client }
+---@param key any
+---@param problem mongo_occ.Failure
+---@return nil
+---@return string message
+---@return mongo_occ.Failure
+function report.failed(subject, key, problem)
+  return counted(subject.client, report.about(subject, key, problem))
+end
+
 ---The results of a public call that has one value.
 ---@generic T
 ---@param subject { name: string, client: mongo_occ.Client }
@@ -78,7 +95,7 @@ end
 ---@return T?, string?, mongo_occ.Failure?
 function report.results(subject, key, value, problem)
   if problem then
-    return failure.results(report.about(subject, key, problem))
+    return report.failed(subject, key, problem)
   end
   return value
 end
@@ -105,7 +122,7 @@ function report.batch(coll, tasks, value)
   local summary = "%s: %d of %d documents failed; the first: %s"
   local partial = failure.new("partial", summary:format(coll.name, failed, #tasks, tostring(first)))
   partial.items, partial.docs = items, docs
-  return failure.results(partial)
+  return counted((tasks[1].coll or coll).client, partial)
 end
 
 return report

@@ -11,7 +11,7 @@ end
 
 return function(uri)
   local files = {}
-  for _, name in ipairs { "api.lua", "shop.lua", "web.lua" } do
+  for _, name in ipairs { "api.lua", "metrics.lua", "shop.lua", "web.lua" } do
     files[name] = read(name)
   end
   return nginx.start {

@@ -162,7 +162,8 @@ function Server:errors()
   local lines = {}
   for line in self:log():gmatch("[^\n]+") do
     local level = line:match("^%S+ %S+ %[(%a+)%]")
-    if level and level ~= "notice" and not line:find("setrlimit", 1, true) then
+    local is_notice = level == "notice" or level == "warn" and line:find("mongo_occ: ", 1, true)
+    if level and not is_notice and not line:find("setrlimit", 1, true) then
       lines[#lines + 1] = line
     end
   end

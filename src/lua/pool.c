@@ -14,6 +14,8 @@ typedef struct {
   bool mixes;
   char *shared_as; /* Its name in the registry, or NULL for a pool of its own. */
   occ_pool *pool;  /* Made on first use. */
+  bool listens;    /* Its client hears every notice, whichever other clients do. */
+  uint64_t heard;
 } pool_handle;
 
 /* NULL once it is closed. */
@@ -23,6 +25,7 @@ static occ_pool *check_pool(lua_State *L) {
     handle->pool = handle->shared_as
                        ? occ_registry_join(handle->shared_as, handle->uri, handle->limits)
                        : occ_pool_new(handle->uri, handle->limits);
+    handle->heard = occ_notices_end(&occ_pool_driver(handle->pool)->notices);
   }
   return handle->pool;
 }
@@ -41,27 +44,43 @@ static void push_hosts(lua_State *L, const mongoc_uri_t *uri) {
   }
 }
 
-/* pool(uri, threads, max_queue, mixes, shared): the pool, the URI's database and its hosts. */
+static void push_texts(lua_State *L, const bson_t *texts) {
+  bson_iter_t iter;
+  lua_newtable(L);
+  bson_iter_init(&iter, texts);
+  for (int i = 1; bson_iter_next(&iter); i++) {
+    lua_pushstring(L, bson_iter_utf8(&iter, NULL));
+    lua_rawseti(L, -2, i);
+  }
+}
+
+/* pool(uri, threads, max_queue, mixes, shared, listens): the pool, the URI's database, its hosts,
+ * and a message for each of its options that the driver ignores. */
 static int new_pool(lua_State *L) {
   const char *text = luaL_checkstring(L, 1);
   occ_pool_limits limits = {.threads = (int)luaL_checkinteger(L, 2),
                             .max_queue = (int)luaL_checkinteger(L, 3)};
   bool mixes = lua_toboolean(L, 4);
   bool shared = lua_toboolean(L, 5);
+  bool listens = lua_toboolean(L, 6);
+  occ_scratch *ignored = occ_push_scratch(L);
   pool_handle *handle = occ_push_object(L, POOL, sizeof *handle);
   bson_error_t error;
-  handle->uri = occ_uri_parse(text, &error);
+  handle->uri = occ_uri_parse(text, ignored->doc, &error);
   if (!handle->uri) {
-    return occ_return_error(L, NULL, &error);
+    return occ_return_error(L, ignored, &error);
   }
   handle->limits = occ_pool_limits_for(handle->uri, limits);
   handle->mixes = mixes;
+  handle->listens = listens;
   if (shared) {
     handle->shared_as = bson_strdup_printf("%d %d %s", limits.threads, limits.max_queue, text);
   }
   lua_pushstring(L, mongoc_uri_get_database(handle->uri));
   push_hosts(L, handle->uri);
-  return 3;
+  push_texts(L, ignored->doc);
+  occ_scratch_free(ignored);
+  return 4;
 }
 
 static int close_pool(lua_State *L) {
@@ -113,6 +132,38 @@ static int load(lua_State *L) {
   return 2;
 }
 
+/* add(slot, amount): the pool's total, or nil once it is closed. Slots count from 1. */
+static int add(lua_State *L) {
+  occ_pool *pool = check_pool(L);
+  lua_Integer slot = luaL_checkinteger(L, 2);
+  luaL_argcheck(L, slot >= 1 && slot <= OCC_POOL_TOTALS, 2, "no such total");
+  if (!pool) {
+    return 0;
+  }
+  lua_pushinteger(L, (lua_Integer)occ_pool_add(pool, (size_t)slot - 1, luaL_checkinteger(L, 3)));
+  return 1;
+}
+
+/* The kind and the message of the next notice, if there is one. */
+static int take_notice(lua_State *L) {
+  occ_pool *pool = check_pool(L);
+  pool_handle *handle = lua_touserdata(L, 1);
+  occ_notices *notices = pool ? &occ_pool_driver(pool)->notices : NULL;
+  occ_notice taken;
+  if (!pool ||
+      !occ_notices_take(notices, handle->listens ? &handle->heard : &notices->logged, &taken)) {
+    return 0;
+  }
+  lua_pushstring(L, taken.kind);
+  lua_pushstring(L, taken.message);
+  return 2;
+}
+
+static int notice_count(lua_State *L) {
+  lua_pushnumber(L, occ_notices_in_process());
+  return 1;
+}
+
 static int trouble(lua_State *L) {
   occ_pool *pool = check_pool(L);
   bson_error_t cause = pool ? occ_driver_trouble(occ_pool_driver(pool)) : (bson_error_t){0};
@@ -132,10 +183,13 @@ static int marks(lua_State *L) {
 
 void occ_open_pool(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"submit", submit},   {"close", close_pool}, {"load", load},
-      {"trouble", trouble}, {"marks", marks},      {NULL, NULL},
+      {"submit", submit},           {"close", close_pool}, {"load", load},
+      {"trouble", trouble},         {"marks", marks},      {"add", add},
+      {"take_notice", take_notice}, {NULL, NULL},
   };
   occ_define_type(L, POOL, methods, close_pool);
   lua_pushcfunction(L, new_pool);
   lua_setfield(L, -2, "pool");
+  lua_pushcfunction(L, notice_count);
+  lua_setfield(L, -2, "notice_count");
 }

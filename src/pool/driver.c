@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "bson/keys.h"
 #include "pool/platform.h"
+#include "pool/setup.h"
 
 /* A thread cannot be called back from server selection, so it selects in short spells. */
 #define SELECTION_SPELL_MS 500
@@ -26,15 +27,31 @@ void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble) {
   pthread_mutex_unlock(&driver->lock);
 }
 
+void occ_driver_note_login(occ_driver *driver, const bson_error_t *error) {
+  bson_error_t refusal = {0};
+  if (error && occ_setup_is_refused_login(error)) {
+    refusal = *error;
+    occ_setup_advise(driver->uri, &refusal);
+  }
+  pthread_mutex_lock(&driver->lock);
+  driver->refused_login = refusal;
+  pthread_mutex_unlock(&driver->lock);
+}
+
 static void on_heartbeat(const mongoc_apm_server_heartbeat_succeeded_t *event) {
   const occ_server_route *route = mongoc_apm_server_heartbeat_succeeded_get_context(event);
-  occ_driver_set_trouble(route->driver, &(bson_error_t){0});
+  bson_error_t trouble = {0};
+  occ_setup_check_set(route->driver->uri,
+                      mongoc_apm_server_heartbeat_succeeded_get_host(event)->host_and_port,
+                      mongoc_apm_server_heartbeat_succeeded_get_reply(event), &trouble);
+  occ_driver_set_trouble(route->driver, &trouble);
 }
 
 static void on_missed_heartbeat(const mongoc_apm_server_heartbeat_failed_t *event) {
   const occ_server_route *route = mongoc_apm_server_heartbeat_failed_get_context(event);
   bson_error_t trouble;
   mongoc_apm_server_heartbeat_failed_get_error(event, &trouble);
+  occ_setup_advise(route->driver->uri, &trouble);
   occ_driver_set_trouble(route->driver, &trouble);
 }
 
@@ -79,9 +96,47 @@ static void note_server(occ_server_route *route, const mongoc_server_description
       route->writable_count < OCC_MOST_WRITABLE) {
     route->writable[route->writable_count++] = mongoc_server_description_id(server);
     const char *me = occ_text_field(hello, "me");
-    bson_strncpy(route->primary, me ? me : "", sizeof route->primary);
+    const char *name = me ? me : mongoc_server_description_host(server)->host_and_port;
+    /* Routers stand in for one another, so they go by one name. */
+    bson_strncpy(route->primary, strcmp(type, "Mongos") == 0 ? "mongos" : name, OCC_HOST_SIZE);
     note_marks(driver, type, hello);
   }
+}
+
+/* A frozen member still passes for the primary on its own route, so the set's word comes first. */
+static occ_route_name best_route(const occ_driver *driver) {
+  const occ_server_route *named = &driver->routes[OCC_ROUTE_NAMED];
+  const occ_server_route *set = &driver->routes[OCC_ROUTE_SET];
+  bool is_outvoted = set->writable_count > 0 && strcmp(set->primary, named->primary) != 0;
+  return driver->set_name && (named->writable_count == 0 || is_outvoted) ? OCC_ROUTE_SET
+                                                                         : OCC_ROUTE_NAMED;
+}
+
+static void note_primary(occ_driver *driver) {
+  const occ_server_route *best = &driver->routes[best_route(driver)];
+  if (best->writable_count == 0) {
+    return;
+  }
+  if (driver->primary[0] && strcmp(driver->primary, best->primary) != 0) {
+    occ_notices_add(&driver->notices, "primary_changed", "the primary is now %s; it was %s",
+                    best->primary, driver->primary);
+  } else if (driver->has_lost_primary) {
+    occ_notices_add(&driver->notices, "primary_changed", "the primary, %s, is back", best->primary);
+  }
+  memcpy(driver->primary, best->primary, OCC_HOST_SIZE);
+  driver->has_lost_primary = false;
+}
+
+void occ_driver_miss_primary(occ_driver *driver) {
+  pthread_mutex_lock(&driver->lock);
+  if (driver->primary[0] && !driver->has_lost_primary && !driver->refused_login.message[0] &&
+      driver->routes[best_route(driver)].writable_count == 0) {
+    driver->has_lost_primary = true;
+    occ_notices_add(&driver->notices, "primary_lost",
+                    "lost the primary, %s; calls wait for one until their timeout",
+                    driver->primary);
+  }
+  pthread_mutex_unlock(&driver->lock);
 }
 
 static void on_topology(const mongoc_apm_topology_changed_t *event) {
@@ -97,6 +152,7 @@ static void on_topology(const mongoc_apm_topology_changed_t *event) {
   for (size_t i = 0; i < count; i++) {
     note_server(route, servers[i]);
   }
+  note_primary(route->driver);
   pthread_mutex_unlock(&route->driver->lock);
   route->driver->changes++;
   mongoc_server_descriptions_destroy_all(servers, count);
@@ -125,6 +181,10 @@ static int count_hosts(const mongoc_uri_t *uri) {
 static void start_route(occ_driver *driver, occ_route_name name, bson_error_t *error) {
   if (!occ_threads_available(BSON_MAX(count_hosts(driver->uri), 1))) {
     bson_set_error(error, 0, 0, "the process may start no more threads; raise its limit");
+    occ_driver_set_trouble(driver, error);
+    return;
+  }
+  if (!occ_setup_check_files(driver->uri, error)) {
     occ_driver_set_trouble(driver, error);
     return;
   }
@@ -195,6 +255,7 @@ occ_driver *occ_driver_new(const mongoc_uri_t *uri) {
   }
   pthread_mutex_init(&driver->start_lock, NULL);
   pthread_mutex_init(&driver->lock, NULL);
+  occ_notices_init(&driver->notices);
   return driver;
 }
 
@@ -210,6 +271,7 @@ void occ_driver_free(occ_driver *driver) {
   }
   pthread_mutex_destroy(&driver->start_lock);
   pthread_mutex_destroy(&driver->lock);
+  occ_notices_destroy(&driver->notices);
   mongoc_uri_destroy(driver->uri);
   bson_destroy(driver->write_concerns[0]);
   bson_destroy(driver->write_concerns[1]);
@@ -227,15 +289,6 @@ bool occ_driver_follows(occ_driver *driver) {
   bool follows = driver->set_name != NULL;
   pthread_mutex_unlock(&driver->lock);
   return follows;
-}
-
-/* A frozen member still passes for the primary on its own route, so the set's word comes first. */
-static occ_route_name best_route(const occ_driver *driver) {
-  const occ_server_route *named = &driver->routes[OCC_ROUTE_NAMED];
-  const occ_server_route *set = &driver->routes[OCC_ROUTE_SET];
-  bool is_outvoted = set->writable_count > 0 && strcmp(set->primary, named->primary) != 0;
-  return driver->set_name && (named->writable_count == 0 || is_outvoted) ? OCC_ROUTE_SET
-                                                                         : OCC_ROUTE_NAMED;
 }
 
 occ_route_name occ_driver_route(occ_driver *driver) {
@@ -259,7 +312,7 @@ bool occ_driver_replaced(occ_driver *driver, occ_route_name route, uint32_t serv
 
 bson_error_t occ_driver_trouble(occ_driver *driver) {
   pthread_mutex_lock(&driver->lock);
-  bson_error_t trouble = driver->trouble;
+  bson_error_t trouble = driver->trouble.message[0] ? driver->trouble : driver->refused_login;
   pthread_mutex_unlock(&driver->lock);
   if (occ_descriptors_left() <= 0) {
     bson_set_error(&trouble, 0, 0, "the process is out of file descriptors; raise ulimit -n");

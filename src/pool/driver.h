@@ -5,19 +5,21 @@
 #include <mongoc/mongoc.h>
 #include <stdatomic.h>
 
+#include "pool/notices.h"
+
 /* A URI with one host and no set's name makes a direct connection. If that host turns out to have
  * fellow members, a second route follows their primary. It cannot be the only one, because a member
  * may advertise names that the client cannot reach. */
 typedef enum { OCC_ROUTE_NAMED, OCC_ROUTE_SET, OCC_ROUTES } occ_route_name;
 
-enum { OCC_MOST_WRITABLE = 64, OCC_MARKS_SIZE = 1024 };
+enum { OCC_MOST_WRITABLE = 64, OCC_MARKS_SIZE = 1024, OCC_HOST_SIZE = BSON_HOST_NAME_MAX + 7 };
 
 typedef struct {
   struct occ_driver *driver;
   mongoc_client_pool_t *clients;
   uint32_t writable[OCC_MOST_WRITABLE]; /* The ids of the primary, or of the routers. */
   size_t writable_count;
-  char primary[BSON_HOST_NAME_MAX + 7]; /* What a set's primary calls itself. */
+  char primary[OCC_HOST_SIZE]; /* What a set's primary calls itself, or the server's address. */
 } occ_server_route;
 
 typedef struct occ_driver {
@@ -31,6 +33,7 @@ typedef struct occ_driver {
   atomic_int connections, connecting;
   /* Cluster times: of the last acknowledged write, and of the last reply of any kind. */
   _Atomic uint64_t written, seen;
+  occ_notices notices;
 
   pthread_mutex_t start_lock; /* Held through an SRV look-up, so only workers take it. */
   pthread_mutex_t lock;       /* Covers the rest. */
@@ -38,7 +41,10 @@ typedef struct occ_driver {
   bool may_follow;
   char *set_name;     /* Once the named host has shown fellow members. */
   bool lacks_threads; /* A monitor may have failed to start, which the driver does not notice. */
+  char primary[OCC_HOST_SIZE]; /* The last that was known. */
+  bool has_lost_primary;       /* A notice has said so. */
   bson_error_t trouble;
+  bson_error_t refused_login; /* Until one succeeds. */
   char marks[OCC_MARKS_SIZE];
   struct occ_catalog *catalog;
 } occ_driver;
@@ -58,9 +64,15 @@ occ_route_name occ_driver_route(occ_driver *driver);
 /* Whether another server now takes the writes that this one did. */
 bool occ_driver_replaced(occ_driver *driver, occ_route_name route, uint32_t server);
 
+/* For a thread that has looked for a primary in vain. A mere broken connection is no loss. */
+void occ_driver_miss_primary(occ_driver *driver);
+
 /* Why no server has been found, if that is known. */
 bson_error_t occ_driver_trouble(occ_driver *driver);
 void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble);
+/* The driver forgets a server that refuses a login, so later calls seem to find none. `error` is
+ * NULL for a connection that succeeded. */
+void occ_driver_note_login(occ_driver *driver, const bson_error_t *error);
 
 /* Words that name the deployment. Clients of one deployment have one in common. */
 void occ_driver_marks(occ_driver *driver, char marks[OCC_MARKS_SIZE]);

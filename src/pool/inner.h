@@ -45,11 +45,13 @@ struct occ_pool {
   occ_node delayed;
   occ_node blockers[OCC_BLOCKER_BUCKETS];
   occ_pool_load load;
+  _Atomic int64_t totals[OCC_POOL_TOTALS]; /* These need no lock. */
 
   occ_node busy, idle; /* The last idle thread has the warmest connection. */
   int workers;
   int standings[OCC_STANDINGS];
-  double crowded_until; /* No thread starts before this: the process is short of descriptors. */
+  bool has_stuck_threads; /* A notice has said so. */
+  double crowded_until;   /* No thread starts before this: the process is short of descriptors. */
 
   bool has_timer;
   double timer_due;

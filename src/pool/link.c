@@ -58,6 +58,9 @@ static bool find_server(occ_link *link, bson_error_t *error) {
   if (occ_driver_follows(driver)) {
     has_client(link, OCC_ROUTE_SET, &(bson_error_t){0});
   }
+  if (!found) {
+    occ_driver_miss_primary(driver);
+  }
   driver->has_started = true;
   return found;
 }
@@ -75,6 +78,7 @@ static bool shake_hands(occ_link *link, bson_error_t *error) {
       link->clients[link->route], link->server, NULL, error);
   bool connected = handshake != NULL;
   mongoc_server_description_destroy(handshake);
+  occ_driver_note_login(link->driver, connected ? NULL : error);
   if (connected && !link->carriers[link->route]) {
     start_carrier(link);
   }

@@ -80,6 +80,10 @@ occ_pool_load occ_pool_measure(occ_pool *pool) {
   return load;
 }
 
+int64_t occ_pool_add(occ_pool *pool, size_t slot, int64_t amount) {
+  return pool->totals[slot] += amount;
+}
+
 occ_driver *occ_pool_driver(const occ_pool *pool) {
   return pool->driver;
 }

@@ -8,6 +8,8 @@
 
 typedef struct occ_pool occ_pool;
 
+enum { OCC_POOL_TOTALS = 32 };
+
 typedef struct {
   int threads;
   int max_queue;
@@ -41,6 +43,8 @@ void occ_pool_close(occ_pool *pool);
 bool occ_pool_inherited(const occ_pool *pool);
 
 occ_pool_load occ_pool_measure(occ_pool *pool);
+/* Adds to one of the counters that a pool keeps for its clients, and returns the sum. */
+int64_t occ_pool_add(occ_pool *pool, size_t slot, int64_t amount);
 occ_driver *occ_pool_driver(const occ_pool *pool);
 
 /* False if the queue is full. A job that has ended may be submitted again, to any pool. */

@@ -12,6 +12,8 @@
 #define RETRY_STEP 0.005
 /* How often it looks for jobs whose caller was killed before it could stop them. */
 #define SWEEP 0.5
+/* A thread that no call waits for is stuck once its trip is this old. */
+#define STUCK 5.0
 
 static void send_again(occ_worker *worker, occ_occasion occasion) {
   for (size_t i = 0; i < worker->taken; i++) {
@@ -37,6 +39,28 @@ static void check_on(occ_worker *worker, double now) {
   } else if (worker->claimed && !worker->link.standalone && worker->taken == 1 &&
              worker->wanted == 1 && now - worker->began > BLOCKED) {
     occ_blockers_add(worker->pool, worker->trip.jobs[0]);
+  }
+}
+
+/* One notice, and no other until all such threads have come back. */
+static void notice_stuck(occ_pool *pool, double now) {
+  int absent = pool->standings[OCC_UNWANTED] + pool->standings[OCC_ASTRAY];
+  pool->has_stuck_threads &= absent > 0;
+  if (absent == 0 || pool->has_stuck_threads) {
+    return;
+  }
+  bool is_stuck =
+      !occ_workers_have_room(pool) && pool->standings[OCC_WORKING] < pool->limits.threads;
+  for (occ_node *node = pool->busy.next; node != &pool->busy; node = node->next) {
+    const occ_worker *worker = OCC_ITEM(node, occ_worker, node);
+    is_stuck |= worker->standing != OCC_WORKING && now - worker->began > STUCK;
+  }
+  if (is_stuck) {
+    pool->has_stuck_threads = true;
+    occ_notices_add(&pool->driver->notices, "stuck_threads",
+                    "threads are stuck (%d now): they wait for a server that does not answer, "
+                    "until it does or the URI's socketTimeoutMS has passed",
+                    absent);
   }
 }
 
@@ -87,6 +111,7 @@ static void *keep_time(void *argument) {
       for (occ_node *node = pool->busy.next; node != &pool->busy; node = node->next) {
         check_on(OCC_ITEM(node, occ_worker, node), now);
       }
+      notice_stuck(pool, now);
     }
     occ_timer_set(pool, start_delayed(pool, now));
     occ_workers_dispatch(pool);

@@ -3,15 +3,69 @@
 #include <pthread.h>
 #include <strings.h>
 
-/* The default handler writes to standard output. What matters reaches callers as failures. */
-static void discard_log(mongoc_log_level_t level, const char *domain, const char *message,
-                        void *context) {
-  (void)level, (void)domain, (void)message, (void)context;
+/* The URI that this thread is parsing. The driver tells of ignored options only in its log. */
+static _Thread_local struct {
+  const char *text;
+  bson_t *ignored;
+} parsing;
+
+static const struct {
+  const char *warning, *cause;
+} causes[] = {
+    {"Unsupported URI option", "the driver does not know it; check its spelling"},
+    {"Empty value", "its value is empty"},
+    {"Unsupported value", "the driver does not take its value"},
+    {"Invalid \"", "the driver does not take its value"},
+    {"Overwriting", "it is given again later"},
+};
+
+static bool starts_with(const char *text, const char *start) {
+  return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool ends_with(const char *text, size_t length, const char *end) {
+  return length >= strlen(end) && strncasecmp(text + length - strlen(end), end, strlen(end)) == 0;
+}
+
+/* What looks like an option can be part of a password with an unescaped & or ?. So a name is shown
+ * only if no secret comes before it and no @ after it. */
+static void describe_option(const char *name, size_t length, char *words, size_t size) {
+  bool follows_secret = false;
+  int number = 1;
+  bson_strncpy(words, "an option", size);
+  for (const char *at = strchr(parsing.text, '?'); at; at = strchr(at, '&'), number++) {
+    size_t found = strcspn(++at, "=&");
+    if (found == length && strncasecmp(at, name, length) == 0) {
+      if (follows_secret || strchr(at, '@')) {
+        bson_snprintf(words, size, "option number %d", number);
+      } else {
+        bson_snprintf(words, size, "the option \"%.*s\"", (int)length, at);
+      }
+      return;
+    }
+    follows_secret |= ends_with(at, found, "password") || ends_with(at, found, "properties");
+  }
+}
+
+/* The default handler writes to standard output. What else matters reaches callers as failures. */
+static void read_log(mongoc_log_level_t level, const char *domain, const char *message,
+                     void *context) {
+  (void)level, (void)domain, (void)context;
+  const char *quote = parsing.text ? strpbrk(message, "\"'") : NULL;
+  for (size_t i = 0; quote && i < sizeof causes / sizeof *causes; i++) {
+    if (starts_with(message, causes[i].warning)) {
+      char option[128];
+      char words[256];
+      describe_option(quote + 1, strcspn(quote + 1, "\"'"), option, sizeof option);
+      bson_snprintf(words, sizeof words, "%s of the URI is ignored: %s", option, causes[i].cause);
+      BSON_APPEND_UTF8(parsing.ignored, "", words);
+    }
+  }
 }
 
 static void start_library(void) {
   mongoc_init();
-  mongoc_log_set_handler(discard_log, NULL);
+  mongoc_log_set_handler(read_log, NULL);
 }
 
 static void set_concerns(mongoc_uri_t *uri) {
@@ -42,8 +96,16 @@ static bool has_stray_at(const char *text) {
   return stray && stray < options;
 }
 
-static bool starts_with(const char *text, const char *start) {
-  return strncmp(text, start, strlen(start)) == 0;
+/* Older drivers take such options for a part of the host's name. */
+static bool lacks_slash(const char *text, const mongoc_uri_t *uri, const bson_error_t *error) {
+  if (uri) {
+    const char *service = mongoc_uri_get_srv_hostname(uri);
+    return service && strchr(service, '?');
+  }
+  const char *user = strstr(text, "://") + 3;
+  const char *at = user + strcspn(user, "@/");
+  const char *hosts = *at == '@' ? at : user;
+  return hosts[strcspn(hosts, "?/")] == '?' && starts_with(error->message, "Invalid host");
 }
 
 /* Some of the driver's messages quote the URI. Only the name of a known option, or of the
@@ -63,7 +125,7 @@ static void hide_secrets(bson_error_t *error) {
   }
 }
 
-mongoc_uri_t *occ_uri_parse(const char *text, bson_error_t *error) {
+mongoc_uri_t *occ_uri_parse(const char *text, bson_t *ignored, bson_error_t *error) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start_library);
 
@@ -75,7 +137,15 @@ mongoc_uri_t *occ_uri_parse(const char *text, bson_error_t *error) {
     ask_for_escapes(error);
     return NULL;
   }
+  parsing.text = text;
+  parsing.ignored = ignored;
   mongoc_uri_t *uri = mongoc_uri_new_with_error(text, error);
+  parsing.text = NULL;
+  if (lacks_slash(text, uri, error)) {
+    bson_set_error(error, 0, 0, "put a slash before the options, as in host/?tls=true");
+    mongoc_uri_destroy(uri);
+    return NULL;
+  }
   if (!uri) {
     hide_secrets(error);
     return NULL;

@@ -51,6 +51,9 @@ function context.begin(client, defaults, opts, rules, coll)
     deadline = host.begin() + timeout,
   }
   call.freshness = context.option(call, "linearizable") and "linearizable" or nil
+  if client and client.starting then
+    client.starting.call, client.starting = call, false -- So that `on_call` learns its attempts.
+  end
   return call
 end
 

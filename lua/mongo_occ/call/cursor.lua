@@ -4,6 +4,7 @@ local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local observe = require("mongo_occ.observe")
 local report = require("mongo_occ.report")
 local transport = require("mongo_occ.io.transport")
 
@@ -38,31 +39,42 @@ end
 
 Cursor.__close = Cursor.close
 
-local function fail(self, problem)
+local function fail(self, problem, began)
   self:close()
-  self.message = report.about({ name = self.db, client = self.call.client }, nil, problem).message
+  local _, message, public =
+    report.failed({ name = self.db, client = self.call.client }, nil, problem)
+  self.message = message
+  observe.page(self.call, "cursor", began or core.now(), public)
 end
 
----Waits for the next batch, and returns its first state.
+---Waits for the next batch, and decodes its first document.
 local function take_batch(self, job)
-  local call = self.call
+  local call, began = self.call, core.now()
   local accepted = transport.run(call, job)
   if self.coming ~= job then
     return nil -- Another coroutine has taken the batch in, or closed the cursor.
   end
   local first, problem, more = transport.result(call, job, accepted)
   if problem then
-    return fail(self, problem)
+    return fail(self, problem, began)
   end
   -- Once a reader has got past the first batch, the server works while it does.
   local reads_ahead = self.sizes_batches and self.batch ~= core.ENDED and not call.client.closed
   self.batch, self.coming = job, more > 0 and self.handle:batch() or nil
-  if self.coming and not first then
-    return host.sleep(call.client.host, EMPTY_PAUSE)
-  elseif self.coming and reads_ahead then
+  if first and self.coming and reads_ahead then
     call.client.pool:submit(self.coming, core.now() + call.timeout)
   end
-  return first
+  if first then
+    local doc, message = core.decode(first, self.layout)
+    if not doc then
+      return fail(self, failure.new("invalid", message), began)
+    end
+    self.docs, self.place = { doc }, 0
+  end
+  observe.page(call, "cursor", began)
+  if self.coming and not first then
+    host.sleep(call.client.host, EMPTY_PAUSE)
+  end
 end
 
 function Cursor:__call()
@@ -74,11 +86,7 @@ function Cursor:__call()
     elseif docs and self.coming then
       deadline = deadline or host.begin() + self.call.timeout
       self.call.deadline = deadline
-      local first = take_batch(self, self.coming)
-      if first then
-        docs[1], message = core.decode(first, self.layout)
-        self.docs, self.place = docs, 0
-      end
+      take_batch(self, self.coming)
     elseif docs then
       return self.message and error(self.message, 2)
     end

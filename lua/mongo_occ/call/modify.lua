@@ -102,7 +102,7 @@ function modify.run(call, given, fn)
     turn.give_back(call, call, call)
   end
   if call.problem then
-    return failure.results(report.about(call.coll, given, call.problem))
+    return report.failed(call.coll, given, call.problem)
   end
   local proposal = call.proposal
   local info = {

@@ -6,6 +6,7 @@ local failure = require("mongo_occ.failure")
 local fields = require("mongo_occ.store.fields")
 local filter = require("mongo_occ.store.filter")
 local host = require("mongo_occ.host")
+local observe = require("mongo_occ.observe")
 local query = require("mongo_occ.call.query")
 local report = require("mongo_occ.report")
 
@@ -91,19 +92,23 @@ function scan.open(call, given)
     filter.options(call, is_collated and more or paged(more), not collation)
   local page, place, ended = {}, 0, false
   problem = problem or unfit or unsendable
-  local function checked(value, cause)
+  local function checked(value, cause, began)
     if not value then
-      error(report.about(coll, nil, cause).message, 3)
+      local _, message, public = report.failed(coll, nil, cause)
+      observe.page(call, "scan", began or core.now(), public)
+      error(message, 3)
     end
     return value, cause
   end
   return function()
     checked(not problem, problem)
     while place == #page and not ended do
-      call.deadline = host.begin() + call.timeout
-      page, after =
-        checked((is_collated and collated_page or plain_page)(call, match, after, options))
+      local began = host.begin()
+      call.deadline = began + call.timeout
+      local found, last = (is_collated and collated_page or plain_page)(call, match, after, options)
+      page, after = checked(found, last, began)
       place, ended = 0, after == nil
+      observe.page(call, "scan", began)
     end
     if ended then
       return nil

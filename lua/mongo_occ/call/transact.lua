@@ -235,7 +235,7 @@ function transact.run(call, entries, fn)
   end
   local failed = call.failed
   if failed.problem then
-    return failure.results(report.about(failed.coll, failed.given, failed.problem))
+    return report.failed(failed.coll, failed.given, failed.problem)
   end
   return succeed(call)
 end

@@ -60,12 +60,39 @@ function host.suspends(adapter)
   return not adapter.suspends or adapter.suspends()
 end
 
+---Writes a line to the log of the server that the library runs in, whatever the client's adapter.
+---@param line string
+---@param is_error boolean
+function host.log(line, is_error)
+  local name = detect()
+  if name == "openresty" then
+    local nginx = package.loaded.ngx
+    nginx.log(is_error and nginx.ERR or nginx.WARN, line)
+  elseif name == "skynet" then
+    require("skynet").error(line)
+  else
+    io.stderr:write(line .. "\n")
+  end
+end
+
+local YIELDS_IN_PCALL = _VERSION ~= "Lua 5.1" or rawget(_G, "jit")
+
 ---`pcall` for a task that waits. Lua 5.1 cannot yield across `pcall`, so there an error passes
 ---through, and what the task held lapses as if its caller had been killed.
 ---@type fun(task: function, ...: any): boolean, ...
-host.protect = (_VERSION ~= "Lua 5.1" or rawget(_G, "jit")) and pcall
-  or function(task, ...)
-    return true, task(...)
+host.protect = YIELDS_IN_PCALL and pcall or function(task, ...)
+  return true, task(...)
+end
+
+---`pcall` for a callback whose error must never pass through. On Lua 5.1 its calls block.
+---@type fun(callback: function, argument: any): boolean, any
+host.pcall = YIELDS_IN_PCALL and pcall
+  or function(callback, argument)
+    local suspends = host.suspends
+    host.suspends = require("mongo_occ.host.blocking").suspends
+    local ok, problem = pcall(callback, argument)
+    host.suspends = suspends
+    return ok, problem
   end
 
 -- How long a call works before it lets its event loop run, and when it last did.

@@ -5,6 +5,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local inbox = require("mongo_occ.io.inbox")
+local notice = require("mongo_occ.notice")
 
 ---One operation, as C makes it.
 ---@class mongo_occ.Job
@@ -17,7 +18,7 @@ local inbox = require("mongo_occ.io.inbox")
 
 local transport = {}
 
-local now = core.now
+local now, notice_count = core.now, core.notice_count
 
 -- Submitting more jobs than this at once would hold an event loop up.
 local CHUNK = 20000
@@ -106,6 +107,9 @@ function transport.run(call, job)
   local suspends = host.suspends(call.client.host)
   local accepted = submit(call, job)
   await(call, job, suspends)
+  if call.client.noticed ~= notice_count() then
+    notice.collect(call.client)
+  end
   return accepted
 end
 
@@ -129,9 +133,12 @@ function transport.run_all(call, jobs, take)
       for rest = place + 1, count do
         jobs[rest]:stop()
       end
-      return
+      break
     end
     host.breathe(adapter)
+  end
+  if call.client.noticed ~= notice_count() then
+    notice.collect(call.client)
   end
 end
 

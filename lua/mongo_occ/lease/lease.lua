@@ -4,6 +4,7 @@ local check = require("mongo_occ.check")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
+local notice = require("mongo_occ.notice")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
@@ -36,8 +37,8 @@ function lease.new(fields)
   return setmetatable(fields, Lease)
 end
 
-local function complain(message)
-  io.stderr:write("mongo_occ: " .. message .. "\n")
+local function complain(self, kind, message)
+  notice.tell(self.coll.client, kind, message)
 end
 
 ---An error in a callback must not keep the other leases from being saved.
@@ -45,7 +46,11 @@ local function notify(self, name, ...)
   if self.opts[name] then
     local ok, problem = host.protect(self.opts[name], self, ...)
     if not ok then
-      complain(("a lease's %s raised an error: %s"):format(name, tostring(problem)))
+      complain(
+        self,
+        "callback_error",
+        ("a lease's %s raised an error: %s"):format(name, tostring(problem))
+      )
     end
   end
 end
@@ -83,7 +88,7 @@ local function tell_error(self, problem)
   problem = report.about(self.coll, self.given, problem)
   if not (self.opts.on_error or self.complained) then
     self.complained = true
-    complain("a lease was not saved: " .. problem.message)
+    complain(self, "lease_not_saved", "a lease was not saved: " .. problem.message)
   end
   notify(self, "on_error", problem)
 end

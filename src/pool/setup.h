@@ -1,0 +1,17 @@
+/* Mistakes in a URI that show only on connecting, where the driver's message names no cause. */
+#ifndef OCC_POOL_SETUP_H
+#define OCC_POOL_SETUP_H
+
+#include <mongoc/mongoc.h>
+
+/* False if a TLS file that the URI names cannot be read. */
+bool occ_setup_check_files(const mongoc_uri_t *uri, bson_error_t *error);
+/* Sets `error` if the server that sent `hello` is not in the URI's replica set. */
+void occ_setup_check_set(const mongoc_uri_t *uri, const char *host, const bson_t *hello,
+                         bson_error_t *error);
+/* Whether the server did not know the user or the password. */
+bool occ_setup_is_refused_login(const bson_error_t *error);
+/* Adds to a failed login or start of TLS the part of the URI to look at. */
+void occ_setup_advise(const mongoc_uri_t *uri, bson_error_t *error);
+
+#endif
