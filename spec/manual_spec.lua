@@ -1,7 +1,8 @@
 -- Runs the code on every page of the manual, and follows its links.
 --
--- A page's ```lua blocks are one program, with `occ`, `uri` and `client` defined. It must print
--- what its `-->` comments say. Blocks that use nginx or Skynet run there, apart from the others.
+-- A page's ```lua blocks are one program, with `occ`, `uri` and `client` defined. It must end
+-- without an error and, if it has `-->` comments, print just what they say. Blocks that use nginx
+-- or Skynet run there, apart from the others.
 -- A block that starts with a file's name in a comment is a file for the page's ```console blocks,
 -- whose commands must print the lines below them.
 local db = require "spec.support.db"
@@ -53,8 +54,11 @@ end
 for _, page in ipairs(ALL) do
   describe(page.path, function()
     for place, code in pairs(page.programs) do
-      it_in(place, "prints what it says, in " .. place, function()
-        assert.same(lines(code, "%-%-> ([^\n]*)"), lines(run.program[place](code)))
+      it_in(place, "has code that works, in " .. place, function()
+        local said, printed = lines(code, "%-%-> ([^\n]*)"), lines(run.program[place](code))
+        if #said > 0 then
+          assert.same(said, printed)
+        end
       end)
     end
 

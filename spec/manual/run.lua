@@ -64,7 +64,8 @@ function run.program.skynet(code)
 end
 
 function run.program.busted(code)
-  assert(load("local assert, it = ...\n" .. code))(require "luassert", function(_, body)
+  local chunk = assert((loadstring or load)("local assert, it = ...\n" .. code))
+  chunk(require "luassert", function(_, body)
     body()
   end)
   return ""
