@@ -63,18 +63,22 @@ describe("a process", function()
     end
   ]]
 
-  local function assert_exits(uri)
+  local function assert_exits(uri, notice)
     local children = {}
     for i, how in ipairs { "close", "exit", "return" } do
       children[i] = child.start(EXITS, uri, how)
     end
     for _, started in ipairs(children) do
-      assert.equal("", started:finish(10) .. started:stderr())
+      assert.equal("", started:finish(10))
+      assert.matches("^" .. (notice or "") .. "$", started:stderr())
     end
   end
 
   it("exits in silence with a live pool", function()
-    assert_exits(servers.shared_replica_set():uri("test", { unknownOption = 1 }))
+    assert_exits(
+      servers.shared_replica_set():uri("test", { unknownOption = 1 }),
+      'mongo_occ: the option "unknownOption" [^\n]*\n'
+    )
   end)
 
   it("exits promptly when there is no server", function()
