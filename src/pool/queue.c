@@ -7,11 +7,14 @@
 
 /* While this many of a channel's commands are out, further jobs gather for the next one... */
 #define SHARED_WIDTH 2
-/* ...but for no longer than this, and not at all where commands are slow: there the server's time
- * goes into waiting, which sharing does not shorten. */
+/* ...for about this long, unless even the quickest command is slow: then the server's time goes
+ * into waiting, which sharing does not shorten. */
 #define READ_GATHERING 0.001
 #define WRITE_GATHERING 0.004
 #define SLOW_COMMAND 0.025
+/* Commands that take longer than the quickest are queueing for a busy server. Jobs may as well
+ * spend that time gathering, up to a limit. */
+#define LONGEST_GATHERING 0.025
 /* More callers than this do not stake their writes on one reply. */
 #define MOST_MIXED 128
 
@@ -27,7 +30,7 @@ typedef struct occ_channel {
   occ_job *sample; /* What a job must be alike to; NULL for jobs that go alone. */
   uint64_t batch;
   int in_flight;
-  bool is_slow;
+  double usual, quickest; /* How long its recent commands took. */
 } channel;
 
 static occ_job *first_of(const channel *from) {
@@ -74,7 +77,7 @@ static channel *channel_for(occ_pool *pool, occ_job *job) {
 
 void occ_queue_add(occ_pool *pool, occ_job *job) {
   job->channel = channel_for(pool, job);
-  job->due = occ_now() + (job->plan.writes ? WRITE_GATHERING : READ_GATHERING);
+  job->due = occ_now();
   occ_list_add(&job->channel->jobs, &job->in_line);
 }
 
@@ -91,6 +94,12 @@ void occ_queue_remove(occ_job *job) {
   }
 }
 
+static double gathering_of(const channel *from) {
+  double least = first_of(from)->plan.writes ? WRITE_GATHERING : READ_GATHERING;
+  double queueing = 2 * (from->usual - from->quickest);
+  return fmin(queueing + (from->quickest > SLOW_COMMAND ? 0 : least), LONGEST_GATHERING);
+}
+
 static double due_of(const channel *from) {
   const occ_job *first = first_of(from);
   if (!first) {
@@ -99,7 +108,7 @@ static double due_of(const channel *from) {
   if (from->batch != 0) {
     return from->in_flight < (from->sample ? BATCH_WIDTH : ALONE_WIDTH) ? 0 : INFINITY;
   }
-  return !from->sample || from->is_slow || from->in_flight < SHARED_WIDTH ? 0 : first->due;
+  return !from->sample || from->in_flight < SHARED_WIDTH ? 0 : first->due + gathering_of(from);
 }
 
 double occ_queue_due(const occ_pool *pool) {
@@ -152,11 +161,20 @@ void occ_queue_take(occ_pool *pool, occ_worker *worker) {
   }
 }
 
+/* The quickest creeps up, since a server can become slower for good. */
+static void note_duration(channel *from, double seconds) {
+  if (from->usual == 0) {
+    from->usual = from->quickest = seconds;
+  }
+  from->usual += (seconds - from->usual) / 4;
+  from->quickest = fmin(seconds, from->quickest + ((seconds - from->quickest) / 64));
+}
+
 void occ_queue_let_go(occ_worker *worker) {
   channel *from = worker->channel;
   if (from) {
     worker->channel = NULL;
-    from->is_slow = occ_now() - worker->began > SLOW_COMMAND;
+    note_duration(from, occ_now() - worker->began);
     from->in_flight--;
     close_if_unused(from);
   }
