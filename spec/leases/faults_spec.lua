@@ -334,3 +334,11 @@ describe("a holder", function()
     moves(t, 8, os.time)
   end)
 end)
+
+describe("a holder's record", function()
+  it("is written with the client's write concern, so that no rollback takes a renewal", function()
+    local t = db.open { uri = { w = 2 } } -- More members than the set has.
+    local failure = db.fails("server", t.coll:acquire(1, { create = {} }))
+    assert.matches("occ_leases: ", failure.message)
+  end)
+end)

@@ -173,10 +173,13 @@ static int result(lua_State *L) {
   return results;
 }
 
-/* request("query" | "ask" | "command", db, freshness, part, ...): the parts make up the command. */
+/* request(kind, db, freshness, part, ...): the parts make up the command. A "write" is a "command"
+ * with the client's write concern. */
 static int new_request(lua_State *L) {
-  static const char *const actions[] = {"query", "ask", "command", NULL};
-  occ_statement statement = {.action = OCC_QUERY + luaL_checkoption(L, 1, NULL, actions),
+  static const char *const kinds[] = {"query", "ask", "command", "write", NULL};
+  int action = OCC_QUERY + luaL_checkoption(L, 1, NULL, kinds);
+  occ_statement statement = {.action = BSON_MIN(action, OCC_COMMAND),
+                             .takes_concern = action > OCC_COMMAND,
                              .db = luaL_checkstring(L, 2),
                              .freshness = occ_check_freshness(L, 3)};
   int last = lua_gettop(L);

@@ -128,6 +128,8 @@ void occ_run_command(occ_link *link, const occ_statement *statement, double dead
   bson_copy_to(occ_view_bytes(statement->change, &given), &command);
   if (statement->action == OCC_ASK) {
     occ_append_time_limit(&command, deadline);
+  } else if (statement->takes_concern) {
+    bson_concat(&command, link->driver->write_concerns[link->standalone]);
   }
   occ_exchange exchange;
   occ_link_send(link, &(occ_message){statement->db, &command, OCC_BY_DRIVER, NULL}, &exchange);

@@ -41,6 +41,7 @@ typedef struct {
   bool miss_is_final; /* Its version was once stored, so after a miss it can never match. */
   bool upserts;       /* An update that inserts where it finds nothing. */
   bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
+  bool takes_concern; /* A command that gets the client's write concern. */
   bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
 
   const char *db, *collection, *field;

@@ -43,24 +43,24 @@ end
 
 ---@param db string
 ---@param cmd table
----@param only_reads? boolean Where its name does not show that.
+---@param kind? "ask"|"write" It only reads; or it takes the client's write concern.
 ---@return mongo_occ.Job?, mongo_occ.Failure?
-function command.job(db, cmd, only_reads)
+function command.job(db, cmd, kind)
   local bytes, problem = command.encode_ordered(cmd, "the command")
   local name = bytes and core.field_names(bytes)[1]
   if not name then
     return nil, problem or failure.new("invalid", "the command is empty")
   end
-  return core.request((only_reads or READS[name:lower()]) and "ask" or "command", db, nil, bytes)
+  return core.request(kind or READS[name:lower()] and "ask" or "command", db, nil, bytes)
 end
 
 ---@param call mongo_occ.Call
 ---@param db string
 ---@param cmd table
----@param only_reads? boolean
+---@param kind? "ask"|"write"
 ---@return table? reply, mongo_occ.Failure?
-function command.run(call, db, cmd, only_reads)
-  local bytes, job, problem = nil, command.job(db, cmd, only_reads)
+function command.run(call, db, cmd, kind)
+  local bytes, job, problem = nil, command.job(db, cmd, kind)
   if job then
     bytes, problem = transport.fetch(call, job)
   end

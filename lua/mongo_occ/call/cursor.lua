@@ -120,7 +120,7 @@ function cursor.open(call, db, cmd)
   if cmd.bulkWrite or cmd.insert or cmd.update then -- findAndModify has an `update` too.
     problem = failure.new("invalid", "this command would write without advancing the version")
   end
-  local job, unfit = command.job(db, cmd, cmd.aggregate ~= nil)
+  local job, unfit = command.job(db, cmd, cmd.aggregate ~= nil and "ask" or nil)
   if problem or not job then
     fail(self, problem or unfit)
     error(self.message, 3)

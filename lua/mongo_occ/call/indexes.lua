@@ -95,7 +95,7 @@ local function would_hold(call, task, filter)
   local content = { ["$literal"] = { core.decode(task.create) } }
   local pipeline = { { ["$documents"] = content }, { ["$match"] = filter }, { ["$count"] = "n" } }
   local cmd = core.ordered("aggregate", 1, "pipeline", pipeline, "cursor", {})
-  local reply, problem = command.run(call, task.coll.db, cmd, true)
+  local reply, problem = command.run(call, task.coll.db, cmd, "ask")
   return reply and reply.cursor.firstBatch[1] ~= nil, problem
 end
 

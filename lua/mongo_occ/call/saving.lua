@@ -60,7 +60,7 @@ local IN_DOUBT = "; if saving again cannot tell, look at the stored document, th
 local UNENDED = "an earlier save of this table has not ended"
 local FENCED = "; the lease has ended, and only the stored document can show whether it did"
 local HALF = "not saved, since it may hold one half of a save_atomically that has not landed; call"
-  .. " that again, or undo those edits and call lease:save(), or refresh(doc, { discard = true })"
+  .. " that again or, unless it ended unknown, undo those edits and call lease:save()"
 
 -- In seconds. It doubles within a call, so that a server that is merely slow gets to answer.
 local PATIENCE = 1

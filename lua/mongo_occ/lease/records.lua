@@ -24,7 +24,7 @@ end
 ---@return integer? matched, mongo_occ.Failure?
 local function change(call, db, verb, statement)
   local reply, problem =
-    command.run(call, db, values.ordered(verb, NAME, verb .. "s", { statement }))
+    command.run(call, db, values.ordered(verb, NAME, verb .. "s", { statement }), "write")
   local refusal = reply and (reply.writeErrors and reply.writeErrors[1] or reply.writeConcernError)
   if refusal then
     problem = failure.new("server", NAME .. ": " .. tostring(refusal.errmsg))
