@@ -97,7 +97,7 @@ local function find_holder(call)
   if problem and not is_passing(problem) then
     return nil, problem
   elseif problem and now() >= call.deadline then
-    return nil, failure.new("unavailable", "occ_leases could not be written in time")
+    return nil, failure.new("unavailable", "occ_leases could not be written: " .. problem.message)
   elseif problem or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
     host.sleep(call.client.host, READ)
     keeper.of(call.client):maintain()
