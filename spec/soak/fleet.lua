@@ -24,6 +24,7 @@ function Fleet:settings(name, role)
     directory = self.directory,
     stop_file = self.stop_file,
     bank = options.bank,
+    crowd = options.crowd,
     shard_key = options.shard_key,
     sabotage = options.sabotage,
   }
@@ -79,7 +80,7 @@ local function wait_for_files(writer, suffix, text, what)
   end
 end
 
--- Options: uri, seed, bank, shard_key, sabotage, and nginx.
+-- Options: uri, seed, bank, shard_key, sabotage, crowd, and nginx.
 -- Another kind of fleet gives its `class` and its `roles`. Returns once every writer has begun.
 function Fleet.start(options, class, roles)
   local directory = scratch.directory("journals")

@@ -55,6 +55,8 @@ local function read_arguments(words)
         or refuse("%s takes %s", name, rule[1])
     elseif word == "--no-nginx" then
       options.nginx = false
+    elseif word == "--crowd" then
+      options.crowd = true
     else
       chosen[#chosen + 1] = find_scenario(word)
     end

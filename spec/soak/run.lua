@@ -30,7 +30,7 @@ local function deal_faults(scenario, options, stage, fleet)
     clock.sleep(2 * scenario.pause * math.random())
     deck = deck[1] and deck or shuffled_deck(scenario.faults)
     table.remove(deck)(stage, fleet)
-    if options.progress and clock.now() - shown >= 1 then
+    if options.progress and clock.now() - shown >= math.max(1, #fleet.calls / 10000) then
       shown = clock.now()
       options.progress(shown - began, report.tally(fleet:collect()), report.sum(stage:faults()))
     end
@@ -43,6 +43,7 @@ local function play(scenario, options)
     uri = stage:uri(scenario.uri),
     seed = options.seed,
     nginx = options.nginx,
+    crowd = options.crowd,
     sabotage = options.sabotage,
     bank = scenario.bank,
     shard_key = scenario.shard_key,
@@ -70,7 +71,7 @@ local function play(scenario, options)
   return result
 end
 
--- Options: seconds, seed, nginx, sabotage, and progress(seconds, tally, faults).
+-- Options: seconds, seed, nginx, crowd, sabotage, and progress(seconds, tally, faults).
 -- Returns the checker's result, with `name`, `history`, `tally`, `faults` and `combined`.
 function run.scenario(scenario, options)
   scope.open()

@@ -24,6 +24,7 @@ end)
 local BY_VERSION = layout.choices(function(traits)
   return not traits.bank and not traits.guard
 end)
+local CROWDED = { "plain", "proven" }
 
 -- Bankers are writers of their own, because an abandoned transaction holds its accounts for
 -- seconds, and would keep every writer waiting. So are savers, so that a fault finds saves in
@@ -53,6 +54,13 @@ local ROLES = {
     { updates.delete, 1, having("deletes") },
     { updates.delete_many, 1, having("deletes") },
     { lists.outsider, 2, having("guard") },
+  },
+  -- Calls that can share a command, so that one fault strikes many of them.
+  crowd = {
+    { lists.create, 24, CROWDED },
+    { lists.save, 4, CROWDED },
+    { lists.update_if, 1, CROWDED },
+    { lists.insert, 1, CROWDED },
   },
   saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY } },
   bank = {

@@ -5,6 +5,7 @@ local mix = require "spec.soak.writers.mix"
 local occ = require "mongo_occ"
 
 local CALLERS = { lists = 16, saves = 6, bank = 1 }
+local CROWD, CROWD_SLOTS = { crowd = 96 }, 64
 local KILLED_SHARE = 0.01
 
 local function now()
@@ -47,7 +48,8 @@ local function work(_, settings)
   math.randomseed(settings.seed + ngx.worker.id())
   local name = settings.name .. "-" .. ngx.worker.id()
   local writer, threads = Writer.new(settings, name, now), {}
-  for role, count in pairs(CALLERS) do
+  writer.slots = settings.crowd and CROWD_SLOTS
+  for role, count in pairs(settings.crowd and CROWD or CALLERS) do
     for _ = 1, (role ~= "bank" or settings.bank) and count or 0 do
       threads[#threads + 1] = ngx.thread.spawn(caller, writer, role)
     end

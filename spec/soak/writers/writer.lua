@@ -43,9 +43,10 @@ end
 
 -- The keys of `count` different documents of this second.
 function Writer:keys(count)
-  local keys, time, first = {}, self.now(), math.random(layout.SLOTS)
+  local slots = self.slots or layout.SLOTS
+  local keys, time, first = {}, self.now(), math.random(slots)
   for i = 1, count do
-    keys[i] = layout.key(time, (first + i) % layout.SLOTS + 1)
+    keys[i] = layout.key(time, (first + i) % slots + 1)
   end
   return keys
 end
