@@ -93,7 +93,8 @@ local function before_retry(call, missed)
   end
   for _, task in ipairs(missed) do
     local kind = task.problem.kind
-    if kind == "missed" or (kind == "conflict" and not task.if_match) then
+    local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
+    if kind == "missed" or (kind == "conflict" and takes_any_version) then
       task.problem = exhausted(attempt, task.problem)
     end
   end
