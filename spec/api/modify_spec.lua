@@ -338,6 +338,13 @@ describe("modify", function()
       assert.equal(6, t:stored(1).gold)
     end)
 
+    it("is exhausted, not in conflict, when any version would have done", function()
+      local options = { if_match = "*", attempts = 2 }
+      db.fails("exhausted", t.coll:modify(1, loses(9), options))
+      options = { if_match = "*", timeout = 0.3 }
+      db.fails("exhausted", t.coll:modify(1, loses(math.huge), options))
+    end)
+
     it("creates nothing", function()
       db.fails("not_found", t.coll:modify(2, nothing, { if_match = "*", create = {} }))
     end)
