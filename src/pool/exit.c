@@ -8,14 +8,24 @@
 
 /* A thread that takes longer is waiting on a silent server, and touches nothing. */
 #define LONGEST_DELAY 1.0
+/* Long enough for a busy machine to give each thread a turn. */
+#define GLANCE 0.02
+#define IDLE_USE 0.0001
 
 static atomic_int holders;
 static atomic_bool exiting;
 
+/* The driver's monitors make handshakes too, and only their use of the processor shows it. */
+static bool others_are_working(void) {
+  double before = occ_other_threads_time();
+  occ_sleep(GLANCE);
+  return holders > 0 || occ_other_threads_time() - before > IDLE_USE;
+}
+
 static void wait_for_holders(void) {
   exiting = true;
-  for (double limit = occ_now() + LONGEST_DELAY; holders > 0 && occ_now() < limit;) {
-    occ_sleep(0.002);
+  double limit = occ_now() + LONGEST_DELAY;
+  while (others_are_working() && occ_now() < limit) {
   }
 }
 

@@ -17,10 +17,19 @@ static struct timespec to_timespec(double seconds) {
   return (struct timespec){.tv_sec = whole, .tv_nsec = (long)((seconds - (double)whole) * 1e9)};
 }
 
-double occ_now(void) {
+static double read_clock(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double occ_now(void) {
+  return read_clock(CLOCK_MONOTONIC);
+}
+
+double occ_other_threads_time(void) {
+  double own = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  return read_clock(CLOCK_PROCESS_CPUTIME_ID) - own;
 }
 
 int64_t occ_unix_microseconds(void) {

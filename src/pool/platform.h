@@ -9,6 +9,8 @@
 
 /* Monotonic seconds. Every deadline is a moment on this clock. */
 double occ_now(void);
+/* The processor seconds that the process has used outside the calling thread. */
+double occ_other_threads_time(void);
 int64_t occ_unix_microseconds(void);
 void occ_sleep(double seconds);
 
