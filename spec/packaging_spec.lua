@@ -2,7 +2,7 @@ local db = require "spec.support.db"
 local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
 
-local SCM, RELEASE = "rockspec/mongo-occ-scm-1.rockspec", "rockspec/mongo-occ-0.1.0-1.rockspec"
+local SCM, RELEASE = "rockspec/mongo-occ-scm-1.rockspec", "rockspec/mongo-occ-0.2.0-1.rockspec"
 local HEADERS = os.getenv("OCC_LUA_INCLUDE_DIR")
 local LUA_VERSION = _VERSION:match("%d%.%d")
 
@@ -80,7 +80,7 @@ describe("an installation", function()
   rock_it("from a git URL does the main job", function()
     local source = copy_of_checkout()
     local identity = { "-c", "user.name=spec", "-c", "user.email=spec@example.invalid" }
-    for _, words in ipairs { "init", "add .", "commit --no-gpg-sign -m spec", "tag v0.1.0" } do
+    for _, words in ipairs { "init", "add .", "commit --no-gpg-sign -m spec", "tag v0.2.0" } do
       build(source, { "sh", "-c", "git " .. table.concat(identity, " ") .. " " .. words })
     end
     local elsewhere, name = scratch.directory(), RELEASE:match("[^/]+$")

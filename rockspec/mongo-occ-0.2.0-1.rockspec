@@ -1,12 +1,12 @@
 rockspec_format = "3.0"
 package = "mongo-occ"
-version = "0.1.0-1"
+version = "0.2.0-1"
 
 -- `luarocks make` builds the checkout it runs in and never reads this URL.
 -- For `luarocks install`, set it to the git URL of your clone.
 source = {
   url = "git+file:///usr/local/src/mongo-occ",
-  tag = "v0.1.0",
+  tag = "v0.2.0",
 }
 
 description = {
