@@ -36,7 +36,7 @@ local function await_refusal()
     return errors[1] or t:stored(1).gold ~= 100
   end)
   assert.same({ 100, 0 }, stored())
-  assert.matches("save_atomically.*lease:save%(%).*discard", errors[1])
+  assert.matches("save_atomically.*undo those edits.*lease:save%(%)", errors[1])
 end
 
 local function await_play()
