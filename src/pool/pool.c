@@ -81,7 +81,7 @@ occ_pool_load occ_pool_measure(occ_pool *pool) {
 }
 
 int64_t occ_pool_add(occ_pool *pool, size_t slot, int64_t amount) {
-  return pool->totals[slot] += amount;
+  return atomic_fetch_add(&pool->totals[slot], amount) + amount;
 }
 
 occ_driver *occ_pool_driver(const occ_pool *pool) {
