@@ -192,12 +192,6 @@ function Client:close()
   self.pool:close()
 end
 
----Names the cluster that its tables come from: see store/origin.lua.
----@return string
-function Client:origin()
-  return self.hosts .. " " .. (self.marks or self.pool:marks())
-end
-
 Client.__close = Client.close
 
 return client

@@ -6,6 +6,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local origin = require("mongo_occ.store.origin")
 
 local pack = {}
 
@@ -18,7 +19,7 @@ local function origin_of(source)
   if not client then
     return source.origin
   end
-  return client.origin and client:origin() or ""
+  return client.pool and origin.of(client) or ""
 end
 
 local Value = getmetatable(core.double(0))

@@ -7,13 +7,19 @@ local read = require("mongo_occ.store.read")
 local origin = {}
 
 ---An origin is the hosts of a URI, and then the words that the servers name themselves by.
+---@param client mongo_occ.Client
+---@return string
+function origin.of(client)
+  return client.hosts .. " " .. (client.marks or client.pool:marks())
+end
+
 local function split(text)
   return text:match("^(%S*) ?(.*)$")
 end
 
 ---@param record mongo_occ.Record
 local function source_of(record)
-  return record.coll.origin or record.coll.client:origin()
+  return record.coll.origin or origin.of(record.coll.client)
 end
 
 local function share_a_word(ours, theirs)
@@ -41,7 +47,7 @@ end
 ---@param targets { coll: mongo_occ.Collection, key: any, record: mongo_occ.Record, problem: any }[]
 function origin.check(call, targets)
   local states, unread = read.many(call, targets)
-  local _, ours = split(call.client:origin())
+  local _, ours = split(origin.of(call.client))
   for i, target in ipairs(targets) do
     local rules, record, stored = target.coll.rules, target.record, states and states[i]
     if unread then
