@@ -7,6 +7,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local merge = require("mongo_occ.store.merge")
+local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
@@ -171,7 +172,7 @@ function refresh.run(call, doc)
   end
   while not (item.problem or item.paths) do
     -- The truth is better than the caller's word, but must leave time for the rest.
-    local assumes = opts.assume and item.record.write and not saving.is_provable(item.record)
+    local assumes = opts.assume and item.record.write and not proof.is_possible(item.record)
     call.deadline = assumes and (core.now() + deadline) / 2 or deadline
     saving.settle(call, items)
     call.deadline = deadline

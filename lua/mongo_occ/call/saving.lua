@@ -5,14 +5,12 @@
 -- calls on one table queue, and none needs a lock that a killed caller could keep.
 
 local check = require("mongo_occ.check")
-local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
-local read = require("mongo_occ.store.read")
+local proof = require("mongo_occ.call.proof")
 local settings = require("mongo_occ.settings")
-local transport = require("mongo_occ.io.transport")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -34,7 +32,6 @@ local write = require("mongo_occ.store.write")
 ---@field releases? boolean Its writes end their tables' leases.
 ---@field is_automatic? boolean The program has not asked for these very tables to be saved.
 ---@field is_atomic? boolean
----@field patience? number How long it waits for a lease's write before it reads the document.
 ---@field keeps_errors? boolean An error from the user's code is a failure, even for one table.
 
 ---@class mongo_occ.Write
@@ -61,9 +58,6 @@ local UNENDED = "an earlier save of this table has not ended"
 local FENCED = "; the lease has ended, and only the stored document can show whether it did"
 local HALF = "not saved, since it may hold one half of a save_atomically that has not landed; call"
   .. " that again or, unless it ended unknown, undo those edits and call lease:save()"
-
--- In seconds. It doubles within a call, so that a server that is merely slow gets to answer.
-local PATIENCE = 1
 
 ---@param problem mongo_occ.Failure Which other calls may share.
 ---@param advice string
@@ -100,49 +94,15 @@ function saving.absorb(item, made)
   end
 end
 
----Whether a read can end a doubt about the table's open write: a leased document shows which of its
----lease's writes landed last.
----@param record mongo_occ.Record
----@return boolean
-function saving.is_provable(record)
-  return record.fence ~= nil and record.write ~= nil and not record.write.whole
-end
-
 local function take_fate(item, made)
   saving.absorb(item, made)
   local whole = made.whole or made
   item.settled = item.settled or not (whole.problem or made.is_automatic)
 end
 
-local function prove(item, made, before, stored)
-  local fence = item.record.fence
-  local landed = fence:has_landed(before, made.state, stored)
-  if landed ~= nil then
-    made.job:stop()
-    made.job, made.problem, item.problem = nil, not landed and failure.missed() or nil, nil
-    item.coll.client.counts.commits = item.coll.client.counts.commits + (landed and 1 or 0)
-    take_fate(item, made)
-  elseif stored then
-    fence:refuse(stored)
-  else
-    fence:lose("has gone with its document")
-  end
-end
-
-local function prove_all(call, items)
-  local doubts = {}
-  for _, item in ipairs(items) do
-    local made = saving.is_provable(item.record) and item.record.write
-    if made and made.job and made.problem then
-      doubts[#doubts + 1] = { coll = item.coll, key = item.record.state, item = item, made = made }
-    end
-  end
-  for i, stored in ipairs(doubts[1] and read.many(call, doubts, "all_seen") or {}) do
-    local doubt = doubts[i]
-    if doubt.made.job then -- Its reply may have come meanwhile.
-      prove(doubt.item, doubt.made, doubt.key, stored)
-    end
-  end
+local function take_proof(item, made)
+  item.problem = nil
+  take_fate(item, made)
 end
 
 local function are_leased(items)
@@ -154,37 +114,18 @@ local function are_leased(items)
   return items[1] ~= nil
 end
 
----As `write.send_all`, for the tables' open writes. If they are all leased, it stops waiting once
----the replies stop coming. The writes go on, and `take` is told that there is time left to read.
+---Sends the tables' open writes: as `proof.send` if they are all leased.
 ---@param call mongo_occ.SaveCall
 ---@param items mongo_occ.Saving[]
 ---@param writes mongo_occ.Write[]
 ---@param take fun(place: integer, problem: mongo_occ.Failure?, is_early: boolean?)
 function saving.send(call, items, writes, take)
-  if not are_leased(items) then
-    return write.send_all(call, writes, take)
-  end
-  local jobs = {}
-  for i, one in ipairs(writes) do
-    jobs[i] = one.job or core.ENDED
-  end
-  transport.start(call, jobs, 1, #jobs)
-  local patience, brief = call.patience or PATIENCE, setmetatable({}, { __index = call })
-  brief.deadline = math.min(call.deadline, core.now() + patience)
-  write.send_all(brief, writes, function(i, problem)
-    local is_early = brief.deadline < call.deadline
-    if writes[i].job then
-      call.patience = 2 * patience
-    else
-      brief.deadline = math.min(call.deadline, core.now() + patience)
-    end
-    take(i, problem, is_early)
-  end)
+  return (are_leased(items) and proof.send or write.send_all)(call, writes, take)
 end
 
 local function advice_in_doubt(record)
   return record.fence and record.fence.lost and FENCED
-    or saving.is_provable(record) and WAYS_ON.unknown
+    or proof.is_possible(record) and WAYS_ON.unknown
     or IN_DOUBT
 end
 
@@ -193,7 +134,7 @@ end
 ---@param call mongo_occ.SaveCall
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
-  prove_all(call, items)
+  proof.seek(call, items, take_proof)
   local open, writes, earlier = {}, {}, {}
   for _, item in ipairs(items) do
     local made = not item.problem and item.record.write
