@@ -25,6 +25,8 @@ describe("a wrong replicaSet", function()
     assert_names(words, set:uri("test", { replicaSet = "rs0", directConnection = true }))
     assert_names(words, set:uri("test", { replicaSet = "rs0", serverSelectionTimeoutMS = 50 }))
     assert_names('replicaSet is "rs;..."', set:uri("test", { replicaSet = "rs;password=s3cret" }))
+    assert_names('replicaSet is "rs?..."', set:uri("test", { replicaSet = "rs?password=s3cret" }))
+    assert_names('is "rs,key=..."', set:uri("test", { replicaSet = "rs,key=s3cret" }))
   end)
 
   it("is named on a standalone", function()

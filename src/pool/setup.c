@@ -9,10 +9,11 @@ enum { TLS_FILES = 2, SHOWN_SIZE = 256 };
 
 static const char *const tls_files[TLS_FILES] = {"tlsCAFile", "tlsCertificateKeyFile"};
 
-/* Where options were joined with ";" in place of "&", a value runs on, perhaps into a password. */
+/* Where options were not joined with "&", a value runs on, perhaps into a password. */
 static const char *show(const char *value, char shown[SHOWN_SIZE]) {
-  size_t length = strcspn(value, ";");
-  bson_snprintf(shown, SHOWN_SIZE, "\"%.*s%s\"", (int)length, value, value[length] ? ";..." : "");
+  size_t length = strcspn(value, ";?=");
+  const char *rest = value[length] ? "..." : "";
+  bson_snprintf(shown, SHOWN_SIZE, "\"%.*s%s\"", (int)length + 1, value, rest);
   return shown;
 }
 
