@@ -1,6 +1,7 @@
 -- Gold that moves between a leased table and another, with save_atomically.
 local db = require "spec.support.db"
 local loop = require "spec.faults.support.loop"
+local occ = require "mongo_occ"
 local polling = require "mongo_occ.host.polling"
 local support = require "spec.leases.support"
 
@@ -36,7 +37,7 @@ local function await_refusal()
     return errors[1] or t:stored(1).gold ~= 100
   end)
   assert.same({ 100, 0 }, stored())
-  assert.matches("save_atomically.*undo those edits.*lease:save%(%)", errors[1])
+  assert.matches("save_atomically.*call that again", errors[1])
 end
 
 local function await_play()
@@ -96,7 +97,70 @@ describe("a transfer that has failed", function()
   end
 end)
 
+describe("a transfer that ended unknown", function()
+  local function leave_in_doubt(fault, command, client)
+    local options = open(client)
+    lease = assert(t.coll:acquire(1, options))
+    move(30)
+    t.proxy:inject(fault, { commands = { command }, fraction = 1 })
+    db.fails("unknown", transfer { timeout = 0.3 })
+  end
+
+  it("and did not land is stored by neither save nor release", function()
+    leave_in_doubt("hold_request", "commitTransaction")
+    t:command("killAllSessions", occ.array {})
+    assert(t.rivals:update("guild", { ["$set"] = { name = "new" } }))
+    t.proxy:heal()
+    t.proxy:release()
+    db.fails("invalid", lease:save())
+    db.fails("invalid", lease:release())
+    assert.same({ 100, 0 }, stored())
+
+    assert.is_nil(db.fails("conflict", transfer()).settled)
+    move(-30)
+    lease.doc.played = true
+    assert(lease:release())
+  end)
+
+  it("is reported as landed, though a background save saw that first", function()
+    leave_in_doubt("hold_reply", "commitTransaction")
+    t.proxy:heal()
+    t.proxy:release()
+    await_play()
+    support.pay(t, 1)
+    local done, _, failure = transfer()
+    assert.is_true(done or failure.settled)
+    assert.same({ 71, 30 }, stored())
+  end)
+
+  it("is still unknown while another call waits for it", function()
+    local host = polling.new()
+    leave_in_doubt("hold_reply", "commitTransaction", { host = host })
+    assert(coroutine.resume(coroutine.create(lease.save), lease))
+    db.fails("unknown", transfer { timeout = 0.05 })
+    t.proxy:release()
+  end)
+end)
+
 describe("a transfer", function()
+  it("that fails is not stored by a release that was waiting for it", function()
+    local options = open { host = loop.host }
+    options.save_every = false
+    lease = assert(t.coll:acquire(1, options))
+    assert(t.rivals:update("guild", { ["$set"] = { name = "new" } }))
+    move(30)
+    local results = loop.run {
+      transfer,
+      function()
+        local kind = (select(3, lease:release()) or {}).kind
+        loop.sleep(0.1)
+        t.client:close()
+        return kind
+      end,
+    }
+    assert.same({ { 100, 0 }, "invalid" }, { stored(), results[2][1] })
+  end)
+
   it("that ended unknown is finished by the background saves, which then go on", function()
     local options = open()
     lease = assert(t.coll:acquire(1, options))

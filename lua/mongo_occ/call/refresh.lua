@@ -10,6 +10,7 @@ local merge = require("mongo_occ.store.merge")
 local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
+local transfer = require("mongo_occ.call.transfer")
 local write = require("mongo_occ.store.write")
 
 local refresh = {}
@@ -138,7 +139,7 @@ local function assume(call, item, how)
   if not item.problem and record.write == made and job and not job:limit() then
     apply(item, setmetatable({ trusts = true }, { __index = how }), base)
     if not item.problem and rawequal(base, made.state) then
-      saving.end_transfer(record, made)
+      transfer.land(record, made)
     end
   end
 end

@@ -7,6 +7,7 @@ local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
 local saving = require("mongo_occ.call.saving")
+local transfer = require("mongo_occ.call.transfer")
 local validate = require("mongo_occ.store.validate")
 
 local save = {}
@@ -121,6 +122,9 @@ end
 function save.each(call, docs)
   local how = refresh.options(call)
   call.merges = how.rules and how
+  if not call.is_automatic then
+    transfer.take_word(docs)
+  end
   local items = saving.items(call, docs)
   local missed = send(call, items)
   if missed[1] then

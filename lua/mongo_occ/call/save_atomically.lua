@@ -1,8 +1,8 @@
 -- Saves held documents in one transaction.
 
 local conflict = require("mongo_occ.store.conflict")
-local held = require("mongo_occ.store.held")
 local saving = require("mongo_occ.call.saving")
+local transfer = require("mongo_occ.call.transfer")
 local write = require("mongo_occ.store.write")
 
 local save_atomically = {}
@@ -10,6 +10,17 @@ local save_atomically = {}
 local function first_failed(items)
   for _, item in ipairs(items) do
     if item.problem then
+      return item
+    end
+  end
+end
+
+---Returns a table whose last transfer is still in doubt, if there is one.
+local function recall(items)
+  for _, item in ipairs(items) do
+    local unknown = transfer.recall(item)
+    if unknown then
+      item.problem = item.problem and item.problem.kind == "unknown" and item.problem or unknown
       return item
     end
   end
@@ -32,15 +43,21 @@ local function save_together(call, items)
     return nil
   end
   local whole = write.join(writes)
+  call.transfer.whole = whole
   for i, item in ipairs(items) do
     item.record.write = writes[i]
-    if item.record.fence and not item.unedited then
-      item.record.fence.transfer = writes[i]
+    local fence = item.record.fence
+    -- The mark of a later call that is still under way stays.
+    if fence and not item.unedited and (not fence.transfer or fence.transfer.has_failed) then
+      fence.transfer = call.transfer
     end
   end
   local problem = write.send(call, whole)
   for i, item in ipairs(items) do
     saving.absorb(item, writes[i])
+    if whole.job and item.record.fence then
+      item.record.fence.doubted = whole
+    end
   end
   local culprit = items[whole.culprit]
   culprit.problem = problem
@@ -56,13 +73,7 @@ end
 ---@return mongo_occ.Saving? failed The table that it failed on.
 function save_atomically.run(call, docs)
   -- Before anything can wait: from here on, a lease must not save its table by itself.
-  for _, doc in ipairs(docs) do
-    local record = held.find(doc)
-    if record and record.fence then
-      record.fence.transfer = true
-    end
-  end
-  call.is_atomic = true
+  call.transfer = transfer.begin(docs)
   local items, states = saving.items(call, docs), {}
   for i, item in ipairs(items) do
     states[i] = item.key
@@ -71,7 +82,8 @@ function save_atomically.run(call, docs)
   if not first_failed(items) then
     saving.settle(call, items)
   end
-  local failed = first_failed(items) or save_together(call, items)
+  local failed = recall(items) or first_failed(items) or save_together(call, items)
+  call.transfer.has_failed = failed and failed.problem.kind ~= "unknown"
   return failed and saving.finish(failed, true)
 end
 

@@ -11,6 +11,7 @@ local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
 local proof = require("mongo_occ.call.proof")
 local settings = require("mongo_occ.settings")
+local transfer = require("mongo_occ.call.transfer")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -31,7 +32,7 @@ local write = require("mongo_occ.store.write")
 ---@field is_leased? boolean It is a lease's own, so it merges even where there are no rules.
 ---@field releases? boolean Its writes end their tables' leases.
 ---@field is_automatic? boolean The program has not asked for these very tables to be saved.
----@field is_atomic? boolean
+---@field transfer? mongo_occ.Transfer Of a `save_atomically`.
 ---@field keeps_errors? boolean An error from the user's code is a failure, even for one table.
 
 ---@class mongo_occ.Write
@@ -56,8 +57,6 @@ local IN_DOUBT = "; if saving again cannot tell, look at the stored document, th
   .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
 local UNENDED = "an earlier save of this table has not ended"
 local FENCED = "; the lease has ended, and only the stored document can show whether it did"
-local HALF = "not saved, since it may hold one half of a save_atomically that has not landed; call"
-  .. " that again or, unless it ended unknown, undo those edits and call lease:save()"
 
 ---@param problem mongo_occ.Failure Which other calls may share.
 ---@param advice string
@@ -68,15 +67,6 @@ function saving.advise(problem, advice)
   return problem
 end
 
----Lets automatic saves go on, if the write that has landed is the one that they were waiting for.
----@param record mongo_occ.Record
----@param made mongo_occ.Write
-function saving.end_transfer(record, made)
-  if record.fence and record.fence.transfer == made then
-    record.fence.transfer = nil
-  end
-end
-
 ---Moves a table to its write's state if that landed, and forgets the write unless its fate is open.
 ---@param item mongo_occ.Saving
 ---@param made mongo_occ.Write
@@ -85,7 +75,7 @@ function saving.absorb(item, made)
   if record.write == made and not whole.job then
     record.write = nil
     if not whole.problem then
-      saving.end_transfer(record, made)
+      transfer.land(record, made)
     end
     if not whole.problem and not rawequal(made.state, record.state) then
       record.state = made.state
@@ -197,8 +187,8 @@ function saving.prepare(call, item)
     end
     item.settled = true
     return false
-  elseif after and call.is_automatic and fence and fence.transfer then
-    return failure.invalid(HALF)
+  elseif after and fence and fence.transfer and not call.transfer then
+    return transfer.refuse(fence)
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
@@ -209,7 +199,7 @@ function saving.prepare(call, item)
   end
   if after == nil then
     return failure.invalid(job)
-  elseif fence and (item.unedited or not call.is_atomic) then
+  elseif fence and item.unedited then
     fence.transfer = nil
   end
   if not after then

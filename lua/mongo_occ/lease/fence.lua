@@ -13,7 +13,8 @@ local failure = require("mongo_occ.failure")
 ---What the record of a leased table keeps. It must not refer to the table.
 ---@class mongo_occ.Fence: mongo_occ.LeaseNote
 ---@field rules any
----@field transfer? mongo_occ.Write|true While the table may hold half of a `save_atomically`.
+---@field transfer? mongo_occ.Transfer While the table may hold half of it.
+---@field doubted? mongo_occ.Write A transaction that ended `unknown`, until the program hears more.
 ---@field lost? mongo_occ.Failure Once the stored document has been seen without this lease.
 local Fence = {}
 Fence.__index = Fence
