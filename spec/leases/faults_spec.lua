@@ -160,6 +160,34 @@ describe("an acquire", function()
     assert(assert(t.coll:acquire(2, { create = {} })):release())
   end)
 
+  it("does not use up its timeout on a reply that never comes", function()
+    open()
+    t.proxy:inject("swallow_reply", { commands = UPDATE })
+    local began = clock.now()
+    assert.is_true(assert(t.coll:acquire(1, { timeout = 20 })):is_held())
+    assert.is_true(clock.now() - began < 15)
+  end)
+
+  it("does not pass its deadline for another lease's background save", function()
+    t = support.open { proxy = true, client = { timeout = 20 } }
+    assert(t.coll:acquire(2, { create = {}, save_every = 0.01 })).doc.gold = 1
+    assert(t.rivals:acquire(1))
+    t.proxy:inject("hold_request", { commands = UPDATE, skip = 1, fraction = 1 })
+    local began = clock.now()
+    db.fails("leased", t.coll:acquire(1, { timeout = 0.2 }))
+    assert.is_true(clock.now() - began < 15)
+  end)
+
+  it("that failed does not make release_all pass its deadline", function()
+    t = support.open { proxy = true, client = { timeout = 20 } }
+    assert(assert(t.coll:acquire(1, { ttl = 600 })):release())
+    t.proxy:inject("hold_request", { commands = UPDATE, fraction = 1 })
+    db.fails("unavailable", t.coll:acquire(1, { ttl = 600, timeout = 0.1 }))
+    local began = clock.now()
+    t.client:release_all { timeout = 0.1 }
+    assert.is_true(clock.now() - began < 15)
+  end)
+
   for id, command in ipairs { "update", "insert" } do
     it("that failed leaves no lease when its " .. command .. " lands late", function()
       open()
@@ -246,10 +274,11 @@ describe("a holder", function()
       assert.equal(70, assert(t.coll:acquire(1)).doc.gold)
     end)
 
-    it("does not wait for ever", function()
+    it("does not wait for ever, and says when it gives up", function()
       lease.holder.failing_since = lease.holder.failing_since - 3600
       t.client:maintain()
       assert.is_false(t.client.keeper:has_leases())
+      assert.same({ "lost", "lost", "unavailable", "unavailable" }, events)
     end)
   end)
 

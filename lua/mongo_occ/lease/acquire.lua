@@ -9,6 +9,7 @@ local host = require("mongo_occ.host")
 local keeper = require("mongo_occ.lease.keeper")
 local lease = require("mongo_occ.lease.lease")
 local orphan = require("mongo_occ.lease.orphan")
+local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local records = require("mongo_occ.lease.records")
 local report = require("mongo_occ.report")
@@ -59,10 +60,20 @@ local function ask(call, note)
   return is_alive, problem and not is_passing(problem) and problem or nil
 end
 
+---Waits before the next try. Where no loop runs meanwhile it does the keeper's work, since the
+---holder may be this very client.
+local function pause(call)
+  local adapter = call.client.host
+  if now() < call.deadline and not (adapter.spawn and host.suspends(adapter)) then
+    keeper.of(call.client):maintain(math.max(call.deadline, now() + core.GRACE))
+  end
+  host.sleep(adapter, math.min(READ, call.deadline - now()))
+end
+
 ---@param call mongo_occ.Acquiring
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
 local function read_when_free(call)
-  local adapter, note, asked, ask_again = call.client.host, nil, nil, 0
+  local note, asked, ask_again = nil, nil, 0
   repeat
     local stored, problem = read.one(call, call, "all_seen")
     if problem then
@@ -81,11 +92,7 @@ local function read_when_free(call)
     elseif problem or is_alive and not call.settings.hand_over then
       return nil, problem or leased(call, note)
     end
-    if not (adapter.spawn and host.suspends(adapter)) then
-      -- No loop runs meanwhile, and the holder may be this very client.
-      keeper.of(call.client):maintain()
-    end
-    host.sleep(adapter, math.min(READ, call.deadline - now()))
+    pause(call)
   until now() >= call.deadline
   return nil, leased(call, note)
 end
@@ -99,8 +106,7 @@ local function find_holder(call)
   elseif problem and now() >= call.deadline then
     return nil, failure.new("unavailable", "occ_leases could not be written: " .. problem.message)
   elseif problem or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
-    host.sleep(call.client.host, READ)
-    keeper.of(call.client):maintain()
+    pause(call)
     return find_holder(call)
   end
   return holder
@@ -138,6 +144,25 @@ local function first_save(self)
   return math.floor((now() + gap + (period - gap) * share) / gap) * gap
 end
 
+---Sends the first write. Where the reply is late or lost, the document shows whether it landed.
+---@return mongo_occ.Failure?
+local function send(call, self, made)
+  local is_running
+  proof.send(call, { made }, function()
+    is_running = made.job and made.job:limit()
+  end)
+  if not made.job then
+    return made.problem
+  end
+  self.busy = now() + LAPSE
+  local stored, unread = read.one(call, self.orphan, "all_seen")
+  if is_running and (unread or read.confirms(call.coll, self.orphan.before, stored or false)) then
+    return send(call, self, made)
+  end
+  made.job:stop()
+  return not self.fence:holds(stored or false) and made.problem or nil
+end
+
 ---Until its write has been seen to land the lease is an orphan, which the keeper clears.
 ---@param call mongo_occ.Acquiring
 ---@return mongo_occ.Failure?
@@ -168,16 +193,12 @@ local function take(call, holder, stored)
   if holder.dozes then
     holder.keeper:wake()
   end
-  problem = write.send(call, made)
+  problem = send(call, self, made)
   if problem and problem.kind ~= "unknown" then
     lease.forget(self)
     return not stored and conflict.of_creator(call, call, problem) or problem
   end
-  self.busy, self.orphan.job = now() + LAPSE, nil
-  if problem and own:holds(read.one(call, self.orphan, "all_seen") or false) then
-    problem = nil
-  end
-  self.busy, self.give_up = 0, now() + holder.ttl
+  self.busy, self.give_up, self.orphan.job = 0, now() + holder.ttl, nil
   if problem and now() >= call.deadline then
     return failure.new("unavailable", "no reply came in time; the lease is not held")
   elseif problem or own.lost or not holder.leases[own.id] or holder:is_gone() then

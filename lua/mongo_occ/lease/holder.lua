@@ -115,12 +115,15 @@ function Holder:wanted()
 end
 
 ---A short call, so that a silent connection neither uses up the `ttl` nor hides that it is over.
+---@param deadline? number It ends by then too.
 ---@return mongo_occ.Call
-function Holder:begin()
+function Holder:begin(deadline)
   local timeout = math.min(math.max(self.ttl / 6, 0.5), self.client.defaults.timeout)
   local left = self:held_until() - now()
   timeout = left > 0 and math.min(timeout, left) or timeout
-  return context.begin(self.client, { timeout = timeout }, nil, {})
+  local call = context.begin(self.client, { timeout = timeout }, nil, {})
+  call.deadline = math.min(call.deadline, deadline or math.huge)
+  return call
 end
 
 ---@param call mongo_occ.Call
@@ -164,13 +167,13 @@ function Holder:prepare(call)
   return problem
 end
 
-local function renew_if_due(self)
+local function renew_if_due(self, deadline)
   local board, left = self.board, self:held_until() - now()
   if left > self.ttl * 2 / 3 then
     self.failing_since = nil
     return
   end
-  local call = self:begin()
+  local call = self:begin(deadline)
   if put(board .. "renewing", call.deadline, true) then
     put(board .. "present " .. self.id, now() + 1.5 * self.pace)
     self:renew(call, present(self))
@@ -181,12 +184,13 @@ local function renew_if_due(self)
 end
 
 ---Renews and looks for requests, where that is due and nobody else does it.
+---@param deadline? number
 ---@return number pace
 ---@return integer steps After how many of those to beat again.
-function Holder:beat()
+function Holder:beat(deadline)
   local board, began = self.board, now()
   put(board .. "present " .. self.id, began + 1.5 * self.pace)
-  renew_if_due(self)
+  renew_if_due(self, deadline)
   if self.looks and self.looks == get(board .. "looking") then
     return math.min(LOOK, self.pace), 1 -- Too soon to look again, but the duty is still its own.
   end
@@ -204,7 +208,7 @@ function Holder:beat()
   if self.client.host.bell and put(board .. "counted", began + NAP, true) then
     put(board .. "crowded", present(self)[CROWD] and began + 2 * NAP or 0)
   end
-  for _, request in ipairs(records.requests(self:begin(), self.db, self.group)) do
+  for _, request in ipairs(records.requests(self:begin(deadline), self.db, self.group)) do
     put(board .. "wanted " .. request, now() + self.pace + LOOK)
     ring(self, request:match("^%S*"))
   end

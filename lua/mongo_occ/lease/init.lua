@@ -33,11 +33,15 @@ function leases.release_all(call)
       list[#list + 1] = not orphan.is_in_flight(one) and one or nil
     end
   end
-  local items =
-    lease.save_all(live, { releases = true, is_automatic = true, deadline = call.deadline })
+  local items = lease.save_all(live, {
+    releases = true,
+    is_automatic = true,
+    opts = { timeout = call.timeout },
+    deadline = call.deadline,
+  })
   local done, message, problem = report.batch({ name = "release_all" }, items, true)
   for _, one in ipairs(done and orphans or {}) do
-    orphan.clear(one)
+    orphan.clear(one, call.deadline)
   end
   return done, message, problem
 end

@@ -69,15 +69,15 @@ end
 
 local work = {}
 
-function work.save(leases)
-  lease.save_all(leases, { in_background = true })
+function work.save(leases, deadline)
+  lease.save_all(leases, { in_background = true, deadline = deadline })
 end
 
-function work.leave(leases)
+function work.leave(leases, deadline)
   for _, one in ipairs(leases) do
     lease.tell_end(one, one.leaving)
   end
-  lease.save_all(leases, { in_background = true, releases = true })
+  lease.save_all(leases, { in_background = true, releases = true, deadline = deadline })
   for _, one in ipairs(leases) do
     if one.holder.leases[one.fence.id] and now() > one.give_up then
       orphan.make(one)
@@ -85,15 +85,21 @@ function work.leave(leases)
   end
 end
 
-function work.clear(leases)
+function work.clear(leases, deadline)
   for _, one in ipairs(leases) do
-    orphan.clear(one)
+    orphan.clear(one, deadline)
   end
 end
 
 function work.lose(leases)
   for _, one in ipairs(leases) do
     lease.tell_end(one, "lost")
+  end
+end
+
+function work.drop(leases)
+  for _, one in ipairs(leases) do
+    lease.drop(one)
   end
 end
 
@@ -131,7 +137,7 @@ local function abandon(self, ending)
     leases[#leases + 1] = not one.orphan and one or nil
   end
   self.holders[ending], ending.leases, ending.count = nil, {}, 0
-  return { lose = leases[1] and leases }
+  return { [self.client.closed and "lose" or "drop"] = leases[1] and leases }
 end
 
 ---Returns the leases of a holder by what they need, and when the next background save is due.
@@ -173,7 +179,7 @@ local function sort_out(self, current)
 end
 
 ---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
-local function assign(spawn, need, leases)
+local function assign(spawn, need, leases, deadline)
   local first = leases[1]
   local limit = now()
     + (need == "leave" and first.holder.ttl or first.coll.defaults.timeout + LAPSE)
@@ -181,7 +187,7 @@ local function assign(spawn, need, leases)
     one.busy = limit
   end
   spawn(function()
-    work[need](leases)
+    work[need](leases, deadline)
     for _, one in ipairs(leases) do
       if one.busy == limit then
         one.busy = need == "save" and not one.record.write and 0 or now() + RETRY
@@ -195,8 +201,9 @@ local function run_here(task)
 end
 
 ---@param spawn fun(task: fun())
+---@param deadline? number
 ---@return number? moment When to come back, if there are leases.
-function Keeper:step(spawn)
+function Keeper:step(spawn, deadline)
   local busy, wake = {}, nil
   for current in pairs(self.holders) do
     busy[#busy + 1] = current.count > 0 and current or nil
@@ -204,11 +211,11 @@ function Keeper:step(spawn)
   for _, current in ipairs(busy) do
     local pace, steps = RETRY, 1
     if self.holders[current] and not self.client.closed then
-      pace, steps = current:beat()
+      pace, steps = current:beat(deadline)
     end
     local needs, due = sort_out(self, current)
     for need, leases in pairs(needs) do
-      assign(spawn, need, leases)
+      assign(spawn, need, leases, deadline)
     end
     -- Holders wake at the same moments, so that the pool can pack their reads and writes together.
     wake = math.min(
@@ -220,9 +227,10 @@ function Keeper:step(spawn)
   return wake
 end
 
-function Keeper:maintain()
+---@param deadline? number That of the call which it is a part of.
+function Keeper:maintain(deadline)
   self:start()
-  self:step(run_here)
+  self:step(run_here, deadline)
 end
 
 local function run(self, running)

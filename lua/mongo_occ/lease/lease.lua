@@ -3,6 +3,7 @@
 local check = require("mongo_occ.check")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local notice = require("mongo_occ.notice")
 local options = require("mongo_occ.options")
@@ -93,6 +94,16 @@ local function tell_error(self, problem)
   notify(self, "on_error", problem)
 end
 
+local DROPPED = "no server has answered, so the last save is given up; the table keeps its edits,"
+  .. " and lease:save() stores them unless another has taken the document"
+
+---Tells the program that a lease which has expired in an outage will have no last save.
+---@param self mongo_occ.Lease
+function lease.drop(self)
+  lease.tell_end(self, "lost")
+  tell_error(self, failure.new("unavailable", DROPPED))
+end
+
 local function conclude(self, item, in_background)
   self.saved_by, self.complained = nil, self.complained and item.problem ~= nil
   if item.paths and item.paths[1] then
@@ -113,7 +124,7 @@ end
 ---@field releases? boolean
 ---@field is_automatic? boolean The program has not named these leases.
 ---@field in_background? boolean Nor does it see the result, so `on_error` hears of a failure.
----@field deadline? number
+---@field deadline? number It ends by then, if that is before its `timeout`.
 ---@field opts? table
 
 ---Saves leases, with a few commands for each collection.
@@ -131,7 +142,8 @@ function lease.save_all(leases, how)
   end
   for coll, group in pairs(groups) do
     local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
-    call.deadline, call.releases, call.is_leased = how.deadline or call.deadline, how.releases, true
+    call.deadline = math.min(call.deadline, how.deadline or math.huge)
+    call.releases, call.is_leased = how.releases, true
     call.is_automatic = how.in_background or how.is_automatic
     call.keeps_errors = how.in_background or leases[2] ~= nil
     for _, one in ipairs(group) do

@@ -42,8 +42,8 @@ function orphan.is_in_flight(self)
   return job ~= nil and job:limit() ~= nil
 end
 
-local function is_cleared(self)
-  local coll, call, before = self.coll, self.holder:begin(), self.orphan.before
+local function is_cleared(self, deadline)
+  local coll, call, before = self.coll, self.holder:begin(deadline), self.orphan.before
   local stored = read.one(call, self.orphan, "all_seen")
   if not stored then
     -- Nothing can shut out an insert, so it is watched for.
@@ -61,9 +61,10 @@ end
 
 ---Makes one attempt to take an orphan's note out of its document, or to keep it from landing.
 ---@param self mongo_occ.Lease
-function orphan.clear(self)
+---@param deadline? number
+function orphan.clear(self, deadline)
   -- Its `acquire` may have come back for it after all.
-  if self.orphan and self.fence:lose("was given up") and is_cleared(self) then
+  if self.orphan and self.fence:lose("was given up") and is_cleared(self, deadline) then
     lease.forget(self)
   end
 end
