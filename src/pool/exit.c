@@ -1,31 +1,36 @@
 #include "pool/exit.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "pool/platform.h"
 
-/* A thread that takes longer is waiting on a silent server, and touches nothing. */
-#define LONGEST_DELAY 1.0
-/* Long enough for a busy machine to give each thread a turn. */
+/* A thread that idles for this long is waiting on a silent server, and touches nothing. */
+#define SILENCE 1.0
+/* On a busy machine, a login can work for longer than that. */
+#define LONGEST_DELAY 5.0
 #define GLANCE 0.02
-#define IDLE_USE 0.0001
+#define IDLE_USE 0.0005
 
 static atomic_int holders;
 static atomic_bool exiting;
 
 /* The driver's monitors make handshakes too, and only their use of the processor shows it. */
-static bool others_are_working(void) {
-  double before = occ_other_threads_time();
-  occ_sleep(GLANCE);
-  return holders > 0 || occ_other_threads_time() - before > IDLE_USE;
-}
-
 static void wait_for_holders(void) {
   exiting = true;
-  double limit = occ_now() + LONGEST_DELAY;
-  while (others_are_working() && occ_now() < limit) {
+  double began = occ_now();
+  for (double limit = began + SILENCE; occ_now() < limit;) {
+    double before = occ_other_threads_time();
+    occ_sleep(GLANCE);
+    bool are_working = occ_other_threads_time() - before > IDLE_USE;
+    if (holders == 0 && !are_working) {
+      return;
+    }
+    if (holders > 0 && are_working) {
+      limit = fmin(occ_now() + SILENCE, began + LONGEST_DELAY);
+    }
   }
 }
 
