@@ -233,7 +233,10 @@ describe("get_many on a clustered collection", function()
       local found = t:command("find", "system.profile", "filter", filter).cursor.firstBatch
       return #found == 2 and found
     end)
-    assert.is_true(reads[1].docsExamined + reads[2].docsExamined <= 4 * #ids)
+    -- MongoDB 6.0 scans for any list of ids.
+    if t:command("buildInfo", 1).versionArray[1] >= 7 then
+      assert.is_true(reads[1].docsExamined + reads[2].docsExamined <= 4 * #ids)
+    end
   end)
 end)
 
