@@ -96,3 +96,53 @@ describe("a background save that is under way", function()
     assert.same({ "released" }, events)
   end)
 end)
+
+describe("a save that is between two tries when another call releases its lease", function()
+  local loop, t, lease, events
+
+  before_each(function()
+    local has_paid = false
+    local function pay_during_merge(base, mine, theirs)
+      if not has_paid then
+        has_paid = true
+        support.pay(t, 10)
+      end
+      return mine + theirs - base
+    end
+    loop = loops.polling()
+    t = support.open {
+      client = { host = loop.host },
+      collection = {
+        merge = { gold = pay_during_merge },
+        on_retry = function()
+          assert(lease:release())
+        end,
+      },
+    }
+  end)
+
+  local function play(save_every, ending)
+    loop.spawn(function()
+      local options
+      options, events = support.watched { save_every = save_every }
+      options.on_change = nil
+      lease = assert(t.coll:acquire(1, options))
+      lease.doc.gold = lease.doc.gold + 1
+      support.pay(t, 10)
+      ending()
+    end)
+    loop.run()
+    assert.same({ "released" }, events)
+    assert.equal(121, t:stored(1).gold)
+  end
+
+  it("reports no error from the background", function()
+    play(0.05, function() end)
+  end)
+
+  it("succeeds if it is a release too", function()
+    play(false, function()
+      assert(lease:release())
+    end)
+  end)
+end)

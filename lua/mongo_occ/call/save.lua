@@ -106,7 +106,12 @@ local function merge_and_send(call, items)
       return problem and saving.advise(problem, REFUSED)
     end
   end
-  refresh.pull(call, items, function(item)
+  -- A table that another call has moved on since it missed may be saved, or its lease released.
+  local stale = {}
+  for _, item in ipairs(items) do
+    item.problem, stale[#stale + 1] = nil, rawequal(item.record.state, item.key) and item or nil
+  end
+  refresh.pull(call, stale, function(item)
     return not item.unedited and checked or how
   end)
   local missed = send(call, items)
