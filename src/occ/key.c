@@ -17,9 +17,18 @@ bool occ_key_check(const bson_t *key, bson_error_t *error) {
   return true;
 }
 
+static bool looks_like_operator(const bson_iter_t *value) {
+  bson_iter_t first;
+  return BSON_ITER_HOLDS_DOCUMENT(value) && bson_iter_recurse(value, &first) &&
+         bson_iter_next(&first) && bson_iter_key(&first)[0] == '$';
+}
+
 /* Other values go bare, which keeps the server's fast path for a look-up by _id. */
 static void append_equals(bson_t *filter, const char *path, bson_iter_t *value) {
-  if (BSON_ITER_HOLDS_DOCUMENT(value) || BSON_ITER_HOLDS_REGEX(value)) {
+  if (looks_like_operator(value)) {
+    /* That path fails on such a value in MongoDB 8.3. A second condition avoids it. */
+    BCON_APPEND(filter, path, "{", "$eq", BCON_ITER(value), "$type", "object", "}");
+  } else if (BSON_ITER_HOLDS_DOCUMENT(value) || BSON_ITER_HOLDS_REGEX(value)) {
     occ_append_wrapped(filter, path, "$eq", bson_iter_value(value));
   } else {
     bson_append_iter(filter, path, -1, value);
