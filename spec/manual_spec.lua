@@ -116,7 +116,7 @@ describe("the manual", function()
     local t = db.open()
     look(occ, text, "occ%%.%s%%f[^%%w_]")
     look(getmetatable(t.coll), code, ":%s%%f[^%%w_]")
-    look(getmetatable(t.client), code .. ":origin()", ":%s%%f[^%%w_]") -- That one is internal.
+    look(getmetatable(t.client), code, ":%s%%f[^%%w_]")
     for _, rules in pairs(options) do
       look(type(rules) == "table" and rules or {}, text, "[` ]%s[`( ]")
     end

@@ -70,7 +70,7 @@ end)
 describe("the page on moving", function()
   it("shows an old writer that is safe beside a lease", function()
     local t, page = db.open(), scratch.read(process.path("docs/moving.md"))
-    local payment, doubling = page:match("\n### Teach.-```lua\n(.-)```.-```lua\n(.-)```")
+    local doubling = assert(page:match("\n## During the move.-```lua\n(.-)```"))
     local main = [[
       local bson, uri, name = require "bson", os.getenv("URI"), os.getenv("NAME")
       local port = tonumber(uri:match(":(%%d+)"))
@@ -81,11 +81,11 @@ describe("the page on moving", function()
       %s
       local lease = assert(players:acquire("ada"))
       lease.doc.gold = lease.doc.gold + 1
-      %s
+      assert(db.players:safe_update({ _id = "ada" }, { ["$inc"] = { gold = 500, version = 1 } }))
       assert(lease:release())
       return landed and db.players:findOne { _id = "ada" }.gold
     ]]
-    local services = { main = main:format(doubling, payment) }
+    local services = { main = main:format(doubling) }
     assert.equal("701", (skynet.run(services, { URI = t.uri, NAME = t.name })))
   end)
 end)

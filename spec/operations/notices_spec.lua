@@ -44,12 +44,21 @@ describe("an option that the driver ignores", function()
     for _, uri in ipairs {
       nowhere("tlsCertificateKeyFilePassword=a&hunter=2"),
       nowhere("authMechanism=MONGODB-AWS&authMechanismProperties=AWS_SESSION_TOKEN:a&hunter=2"),
-      "mongodb://ada:1234/a?hunter=2@127.0.0.1",
     } do
       local heard = heard_from(uri)
       assert.matches("option number %d of the URI is ignored", heard)
       assert.not_matches("hunter", heard)
     end
+  end)
+
+  it("is not named if an unescaped password has been taken for options", function()
+    local options, heard = listening()
+    -- Driver 1.x ignores the option, and 2.x refuses the URI.
+    local client, message = occ.connect("mongodb://ada:1234/a?hunter=2@127.0.0.1", options)
+    if client then
+      client:close()
+    end
+    assert.not_matches("hunter", message or heard[1])
   end)
 
   it("goes to standard error by default, once in a process", function()
