@@ -140,6 +140,12 @@ describe("a save that is between two tries when another call releases its lease"
     play(0.05, function() end)
   end)
 
+  it("succeeds, since its edits are stored", function()
+    play(false, function()
+      assert(lease:save())
+    end)
+  end)
+
   it("succeeds if it is a release too", function()
     play(false, function()
       assert(lease:release())

@@ -181,8 +181,8 @@ function saving.prepare(call, item)
   local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not fence)
   item.key, item.unedited = state, after == false
   if fence and fence:refuse(state) then
-    -- To release again is no failure, unless there are edits that it cannot save.
-    if not (call.releases and item.unedited) or fence:holds(state) then
+    -- A second release, or a save that a release overtook, fails only if edits are left unsaved.
+    if not ((call.releases or call.attempt) and item.unedited) or fence:holds(state) then
       return nil, fence.lost
     end
     item.settled = true
