@@ -1,6 +1,7 @@
 -- Gold that moves between a leased table and another, with save_atomically.
 local db = require "spec.support.db"
 local loop = require "spec.faults.support.loop"
+local loops = require "spec.hosts.support.loops"
 local occ = require "mongo_occ"
 local polling = require "mongo_occ.host.polling"
 local support = require "spec.leases.support"
@@ -211,5 +212,36 @@ describe("a transfer", function()
       end,
     }
     assert.same({ 100, 0 }, stored())
+  end)
+end)
+
+describe("a failed transfer whose on_call is still waiting", function()
+  it("is not stored by another coroutine's save", function()
+    local turns, refusal = loops.polling(), nil
+    local function on_call(event)
+      while event.call == "save_atomically" and refusal == nil do
+        turns.sleep(0.01)
+      end
+    end
+    local function save_meanwhile()
+      turns.sleep(0.2)
+      refusal = select(2, lease:save()) or "saved"
+    end
+    t = support.open { client = { host = turns.host, on_call = on_call } }
+    turns.spawn(function()
+      guild = assert(t.coll:insert { _id = "guild", gold = 0 })
+      lease = assert(t.coll:acquire(1, { save_every = false }))
+      assert(t.rivals:update("guild", { ["$set"] = { name = "reds" } }))
+      move(5)
+      turns.spawn(save_meanwhile)
+      db.fails("conflict", transfer())
+      move(-5)
+      lease.doc.played = true
+      assert(lease:release())
+    end)
+    turns.run()
+    assert.same({ 100, 0 }, stored())
+    assert.matches("save_atomically", refusal)
+    assert.is_true(t:stored(1).played)
   end)
 end)
