@@ -20,7 +20,7 @@ end
 local function log_slow(event)
   -- A key comes from a request. As JSON it cannot forge a line of the log.
   local about = { call = event.call, collection = event.collection, key = event.key }
-  local text = occ.to_json(about, { plain = true }) or event.call
+  local text = occ.to_json(about, { plain = true }) or event.call .. " " .. (event.collection or "")
   local outcome = event.failure and event.failure.kind or "ok"
   local line = "slow call: %.3f s, %d attempts, %s: %s"
   ngx.log(ngx.WARN, line:format(event.seconds, event.attempts, outcome, text))
