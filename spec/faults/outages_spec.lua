@@ -103,26 +103,29 @@ support.on_one_runtime(describe, "when the primary of three freezes,", function(
   local set
 
   setup(function()
-    -- In a plain set a secondary can go on waiting for the frozen node, and hold every write up.
     set = servers.partitioned_set { record = false }
   end)
 
   for _, timeout in ipairs { 0.2, 60 } do
-    it(("calls with a timeout of %g succeed within 5 s of the election"):format(timeout), function()
+    it(("calls with a timeout of %g succeed within 5 s of a recovery"):format(timeout), function()
       set:heal()
       local t = db.open { server = set, client = { host = loop.host, threads = 4 } }
       seed(t, 1)
       warm_up(t, 4)
-      local old, elected, recovered = set:primary(), nil, nil
+      local old, healed, recovered = set:primary(), nil, nil
       freeze(old)
       local function call()
         if t.coll:insert({}, { timeout = timeout }) and old.frozen then
           recovered = true
         end
       end
-      local function has_new_primary()
-        for _, node in ipairs(set.nodes) do
-          if node ~= old and node:admin("hello", 1).isWritablePrimary then
+      -- An election is not enough: the secondary can go on waiting for the frozen node for 30 s,
+      -- and no client's write has a majority meanwhile.
+      local function has_recovered()
+        local majority = { w = "majority", wtimeout = 200 }
+        for _, node in ipairs(set:others(old)) do
+          local reply = node:admin("appendOplogNote", 1, "data", {}, "writeConcern", majority)
+          if reply and not reply.writeConcernError then
             return true
           end
         end
@@ -133,15 +136,15 @@ support.on_one_runtime(describe, "when the primary of three freezes,", function(
           while not recovered and clock.now() < limit do
             loop.host.spawn(call)
             loop.sleep(0.05)
-            if not elected and has_new_primary() then
-              elected, limit = true, clock.now() + 5
+            if not healed and has_recovered() then
+              healed, limit = true, clock.now() + 5
             end
           end
           old:thaw()
           t.client:close()
         end,
       }
-      assert(recovered, elected and "no call succeeded" or "there was no election")
+      assert(recovered, healed and "no call succeeded" or "the set did not recover")
     end)
   end
 end)
