@@ -33,6 +33,42 @@ for name, new_loop in pairs(loops) do
   end)
 end
 
+describe("more leases than the keeper looks at in one go", function()
+  it("are all saved, while others come and go", function()
+    local loop, count, callers = loops.polling(), 1200, 40
+    local t = support.open { client = { host = loop.host } }
+    local options, events = support.watched { save_every = 0.3, create = { gold = 0 } }
+    local leases, running, saved = {}, callers, nil
+    for first = 1, callers do
+      loop.spawn(function()
+        for id = first + 1, count + 1, callers do
+          leases[id] = assert(t.coll:acquire(id, options))
+        end
+        for id = first + 1, count + 1, callers do
+          leases[id].doc.gold = leases[id].doc.gold + 1
+          assert(leases[id]:release())
+          leases[id] = assert(t.coll:acquire(id, options))
+          leases[id].doc.gold = leases[id].doc.gold + 1
+        end
+        running = running - 1
+      end)
+    end
+    loop.spawn(function()
+      for _ = 1, 300 do
+        loop.sleep(0.1)
+        saved = running == 0 and t.rivals:count { gold = 2 }
+        if saved == count then
+          break
+        end
+      end
+      assert(t.client:release_all())
+    end)
+    loop.run()
+    assert.equal(count, saved)
+    assert.equal(("released"):rep(2 * count), table.concat(events))
+  end)
+end)
+
 describe("a background save that is under way", function()
   local loop, t
 

@@ -25,6 +25,8 @@ local EARLY = 0.015
 local RETRY, LAPSE = 0.5, 1
 -- For this many seconds, leases that have expired in an outage wait to make their last save.
 local OUTAGE = 300
+-- How many leases are looked at before the event loop may run.
+local STRIDE = 500
 
 ---The child of a fork starts afresh: the leases are its parent's.
 ---@param client mongo_occ.Client
@@ -140,8 +142,33 @@ local function abandon(self, ending)
   return { [self.client.closed and "lose" or "drop"] = leases[1] and leases }
 end
 
+---Returns the leases that may need something, by id, and when the first of the others is due. It
+---changes nothing, so it can let the event loop run, as it must among thousands.
+local function sift(self, current)
+  local all, restless, due, moment = {}, {}, math.huge, now() + EARLY
+  for _, one in pairs(current.leases) do
+    all[#all + 1] = one
+  end
+  for i, one in ipairs(all) do
+    if one.orphan or one.leaving or one.fence.lost or one.record.write or one.due <= moment then
+      restless[one.fence.id] = one
+    else
+      due = math.min(due, one.due)
+    end
+    if i % STRIDE == 0 then
+      host.breathe(self.client.host)
+      due = math.min(due, moment + current.pace) -- A wake may have been missed meanwhile.
+    end
+  end
+  for id in pairs(restless) do
+    restless[id] = current.leases[id]
+  end
+  return restless, due
+end
+
 ---Returns the leases of a holder by what they need, and when the next background save is due.
 local function sort_out(self, current)
+  local restless, due = sift(self, current)
   local adapter, is_cut_off = self.client.host, current:has_expired()
   local is_exiting = adapter.is_exiting and adapter.is_exiting()
   if
@@ -154,10 +181,11 @@ local function sort_out(self, current)
   for _, id in ipairs(why and {} or current:wanted()) do
     if current.leases[id] and not current.leases[id].orphan then
       lease.leave(current.leases[id], "handed_over")
+      restless[id] = current.leases[id]
     end
   end
-  local needs, due, moment, matters = {}, math.huge, now() + EARLY, false
-  for _, one in pairs(current.leases) do
+  local needs, moment, hopeless = {}, now() + EARLY, 0
+  for _, one in pairs(why and current.leases or restless) do
     if why and not one.orphan then
       lease.leave(one, why)
       -- The tries at its last save begin when the server is back.
@@ -172,10 +200,10 @@ local function sort_out(self, current)
       due = math.min(due, moment + RETRY)
     end
     due = one.due > moment and one.due < due and one.due or due
-    matters = matters or not one.orphan or moment < one.give_up + LAPSE
+    hopeless = hopeless + (one.orphan and moment >= one.give_up + LAPSE and 1 or 0)
   end
   -- Orphans that cannot be cleared go when their holder expires.
-  return (matters or current.count == 0) and needs or abandon(self, current), due
+  return (hopeless == 0 or hopeless < current.count) and needs or abandon(self, current), due
 end
 
 ---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
