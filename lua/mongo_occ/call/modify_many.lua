@@ -98,6 +98,7 @@ function modify_many.run(call, given, fn)
   local docs = {}
   for i, item in ipairs(items) do
     docs[i] = item.doc
+    host.breathe(call.client.host)
   end
   return report.batch(call.coll, items, core.array(docs))
 end

@@ -128,7 +128,7 @@ function save.each(call, docs)
   local how = refresh.options(call)
   call.merges = how.rules and how
   if not call.is_automatic then
-    transfer.take_word(docs)
+    transfer.take_word(call, docs)
   end
   local items = saving.items(call, docs)
   local missed = send(call, items)
@@ -139,6 +139,7 @@ function save.each(call, docs)
   end
   for _, item in ipairs(items) do
     saving.finish(item, not (items[2] or call.keeps_errors))
+    host.breathe(call.client.host)
   end
   return items
 end

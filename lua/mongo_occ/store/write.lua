@@ -3,6 +3,7 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local host = require("mongo_occ.host")
 local transport = require("mongo_occ.io.transport")
 
 ---@class mongo_occ.Write
@@ -111,6 +112,7 @@ function write.send_all(call, writes, take)
   local jobs = {}
   for i, one in ipairs(writes) do
     jobs[i] = one.job or core.ENDED
+    host.breathe(call.client.host)
   end
   transport.run_all(call, jobs, function(i, accepted)
     take(i, write.conclude(call, writes[i], accepted))
