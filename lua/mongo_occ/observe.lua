@@ -83,9 +83,9 @@ local function finish(watched, ...)
   end
   -- `on_call` may wait, and until it returns the program does not know that its transfer failed.
   local failed = watched.call and watched.call.transfer
-  failed = failed and failed.failed_at and failed
+  failed = failed and failed.has_failed and failed
   if failed then
-    failed.failed_at = nil
+    failed.has_failed = nil
   end
   tell(watched.client, {
     call = watched.name,
@@ -96,7 +96,7 @@ local function finish(watched, ...)
     failure = problem,
   })
   if failed then
-    failed.failed_at = core.now()
+    failed.has_failed = true
   end
   return ...
 end

@@ -283,6 +283,19 @@ describe("a lease", function()
     end
   end)
 
+  it("hears that it is lost, though the client's other leases are all past saving", function()
+    local t, options, events = open(), support.watched()
+    local lease = assert(t.coll:acquire(1, options))
+    local stuck = assert(t.coll:acquire(2, { create = {} }))
+    require("mongo_occ.lease.orphan").make(stuck)
+    stuck.give_up, stuck.busy = 0, math.huge -- As if no try to clear it had been answered.
+    assert(t.rivals:delete(1))
+    lease.doc.gold = 1
+    db.fails("not_found", t.coll:save(lease.doc))
+    t.client:maintain()
+    assert.same({ "lost" }, events)
+  end)
+
   if _VERSION >= "Lua 5.4" then
     it("is released at the end of its block", function()
       local t = open()

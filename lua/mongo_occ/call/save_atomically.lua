@@ -1,7 +1,6 @@
 -- Saves held documents in one transaction.
 
 local conflict = require("mongo_occ.store.conflict")
-local core = require("mongo_occ.core")
 local saving = require("mongo_occ.call.saving")
 local transfer = require("mongo_occ.call.transfer")
 local write = require("mongo_occ.store.write")
@@ -49,7 +48,7 @@ local function save_together(call, items)
     item.record.write = writes[i]
     local fence = item.record.fence
     -- The mark of a later call that is still under way stays.
-    if fence and not item.unedited and (not fence.transfer or fence.transfer.failed_at) then
+    if fence and not item.unedited and (not fence.transfer or fence.transfer.has_failed) then
       fence.transfer = call.transfer
     end
   end
@@ -84,7 +83,7 @@ function save_atomically.run(call, docs)
     saving.settle(call, items)
   end
   local failed = recall(items) or first_failed(items) or save_together(call, items)
-  call.transfer.failed_at = failed and failed.problem.kind ~= "unknown" and core.now() or nil
+  call.transfer.has_failed = failed and failed.problem.kind ~= "unknown"
   return failed and saving.finish(failed, true)
 end
 

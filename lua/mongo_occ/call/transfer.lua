@@ -3,15 +3,13 @@
 -- Only the program can undo a transfer. So its `save` is taken for its word that it has, but only
 -- if that call began after the program was told of the failure.
 
-local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local host = require("mongo_occ.host")
 
 ---One call of `save_atomically`.
 ---@class mongo_occ.Transfer
 ---@field whole? mongo_occ.Write Its transaction, once that has been made.
----@field failed_at? number When it returned a failure other than `unknown`.
+---@field has_failed? boolean It has returned a failure other than `unknown`.
 
 local transfer = {}
 
@@ -33,19 +31,15 @@ function transfer.begin(docs)
   return own
 end
 
----Unmarks those whose transfer has failed by now, unless another is open.
----@param call mongo_occ.Call
+---Unmarks those whose transfer has failed, unless another is open. It does not wait.
 ---@param docs table[]
-function transfer.take_word(call, docs)
-  local began = core.now()
+function transfer.take_word(docs)
   for _, doc in ipairs(docs) do
     local record = held.find(doc)
     local last = record and record.fence and record.fence.transfer
-    local was_told = last and last.failed_at and last.failed_at <= began
-    if record and was_told and not (record.write and record.write.whole) then
+    if record and last and last.has_failed and not (record.write and record.write.whole) then
       record.fence.transfer = nil
     end
-    host.breathe(call.client.host)
   end
 end
 
@@ -62,7 +56,7 @@ end
 ---@param fence mongo_occ.Fence One that has a transfer.
 ---@return nil, mongo_occ.Failure
 function transfer.refuse(fence)
-  return failure.invalid(fence.transfer.failed_at and FAILED or OPEN)
+  return failure.invalid(fence.transfer.has_failed and FAILED or OPEN)
 end
 
 ---Tells a table what became of a transfer that ended `unknown`. A background save may have found

@@ -168,6 +168,7 @@ end
 
 ---Returns the leases of a holder by what they need, and when the next background save is due.
 local function sort_out(self, current)
+  local wanted = current:wanted()
   local restless, due = sift(self, current)
   local adapter, is_cut_off = self.client.host, current:has_expired()
   local is_exiting = adapter.is_exiting and adapter.is_exiting()
@@ -178,13 +179,13 @@ local function sort_out(self, current)
     return abandon(self, current)
   end
   local why = (is_cut_off or current:is_gone()) and "lost" or is_exiting and "released"
-  for _, id in ipairs(why and {} or current:wanted()) do
+  for _, id in ipairs(why and {} or wanted) do
     if current.leases[id] and not current.leases[id].orphan then
       lease.leave(current.leases[id], "handed_over")
       restless[id] = current.leases[id]
     end
   end
-  local needs, moment, hopeless = {}, now() + EARLY, 0
+  local needs, moment, hopeless, count = {}, now() + EARLY, 0, current.count
   for _, one in pairs(why and current.leases or restless) do
     if why and not one.orphan then
       lease.leave(one, why)
@@ -203,7 +204,7 @@ local function sort_out(self, current)
     hopeless = hopeless + (one.orphan and moment >= one.give_up + LAPSE and 1 or 0)
   end
   -- Orphans that cannot be cleared go when their holder expires.
-  return (hopeless == 0 or hopeless < current.count) and needs or abandon(self, current), due
+  return (hopeless == 0 or hopeless < count) and needs or abandon(self, current), due
 end
 
 ---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
