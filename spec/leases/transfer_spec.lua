@@ -162,6 +162,36 @@ describe("a transfer", function()
     assert.same({ { 100, 0 }, "invalid" }, { stored(), results[2][1] })
   end)
 
+  it("that fails is not stored on the word that a later one has failed", function()
+    local options = open { host = loop.host }
+    options.save_every = false
+    lease = assert(t.coll:acquire(1, options))
+    assert(t.rivals:update("guild", { ["$set"] = { name = "new" } }))
+    move(30)
+    local function await_held()
+      repeat
+        loop.sleep(0.01)
+      until t.proxy:held() > 0
+    end
+    t.proxy:inject("hold_reply", { commands = { "update" } })
+    local results = loop.run {
+      transfer,
+      function()
+        await_held()
+        db.fails("unavailable", transfer { timeout = 0.05 })
+        -- The first has missed, but does not return until it has read why.
+        t.proxy:inject("hold_reply", { commands = { "find" } })
+        t.proxy:release()
+        await_held()
+        local kind = (select(3, lease:save()) or {}).kind
+        t.proxy:release()
+        t.client:close()
+        return kind
+      end,
+    }
+    assert.same({ { 100, 0 }, "invalid" }, { stored(), results[2][1] })
+  end)
+
   it("that ended unknown is finished by the background saves, which then go on", function()
     local options = open()
     lease = assert(t.coll:acquire(1, options))

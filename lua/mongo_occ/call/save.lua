@@ -128,7 +128,7 @@ function save.each(call, docs)
   local how = refresh.options(call)
   call.merges = how.rules and how
   if not call.is_automatic then
-    transfer.take_word(call, docs)
+    transfer.take_word(docs)
   end
   local items = saving.items(call, docs)
   local missed = send(call, items)

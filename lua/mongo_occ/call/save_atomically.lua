@@ -26,6 +26,14 @@ local function recall(items)
   end
 end
 
+---Takes a table's mark back from a later call that has failed. One that is under way keeps it.
+local function mark(call, item)
+  local fence = item.record.fence
+  if fence and not item.unedited and (not fence.transfer or fence.transfer.has_failed) then
+    fence.transfer = call.transfer
+  end
+end
+
 ---Returns the table that it failed on, if it did.
 local function save_together(call, items)
   local writes, is_needed = {}, false
@@ -46,14 +54,13 @@ local function save_together(call, items)
   call.transfer.whole = whole
   for i, item in ipairs(items) do
     item.record.write = writes[i]
-    local fence = item.record.fence
-    -- The mark of a later call that is still under way stays.
-    if fence and not item.unedited and (not fence.transfer or fence.transfer.has_failed) then
-      fence.transfer = call.transfer
-    end
+    mark(call, item)
   end
   local problem = write.send(call, whole)
   for i, item in ipairs(items) do
+    if problem then
+      mark(call, item)
+    end
     saving.absorb(item, writes[i])
     if whole.job and item.record.fence then
       item.record.fence.doubted = whole

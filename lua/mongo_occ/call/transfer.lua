@@ -5,6 +5,7 @@
 
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local lasting = require("mongo_occ.lasting")
 
 ---One call of `save_atomically`.
 ---@class mongo_occ.Transfer
@@ -17,6 +18,9 @@ local HALF = "not saved, since it may hold one half of a save_atomically that "
 local FAILED = HALF .. "failed; call that again, or undo those edits and call lease:save()"
 local OPEN = HALF .. "is under way or ended unknown; call that again to find out"
 
+-- The transfers that some table may be marked with. Usually there are none to look for.
+local marks = lasting("transfers", setmetatable({}, { __mode = "k" }))
+
 ---Marks the leased ones of the tables. It does not wait.
 ---@param docs table[]
 ---@return mongo_occ.Transfer
@@ -25,7 +29,7 @@ function transfer.begin(docs)
   for _, doc in ipairs(docs) do
     local record = held.find(doc)
     if record and record.fence then
-      record.fence.transfer = own
+      record.fence.transfer, marks[own] = own, true
     end
   end
   return own
@@ -34,7 +38,7 @@ end
 ---Unmarks those whose transfer has failed, unless another is open. It does not wait.
 ---@param docs table[]
 function transfer.take_word(docs)
-  for _, doc in ipairs(docs) do
+  for _, doc in ipairs(next(marks) and docs or {}) do
     local record = held.find(doc)
     local last = record and record.fence and record.fence.transfer
     if record and last and last.has_failed and not (record.write and record.write.whole) then
