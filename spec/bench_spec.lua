@@ -1,7 +1,6 @@
 local Database = require "bench.harness.database"
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
-local loop = require "bench.harness.loop"
 local obey = require "bench.writers.obey"
 local rounds = require "bench.harness.rounds"
 local servers = require "spec.support.servers"
@@ -20,6 +19,22 @@ describe("the benchmark harness", function()
     assert.same({ 2, 1, 4 }, { rounds.ratio({ 2, 400, 30 }, { 1, 100, 30 }) })
     assert.equal(2.5, rounds.median { 4, 1, 3, 2 })
   end)
+
+  it("refuses a run whose successes are not what is stored", function()
+    local database = Database.open(servers.shared_replica_set():uri(db.unique_name())):fill(2)
+    assert(database.players:update_if(2, 1, { ["$inc"] = { gold = 1 } }))
+    database:check("a writer", 1)
+    assert.error_matches(function()
+      database:check("a writer", 2)
+    end, "a writer reported 2 successes, but left 1 gold")
+  end)
+end)
+
+describe("the benchmarks' event loop", function()
+  if os.getenv("OCC_RUNTIME") == "5.1" or not pcall(require, "luv") then
+    return pending("it needs luv, and to yield inside pcall")
+  end
+  local loop = require "bench.harness.loop"
 
   it("sees a pause of the loop at the start, the middle or the end of the work", function()
     for stalled = 1, 3 do
@@ -60,14 +75,5 @@ describe("the benchmark harness", function()
         assert(i == 1, "the second broke")
       end)
     end, "the second broke")
-  end)
-
-  it("refuses a run whose successes are not what is stored", function()
-    local database = Database.open(servers.shared_replica_set():uri(db.unique_name())):fill(2)
-    assert(database.players:update_if(2, 1, { ["$inc"] = { gold = 1 } }))
-    database:check("a writer", 1)
-    assert.error_matches(function()
-      database:check("a writer", 2)
-    end, "a writer reported 2 successes, but left 1 gold")
   end)
 end)

@@ -65,6 +65,9 @@ for _, page in ipairs(ALL) do
     for _, session in ipairs(page.sessions) do
       local place = assert(PLACES[session:match("^%$ (%S+)")], session)
       it_in(place, "has commands that work, in " .. place, function()
+        if place == "lua" and page.text:find('require "luv"') and not pcall(require, "luv") then
+          return pending("luv is not installed for this runtime")
+        end
         replay(session, run.session[place](page.files))
       end)
     end

@@ -22,13 +22,22 @@ local function in_threes(t)
   return occ.ordered("aggregate", t.name, "pipeline", pipeline, "cursor", { batchSize = 3 })
 end
 
+-- Lua 5.1 cannot yield in the iterator of a `for`.
+local function each(cursor, visit)
+  local doc = cursor()
+  while doc do
+    visit(doc)
+    doc = cursor()
+  end
+end
+
 -- How many documents it gives. They must come in order, with none left out.
 local function walk(cursor, seen)
   seen = seen or 0
-  for doc in cursor do
+  each(cursor, function(doc)
     seen = seen + 1
     assert.equal(seen, doc._id)
-  end
+  end)
   return seen
 end
 
@@ -91,10 +100,10 @@ describe("client:cursor", function()
     local t, sum = open { client = { host = loop.host } }, 0
     local cursor = t.client:cursor(in_threes(t))
     local function add()
-      for doc in cursor do
+      each(cursor, function(doc)
         sum = sum + doc._id
         loop.sleep(0.001)
-      end
+      end)
     end
     loop.run { add, add, add }
     assert.equal(COUNT * (COUNT + 1) / 2, sum)

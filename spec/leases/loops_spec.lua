@@ -5,6 +5,9 @@ local support = require "spec.leases.support"
 
 for name, new_loop in pairs(loops) do
   describe("leases on " .. name, function()
+    if name ~= "polling" and not pcall(require, name) then
+      return pending(name .. " is not installed for this runtime")
+    end
     it("are renewed, saved and handed over unattended, and then let the loop end", function()
       local loop, ends, done = new_loop(), {}, false
       local t = support.open { client = { host = loop.host } }
