@@ -246,6 +246,9 @@ describe("a transfer", function()
 end)
 
 describe("a failed transfer whose on_call is still waiting", function()
+  if os.getenv("OCC_RUNTIME") == "5.1" then
+    return pending("Lua 5.1 cannot yield in on_call")
+  end
   it("is not stored by another coroutine's save", function()
     local turns, refusal = loops.polling(), nil
     local function on_call(event)
