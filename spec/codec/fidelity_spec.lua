@@ -33,6 +33,9 @@ describe("a decoded table", function()
     save { "a", doc { "x", "" } }
     local watch = setmetatable({ held, held.a }, { __mode = "v" })
     held, save = nil, nil -- luacheck: ignore 311
+    if jit then
+      jit.flush() -- A trace that calls `save` would keep it, and so its table.
+    end
     collectgarbage()
     collectgarbage()
     assert.is_nil(next(watch))
