@@ -13,6 +13,7 @@ end
 describe("a short soak", function()
   it("finds every promise kept under network faults and killed writers", function()
     local scenario = {
+      name = "short",
       start = servers.replica_set,
       proxy = true,
       bank = true,

@@ -180,10 +180,11 @@ describe("a transfer", function()
         await_held()
         db.fails("unavailable", transfer { timeout = 0.05 })
         -- The first has missed, but does not return until it has read why.
-        t.proxy:inject("hold_reply", { commands = { "find" } })
+        t.proxy:inject("hold_reply", { commands = { "find" }, fraction = 1 })
         t.proxy:release()
         await_held()
         local kind = (select(3, lease:save()) or {}).kind
+        t.proxy:heal()
         t.proxy:release()
         t.client:close()
         return kind
