@@ -34,6 +34,14 @@ describe("transact, after a fault,", function()
     assert.same({ -1, 1 }, column(t:all(), "n"))
   end
 
+  it("is not in doubt over a write concern error before its commit", function()
+    open()
+    local concern = { code = 100, errmsg = "injected" }
+    t:fail_command({ failCommands = { "update" }, writeConcernError = concern }, "alwaysOn")
+    assert(transfer())
+    check_landed_once()
+  end)
+
   for name, fault in pairs {
     ["a write conflict"] = { failCommands = { "update" }, errorCode = 112 },
     ["a lock time-out"] = { failCommands = { "update" }, errorCode = 24 },

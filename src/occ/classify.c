@@ -277,7 +277,7 @@ void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity act
   if (activity != OCC_READS && activity != OCC_COMMANDS && activity != OCC_ENDS_TRANSACTION) {
     judge_matches(&seen, outcomes);
   }
-  if (activity != OCC_READS) {
+  if (activity != OCC_READS && activity != OCC_STAGES) {
     judge_durability(&seen, outcomes);
   }
 }
