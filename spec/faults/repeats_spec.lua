@@ -23,8 +23,16 @@ describe("a repeated write", function()
     local t = db.open { proxy = true }
     t:put { _id = 1 }
     t.proxy:inject("late_request", { commands = { "insert" } })
-    t.proxy:inject("hold_request", { commands = { "update" }, delay = 1.2 })
+    t.proxy:inject("hold_request", { commands = { "update" }, delay = 1.2, fraction = 1 })
     db.fails("unknown", t.coll:insert { _id = 1 })
+  end)
+
+  it("is settled though the command that shuts out a late copy gets no reply", function()
+    local t = db.open { proxy = true }
+    t:put { _id = 1 }
+    t.proxy:inject("late_request", { commands = { "insert" } })
+    t.proxy:inject("swallow_reply", { commands = { "update" } })
+    db.fails("exists", t.coll:insert({ _id = 1 }, { timeout = 5 }))
   end)
 
   it("ends soon when the write concern can never be met", function()

@@ -49,6 +49,7 @@ static void describe(occ_request *request, occ_driver *driver) {
   occ_plan *plan = &request->job.plan;
   plan->most = 1;
   plan->writes = occ_statement_writes(statement) && request->step != OCC_LOOK;
+  plan->is_urgent = request->step == OCC_CLOSE;
   if (reads_by_key(request)) {
     plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
     plan->size = occ_load32(statement->key);
