@@ -284,6 +284,34 @@ describe("modify", function()
       assert.equal(1, t.coll:modify(key, earn, { from = doc }).gold)
     end)
 
+    it("tries again when the rival that took its where key is deleted at once", function()
+      assert(t.coll:create_index({ name = 1 }, { unique = true, sparse = true }))
+      local read = require "mongo_occ.store.read"
+      local one = read.one
+      finally(function()
+        read.one = one
+      end)
+      local doc, info = t.coll:modify(occ.where { name = "ada" }, function(_, attempt)
+        if attempt == 1 then
+          t:put { _id = 2, name = "ada" }
+          function read.one(...)
+            read.one = one
+            t:remove(2)
+            return one(...)
+          end
+        end
+      end, { create = { gold = 9 } })
+      assert.same({ 9, true }, { assert(doc, info).gold, info.created })
+    end)
+
+    it("reports a duplicate on its where key's fields that the key does not find", function()
+      local any_case = { locale = "en", strength = 2 }
+      assert(t.coll:create_index({ name = 1 }, { unique = true, collation = any_case }))
+      t:put { _id = 2, name = "Ada" }
+      local key = occ.where { name = "ada" }
+      db.fails("duplicate_key", t.coll:modify(key, nothing, { create = {} }))
+    end)
+
     it("reports a duplicate that is no rival", function()
       assert(t.coll:create_index({ gold = 1 }, { unique = true }))
       db.fails("duplicate_key", t.coll:modify(2, nothing, { create = { gold = 5 } }))

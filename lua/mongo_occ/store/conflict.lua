@@ -8,6 +8,8 @@ local report = require("mongo_occ.report")
 
 local conflict = {}
 
+local MOST_UNSEEN_RIVALS = 2
+
 ---The failure of a write that cannot land on what is stored.
 ---@param coll mongo_occ.Collection
 ---@param stored mongo_occ.State|false
@@ -43,7 +45,22 @@ function conflict.explain(call, targets)
   return unread
 end
 
----A creator that hit a unique index has missed, if its key now finds a document.
+local function is_on_key(problem, task)
+  local indexed = {}
+  for _, name in ipairs(problem.fields or {}) do
+    indexed[name] = true
+  end
+  for name in pairs(markers.fields_of(task.given) or { _id = true }) do
+    if not indexed[name] then
+      return false
+    end
+  end
+  return true
+end
+
+---A creator that hit a unique index has missed, if its key now finds a document. On the key's own
+---index, the rival may be deleted already. But an index that ignores case refuses in the same way,
+---so that earns only a few tries.
 ---@param call mongo_occ.Call
 ---@param task mongo_occ.Task
 ---@param problem? mongo_occ.Failure Of its insert.
@@ -56,6 +73,10 @@ function conflict.of_creator(call, task, problem)
     return failure.missed()
   end
   local rival, unread = read.one(call, task)
+  if rival == false and is_on_key(problem, task) then
+    task.unseen_rivals = (task.unseen_rivals or 0) + 1
+    return task.unseen_rivals <= MOST_UNSEEN_RIVALS and failure.missed() or problem
+  end
   return rival and failure.missed() or unread or problem
 end
 

@@ -15,6 +15,7 @@ local write = require("mongo_occ.store.write")
 ---@field create? string The content of the document to start from.
 ---@field once? string
 ---@field if_match? string
+---@field unseen_rivals? integer How often its key was taken, and then found free.
 
 ---What one run came to. Nothing has been sent.
 ---@class mongo_occ.Proposal
