@@ -322,6 +322,29 @@ describe("a holder", function()
     assert.equal(100, t:stored(1).gold)
   end)
 
+  it(
+    "that was stopped between a renewal and a look for waiters is lost, not handed over",
+    function()
+      local t, options, events = support.open(), watched { ttl = 0.5 }
+      local lease = assert(t.coll:acquire(1, options))
+      local records = require "mongo_occ.lease.records"
+      local requests, is_taken = records.requests, false
+      finally(function()
+        records.requests = requests
+      end)
+      function records.requests(call, ...)
+        records.requests = requests
+        is_taken = assert(t.rivals:acquire(1))
+        call.deadline = core.now() + 5
+        return requests(call, ...)
+      end
+      support.maintain_until(t.client, "the lease to end", function()
+        return is_taken and events[1]
+      end)
+      assert.same({ "lost", false }, { events[1], lease:is_held() })
+    end
+  )
+
   it("renews all its leases in one command", function()
     local t = support.open { proxy = true }
     for id = 1, 30 do

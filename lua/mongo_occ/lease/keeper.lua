@@ -179,7 +179,8 @@ local function sort_out(self, current)
     return abandon(self, current)
   end
   local why = (is_cut_off or current:is_gone()) and "lost" or is_exiting and "released"
-  for _, id in ipairs(why and {} or wanted) do
+  -- Past its time, only the next renewal can tell whether there is anything left to hand over.
+  for _, id in ipairs(not why and current:held_until() > 0 and wanted or {}) do
     if current.leases[id] and not current.leases[id].orphan then
       lease.leave(current.leases[id], "handed_over")
       restless[id] = current.leases[id]
