@@ -106,6 +106,18 @@ describe("the soak's checker", function()
     assert.equal("lost", broken(calls, { k = list("a", "b") }))
   end)
 
+  it("lets a later save store a doubted id and its own in one write", function()
+    local function stored_at(version, op)
+      local later = call("b", "ok", { op = op, part = true })
+      return broken(
+        { call("a", "unknown"), later },
+        { k = { version = version, ids = { "a", "b" } } }
+      )
+    end
+    assert.same({ "", "" }, { stored_at(1, "save_again"), stored_at(2, "save_again") })
+    assert.same({ "version", "version" }, { stored_at(3, "save_again"), stored_at(1, "save_many") })
+  end)
+
   it("wants other kinds of version never to repeat, and all but UUIDs to grow", function()
     local function versions(collection, first, second, stored)
       local calls = {

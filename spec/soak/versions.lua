@@ -18,15 +18,18 @@ function versions.note(check, life, place, version)
   life.versions[place] = known or version
 end
 
--- The default counter counts the writes of the library, and not those of another program.
+-- The default counter counts the writes of the library, and not those of another program. When a
+-- later save learns that a doubted write was not applied, it stores both ids in one write.
 local function check_count(check, life)
-  local count = 0
+  local least, most = 0, 0
   for place, id in ipairs(life.ids) do
-    local version, claim = life.versions[place], check.claims[id]
-    count = count + (claim and claim.call.raw and 0 or 1)
-    if version and tonumber(version) ~= count then
-      return complain(check, life, place, "is at version %s, not %d", version, count)
+    local version, call = tonumber(life.versions[place] or ""), (check.claims[id] or {}).call or {}
+    local may_share = call.part and call.op:find("_again$") and not life.versions[place - 1]
+    least, most = least + ((call.raw or may_share) and 0 or 1), most + (call.raw and 0 or 1)
+    if version and (version < least or version > most) then
+      return complain(check, life, place, "is at version %d, not %d", version, most)
     end
+    least, most = version or least, version or most
   end
 end
 
