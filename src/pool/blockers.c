@@ -15,10 +15,11 @@ void occ_blockers_add(occ_pool *pool, occ_job *job) {
   }
 }
 
-/* It may only have lost its connection, which sending it again would show. */
+/* It may only have lost its connection, which sending it again would show. But mongos runs a write
+ * that lacks the shard key as a transaction, and two running copies of that can deadlock. */
 static void hurry(const occ_job *blocker) {
   occ_worker *worker = blocker->worker;
-  if (worker && blocker->silences == 0) {
+  if (worker && blocker->silences == 0 && !(worker->claimed && worker->link.routed)) {
     worker->silent_at = BSON_MIN(worker->silent_at, worker->began + SHORT_SILENCE);
   }
 }
