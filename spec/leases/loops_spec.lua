@@ -1,3 +1,4 @@
+local clock = require "spec.support.clock"
 local db = require "spec.support.db"
 local loops = require "spec.hosts.support.loops"
 local occ = require "mongo_occ"
@@ -69,6 +70,35 @@ describe("more leases than the keeper looks at in one go", function()
     loop.run()
     assert.equal(count, saved)
     assert.equal(("released"):rep(2 * count), table.concat(events))
+  end)
+end)
+
+describe("a slow release_all", function()
+  it("is not joined by the background saves that fall due meanwhile", function()
+    local loop, count = loops.polling(), 8
+    local t = support.open { client = { host = loop.host } }
+    local readers = {}
+    local slow = {
+      __pairs = function()
+        readers[coroutine.running()] = true
+        clock.sleep(0.3)
+        return next, { sword = 1 }
+      end,
+    }
+    loop.spawn(function()
+      local leases = {}
+      for id = 1, count do
+        leases[id] = assert(t.coll:acquire(id, { create = {}, save_every = 1 }))
+      end
+      for _, lease in ipairs(leases) do
+        lease.doc.bag = setmetatable({}, slow)
+      end
+      assert(t.client:release_all())
+      readers[coroutine.running()] = nil
+    end)
+    loop.run()
+    assert.equal(count, t.rivals:count { ["bag.sword"] = 1 })
+    assert.is_nil(next(readers))
   end)
 end)
 
