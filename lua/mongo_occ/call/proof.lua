@@ -14,6 +14,8 @@ local proof = {}
 
 -- In seconds. It doubles within a call, so that a server that is merely slow gets to answer.
 local PATIENCE = 1
+-- A large batch takes longer to its first reply, and reading it all back would slow it further.
+local PATIENCE_PER_WRITE = 0.0005
 
 ---Whether a read can end a doubt about the table's open write.
 ---@param record mongo_occ.Record
@@ -33,7 +35,8 @@ function proof.send(call, writes, take)
     jobs[i] = one.job or core.ENDED
   end
   transport.start(call, jobs, 1, #jobs)
-  local patience, brief = call.patience or PATIENCE, setmetatable({}, { __index = call })
+  local extra = math.min(#writes * PATIENCE_PER_WRITE, (call.deadline - core.now()) / 3)
+  local patience, brief = call.patience or PATIENCE + extra, setmetatable({}, { __index = call })
   brief.deadline = math.min(call.deadline, core.now() + patience)
   write.send_all(brief, writes, function(i, problem)
     local is_early = brief.deadline < call.deadline
