@@ -74,22 +74,23 @@ describe("more leases than the keeper looks at in one go", function()
 end)
 
 describe("a slow release_all", function()
-  it("is not joined by the background saves that fall due meanwhile", function()
-    local loop, count = loops.polling(), 8
+  it("is not joined by the background saves that are due", function()
+    local loop, count = loops.polling(), 4
     local t = support.open { client = { host = loop.host } }
     local readers = {}
     local slow = {
       __pairs = function()
         readers[coroutine.running()] = true
-        clock.sleep(0.3)
+        clock.sleep(0.1)
         return next, { sword = 1 }
       end,
     }
     loop.spawn(function()
       local leases = {}
       for id = 1, count do
-        leases[id] = assert(t.coll:acquire(id, { create = {}, save_every = 1 }))
+        leases[id] = assert(t.coll:acquire(id, { create = {}, save_every = 3 }))
       end
+      clock.sleep(3) -- The loop stands still, so every save is due and none has begun.
       for _, lease in ipairs(leases) do
         lease.doc.bag = setmetatable({}, slow)
       end

@@ -121,8 +121,6 @@ local function need_of(one, moment, is_cut_off)
     return "lose"
   elseif one.leaving then
     return "leave"
-  elseif one.may_be_released and moment < (one.saved_by or 0) then
-    return nil -- A release is saving it. Thousands of saves beside that would swamp the server.
   elseif moment >= one.due then
     local period = one.opts.save_every
     one.due = one.due + period * (1 + math.floor((moment - one.due) / period))

@@ -138,7 +138,10 @@ function lease.save_all(leases, how)
     local coll = one.record.coll
     local group = groups[coll] or { docs = {} }
     groups[coll], group[#group + 1], group.docs[#group + 1] = group, one, one.doc
-    one.may_be_released = one.may_be_released or how.releases
+    if how.releases and not one.may_be_released then
+      -- A release saves too, and thousands of background saves beside it would swamp the server.
+      one.may_be_released, one.due = true, core.now() + (one.opts.save_every or math.huge)
+    end
   end
   for coll, group in pairs(groups) do
     local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
