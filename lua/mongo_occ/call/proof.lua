@@ -14,7 +14,7 @@ local proof = {}
 
 -- In seconds. It doubles within a call, so that a server that is merely slow gets to answer.
 local PATIENCE = 1
--- A large batch takes longer to its first reply, and reading it all back would slow it further.
+-- A large batch has longer gaps between replies, and reading it all back would slow it further.
 local PATIENCE_PER_WRITE = 0.0005
 
 ---Whether a read can end a doubt about the table's open write.
@@ -22,6 +22,12 @@ local PATIENCE_PER_WRITE = 0.0005
 ---@return boolean
 function proof.is_possible(record)
   return record.fence ~= nil and record.write ~= nil and not record.write.whole
+end
+
+local function end_of_wait(call, patience, count)
+  local now = core.now()
+  local extra = math.min(count * PATIENCE_PER_WRITE, math.max(0, call.deadline - now) / 3)
+  return math.min(call.deadline, now + patience + extra)
 end
 
 ---As `write.send_all`, but it stops waiting once the replies stop coming. The writes go on, and
@@ -35,15 +41,14 @@ function proof.send(call, writes, take)
     jobs[i] = one.job or core.ENDED
   end
   transport.start(call, jobs, 1, #jobs)
-  local extra = math.min(#writes * PATIENCE_PER_WRITE, (call.deadline - core.now()) / 3)
-  local patience, brief = call.patience or PATIENCE + extra, setmetatable({}, { __index = call })
-  brief.deadline = math.min(call.deadline, core.now() + patience)
+  local patience, brief = call.patience or PATIENCE, setmetatable({}, { __index = call })
+  brief.deadline = end_of_wait(call, patience, #writes)
   write.send_all(brief, writes, function(i, problem)
     local is_early = brief.deadline < call.deadline
     if writes[i].job then
       call.patience = 2 * patience
     else
-      brief.deadline = math.min(call.deadline, core.now() + patience)
+      brief.deadline = end_of_wait(call, patience, #writes)
     end
     take(i, problem, is_early)
   end)
