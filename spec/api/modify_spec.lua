@@ -310,6 +310,9 @@ describe("modify", function()
       t:put { _id = 2, name = "Ada" }
       local key = occ.where { name = "ada" }
       db.fails("duplicate_key", t.coll:modify(key, nothing, { create = {} }))
+      for attempts = 1, 2 do
+        db.fails("duplicate_key", t.coll:modify(key, nothing, { create = {}, attempts = attempts }))
+      end
     end)
 
     it("reports a duplicate that is no rival", function()

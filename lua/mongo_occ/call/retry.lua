@@ -89,12 +89,17 @@ local function before_retry(call, missed)
   end
   if allowed and wait(call) then
     count(call, "retries", missed)
+    for _, task in ipairs(missed) do
+      task.refusal = nil
+    end
     return true
   end
   for _, task in ipairs(missed) do
     local kind = task.problem.kind
     local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
-    if kind == "missed" or (kind == "conflict" and takes_any_version) then
+    if task.refusal then
+      task.problem = task.refusal
+    elseif kind == "missed" or (kind == "conflict" and takes_any_version) then
       task.problem = exhausted(attempt, task.problem)
     end
   end

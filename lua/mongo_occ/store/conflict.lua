@@ -74,7 +74,7 @@ function conflict.of_creator(call, task, problem)
   end
   local rival, unread = read.one(call, task)
   if rival == false and is_on_key(problem, task) then
-    task.unseen_rivals = (task.unseen_rivals or 0) + 1
+    task.unseen_rivals, task.refusal = (task.unseen_rivals or 0) + 1, problem
     return task.unseen_rivals <= MOST_UNSEEN_RIVALS and failure.missed() or problem
   end
   return rival and failure.missed() or unread or problem

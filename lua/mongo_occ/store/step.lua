@@ -16,6 +16,7 @@ local write = require("mongo_occ.store.write")
 ---@field once? string
 ---@field if_match? string
 ---@field unseen_rivals? integer How often its key was taken, and then found free.
+---@field refusal? mongo_occ.Failure If that ended this attempt: what to report if it is the last.
 
 ---What one run came to. Nothing has been sent.
 ---@class mongo_occ.Proposal
