@@ -103,6 +103,24 @@ describe("a slow release_all", function()
   end)
 end)
 
+describe("a release that fails", function()
+  it("leaves the next background save where it was", function()
+    local loop = loops.polling()
+    local t = support.open { client = { host = loop.host } }
+    loop.spawn(function()
+      local lease = assert(t.coll:acquire(1, { create = {}, save_every = 2 }))
+      clock.sleep(2) -- The loop stands still, so the save is due and has not begun.
+      lease.doc.gold = print
+      assert.is_nil(lease:release())
+      lease.doc.gold = 5
+      loop.sleep(1.5)
+      assert.equal(1, t.rivals:count { gold = 5 })
+      assert(lease:release())
+    end)
+    loop.run()
+  end)
+end)
+
 describe("a background save that is under way", function()
   local loop, t
 
