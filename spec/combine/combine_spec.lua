@@ -211,6 +211,20 @@ describe("combining", function()
     assert.same({ _id = 1, log = { "a", "b" }, version = 2 }, game:stored(1))
   end)
 
+  it("tells each creator of a duplicate that their key does not find", function()
+    open()
+    local any_case = { locale = "en", strength = 2 }
+    assert(game.coll:create_index({ name = 1 }, { unique = true, collation = any_case }))
+    game:put { _id = 2, name = "Ada" }
+    local key, calls = occ.where { name = "ada" }, {}
+    for i = 1, 4 do
+      calls[i] = modify(append "a", { create = { log = occ.array() }, attempts = 1 }, key)
+    end
+    for _, call in ipairs(calls) do
+      db.fails("duplicate_key", game:finish(call))
+    end
+  end)
+
   it("shows a validator only the group's last state", function()
     open()
     game:command("collMod", game.name, "validator", { debt = { ["$exists"] = false } })

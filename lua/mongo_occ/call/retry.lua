@@ -97,7 +97,7 @@ local function before_retry(call, missed)
   for _, task in ipairs(missed) do
     local kind = task.problem.kind
     local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
-    if task.refusal then
+    if task.refusal and not task.problem.current then
       task.problem = task.refusal
     elseif kind == "missed" or (kind == "conflict" and takes_any_version) then
       task.problem = exhausted(attempt, task.problem)

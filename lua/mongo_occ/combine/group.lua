@@ -99,12 +99,13 @@ local function commit(lane, chain, base, spent)
     succeed(chain, final, stored)
     first.client.counts.combined = first.client.counts.combined + #writers - 1
     lane.losses, lane.budget = 0, math.min(member.PATIENCE, lane.budget * 2)
-  elseif problem.kind == "missed" then
-    lose(lane, writers, problem, spent)
-  elseif REFUSALS[problem.kind] and #writers > 1 then
+  elseif #writers > 1 and (REFUSALS[problem.kind] or problem.kind == "missed" and first.refusal) then
+    first.refusal = nil
     for _, one in ipairs(writers) do
       one.writes_alone = true
     end
+  elseif problem.kind == "missed" then
+    lose(lane, writers, problem, spent)
   else
     fail(writers, problem)
   end
