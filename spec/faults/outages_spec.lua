@@ -218,3 +218,22 @@ describe("when a killed process has left a transaction open on a document,", fun
     assert.equal(2, assert(t:rival():update_if(1, 1, INC)))
   end)
 end)
+
+support.on_one_runtime(describe, "a former primary that broke a call's connection", function()
+  it("is found within 5 s when it takes over from one that has gone silent", function()
+    local set = servers.partitioned_set { record = false }
+    local t = db.open { server = set, client = { host = loop.host } }
+    seed(t, 1)
+    local first = set:primary()
+    first.proxy:inject("hold_reply", { commands = { "find" } })
+    db.fails("unavailable", t.coll:get(1, { timeout = 0.3 }))
+    local second = set:replace(first)
+    assert(t.coll:insert {})
+    first.proxy:refuse(0.2)
+    clock.sleep(0.3)
+
+    set:silence(second)
+    set:step_up { first }
+    assert(t.coll:insert({}, { timeout = 5 }))
+  end)
+end)

@@ -9,6 +9,9 @@
 
 /* A thread cannot be called back from server selection, so it selects in short spells. */
 #define SELECTION_SPELL_MS 500
+/* After a broken connection the driver ignores that server until its next heartbeat, unless it has
+ * no primary. A silent primary still counts as one, so its successor could go unseen that long. */
+#define HEARTBEAT_MS 2000
 
 static _Thread_local unsigned sends;
 
@@ -194,6 +197,9 @@ static void start_route(occ_driver *driver, occ_route_name name, bson_error_t *e
   }
   if (!driver->limits_selection) {
     mongoc_uri_set_option_as_int32(uri, MONGOC_URI_SERVERSELECTIONTIMEOUTMS, SELECTION_SPELL_MS);
+  }
+  if (!mongoc_uri_has_option(uri, MONGOC_URI_HEARTBEATFREQUENCYMS)) {
+    mongoc_uri_set_option_as_int32(uri, MONGOC_URI_HEARTBEATFREQUENCYMS, HEARTBEAT_MS);
   }
   occ_server_route *route = &driver->routes[name];
   route->clients = mongoc_client_pool_new_with_error(uri, error);
