@@ -99,7 +99,9 @@ local function commit(lane, chain, base, spent)
     succeed(chain, final, stored)
     first.client.counts.combined = first.client.counts.combined + #writers - 1
     lane.losses, lane.budget = 0, math.min(member.PATIENCE, lane.budget * 2)
-  elseif #writers > 1 and (REFUSALS[problem.kind] or problem.kind == "missed" and first.refusal) then
+  elseif
+    #writers > 1 and (REFUSALS[problem.kind] or problem.kind == "missed" and first.refusal)
+  then
     first.refusal = nil
     for _, one in ipairs(writers) do
       one.writes_alone = true
