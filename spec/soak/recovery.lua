@@ -4,6 +4,8 @@ local recovery = {}
 local LIMIT = 5
 -- A blocking writer may still be inside a call from the outage. Its next ones get this long.
 local AFTER_OLD_CALL = 2
+-- A writer that only saves tables can lose every race for seconds, and is not stuck.
+local ANSWERED = { ok = true, conflict = true }
 local NO_SERVER = { unavailable = true, overloaded = true }
 
 -- The times between outages that are long enough to judge.
@@ -33,7 +35,7 @@ end
 local function check_process(check, calls, period)
   local first, success = calls[1], math.huge
   for _, call in ipairs(calls) do
-    if call.outcome == "ok" and call.op ~= "get" then
+    if ANSWERED[call.outcome] and call.op ~= "get" then
       success = math.min(success, call.ended)
     elseif NO_SERVER[call.outcome] and call.began >= period.from + LIMIT then
       if call.ended < period.to and call.deadline - call.began >= LIMIT then
