@@ -191,6 +191,10 @@ describe("the soak's checker", function()
       assert.equal("", recovering({ killed = 14.5 }, failing))
     end)
 
+    it("takes a conflict for an answer", function()
+      assert.equal("", recovering({}, { 10, 14, "unavailable" }, { 14, 14.9, "conflict" }))
+    end)
+
     it("leaves a process time for a call from the outage", function()
       assert.equal("", recovering({}, { 9.5, 15.5, "unavailable" }, { 15.5, 16, "ok" }))
     end)

@@ -1,4 +1,4 @@
--- The rule `stuck`: once the cluster has healed, calls succeed within five seconds.
+-- The rule `stuck`: once the cluster has healed, writes are answered within five seconds.
 local recovery = {}
 
 local LIMIT = 5
@@ -31,12 +31,12 @@ local function by_process(calls, period)
   return processes
 end
 
--- Returns how long after the heal the process first wrote, or 0 if it started or ended meanwhile.
+-- Returns the time from the heal to its first answer, or 0 if it started or ended meanwhile.
 local function check_process(check, calls, period)
-  local first, success = calls[1], math.huge
+  local first, answered = calls[1], math.huge
   for _, call in ipairs(calls) do
     if ANSWERED[call.outcome] and call.op ~= "get" then
-      success = math.min(success, call.ended)
+      answered = math.min(answered, call.ended)
     elseif NO_SERVER[call.outcome] and call.began >= period.from + LIMIT then
       if call.ended < period.to and call.deadline - call.began >= LIMIT then
         check:blame("stuck", call, "began %.1f s after the heal", call.began - period.from)
@@ -45,13 +45,13 @@ local function check_process(check, calls, period)
   end
   local limit = math.max(period.from + LIMIT, first.began + AFTER_OLD_CALL)
   local watched_until = math.min(period.to, first.writer.killed or math.huge)
-  if math.min(success, watched_until) > limit then
-    check:blame("stuck", first, "its process wrote nothing for %.1f s", limit - period.from)
+  if math.min(answered, watched_until) > limit then
+    check:blame("stuck", first, "its process had no write answered for %.1f s", limit - period.from)
   end
-  return success <= watched_until and first.number > 1 and success - period.from or 0
+  return answered <= watched_until and first.number > 1 and answered - period.from or 0
 end
 
--- Returns how many heals were judged, and the longest time from one to a process's first write.
+-- Returns how many heals were judged, and the longest time from one to a first answered write.
 function recovery.check(check)
   local periods, slowest = calm_periods(check), 0
   for _, period in ipairs(periods) do

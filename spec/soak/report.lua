@@ -99,7 +99,7 @@ local function remarks(result)
     "  reasons for unknown: " .. listed(result.doubts),
     ("  changes combined into another's write: %d"):format(result.combined),
     ("  furthest past a deadline: %.3f s"):format(result.overrun),
-    ("  heals judged: %d; slowest first write after one: %.1f s"):format(
+    ("  heals judged: %d; slowest first answer after one: %.1f s"):format(
       result.recovery.heals,
       result.recovery.slowest
     ),
