@@ -4,7 +4,7 @@ local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
 
 ---@alias mongo_occ.NoticeKind
----| "ignored_option" # The driver ignores an option of the URI.
+---| "ignored_option" # An option of the URI has no effect.
 ---| "primary_lost" # A call has looked for the primary, and there is none now.
 ---| "primary_changed" # Another server is the primary, or the lost one is back.
 ---| "stuck_threads" # Threads wait for replies that their calls have given up on.
@@ -28,7 +28,7 @@ local Notice = {
 -- pool, which gives each to the log once.
 local QUIET = { ignored_option = math.huge, callback_error = 60, lease_not_saved = 60 }
 
--- The coroutines that are inside `on_call` or `on_notice`.
+-- The coroutines that have entered `on_call` or `on_notice`, and not returned.
 local inside = setmetatable({}, { __mode = "k" })
 
 local function caller()
@@ -45,7 +45,13 @@ end
 ---Whether the caller is `on_call` or `on_notice`. Its own calls must not call it again.
 ---@return boolean
 function notice.is_in_callback()
-  return inside[caller()] ~= nil
+  -- nginx reuses the coroutine of a request that ended in a callback, so the mark alone can lie.
+  local level, frame = 1, inside[caller()] and debug.getinfo(1, "f")
+  while frame and frame.func ~= notice.run_callback do
+    level = level + 1
+    frame = debug.getinfo(level, "f")
+  end
+  return frame ~= nil
 end
 
 ---Runs `on_call` or `on_notice`, and never raises.
