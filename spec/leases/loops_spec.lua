@@ -103,22 +103,35 @@ describe("a slow release_all", function()
   end)
 end)
 
-describe("a release that fails", function()
-  it("leaves the next background save where it was", function()
-    local loop = loops.polling()
-    local t = support.open { client = { host = loop.host } }
-    loop.spawn(function()
-      local lease = assert(t.coll:acquire(1, { create = {}, save_every = 2 }))
-      clock.sleep(2) -- The loop stands still, so the save is due and has not begun.
-      lease.doc.gold = print
+describe("the next background save stays where it was", function()
+  for name, fail in pairs {
+    ["a release that fails"] = function(_, lease)
       assert.is_nil(lease:release())
-      lease.doc.gold = 5
-      loop.sleep(1.5)
-      assert.equal(1, t.rivals:count { gold = 5 })
-      assert(lease:release())
+    end,
+    ["a release that raises"] = function(_, lease)
+      assert.is_false(pcall(lease.release, lease, { timout = 1 }))
+    end,
+    ["a release_all that fails"] = function(t)
+      assert.is_nil(t.client:release_all())
+    end,
+  } do
+    it("after " .. name, function()
+      local loop = loops.polling()
+      local t = support.open { client = { host = loop.host } }
+      loop.spawn(function()
+        local lease = assert(t.coll:acquire(1, { create = {}, save_every = 2 }))
+        assert(t.coll:acquire(2, { create = {}, save_every = 2 }))
+        clock.sleep(2) -- The loop stands still, so the save is due and has not begun.
+        lease.doc.gold = print
+        fail(t, lease)
+        lease.doc.gold = 5
+        loop.sleep(1.5)
+        assert.equal(1, t.rivals:count { gold = 5 })
+        assert(t.client:release_all())
+      end)
+      loop.run()
     end)
-    loop.run()
-  end)
+  end
 end)
 
 describe("a background save that is under way", function()

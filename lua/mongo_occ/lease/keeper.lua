@@ -121,7 +121,7 @@ local function need_of(one, moment, is_cut_off)
     return "lose"
   elseif one.leaving then
     return "leave"
-  elseif moment >= one.due then
+  elseif moment >= math.max(one.due, one.spared or 0) then
     local period = one.opts.save_every
     one.due = one.due + period * (1 + math.floor((moment - one.due) / period))
     return "save"
@@ -198,7 +198,7 @@ local function sort_out(self, current)
       needs[need] = needs[need] or {}
       table.insert(needs[need], one)
     end
-    if one.orphan or one.leaving or one.record.write then
+    if one.orphan or one.leaving or one.record.write or one.due <= moment then
       due = math.min(due, moment + RETRY)
     end
     due = one.due > moment and one.due < due and one.due or due

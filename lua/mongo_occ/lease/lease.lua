@@ -24,7 +24,7 @@ local save = require("mongo_occ.call.save")
 ---@field leaving? string Why the keeper is to release it.
 ---@field give_up? number When the keeper stops trying that.
 ---@field may_be_released? boolean A release has been tried.
----@field was_due? number While a release puts off the next save: when that was due.
+---@field spared? number Until when a release of many leases stands in for its background saves.
 ---@field has_ended? boolean The program has been told.
 ---@field complained? boolean The log has heard of its failing saves.
 ---@field orphan? mongo_occ.Orphan
@@ -139,10 +139,10 @@ function lease.save_all(leases, how)
     local coll = one.record.coll
     local group = groups[coll] or { docs = {} }
     groups[coll], group[#group + 1], group.docs[#group + 1] = group, one, one.doc
-    if how.releases and not one.was_due then
+    one.may_be_released = one.may_be_released or how.releases
+    if how.releases and leases[2] then
       -- A release saves too, and thousands of background saves beside it would swamp the server.
-      one.may_be_released, one.was_due = true, one.due
-      one.due = core.now() + (one.opts.save_every or math.huge)
+      one.spared = core.now() + (one.opts.save_every or 0)
     end
   end
   for coll, group in pairs(groups) do
@@ -157,9 +157,7 @@ function lease.save_all(leases, how)
     for i, item in ipairs(save.each(call, group.docs)) do
       items[#items + 1] = item
       local one = group[i]
-      if how.releases then
-        one.due, one.was_due = one.was_due or one.due, nil
-      end
+      one.spared = not how.releases and one.spared or nil
       conclude(one, item, how.in_background)
       host.breathe(coll.client.host)
     end
