@@ -186,6 +186,19 @@ host("cqueues", function()
 end)
 
 host("luv", function()
+  it("serves a coroutine whose connect is the first to load luv", function()
+    local source = [[
+      coroutine.wrap(function(uri, name)
+        local client = assert(require("mongo_occ").connect(uri, { host = "luv" }))
+        collectgarbage()
+        io.write(client:collection(name):get(1).version)
+      end)(...)
+      require("luv").run()
+    ]]
+    local t = suite.open()
+    assert.equal("1", process.lua_source(source, { t.uri, t.name }):finish())
+  end)
+
   it("leaves one handle behind, and does without it once it is closed", function()
     local source = [[
       local uv = require "luv"

@@ -2,9 +2,20 @@
 
 local core = require("mongo_occ.core")
 local resume = require("mongo_occ.host.resume")
-local uv = require("luv")
 
 local adapter = { suspends = core.can_yield }
+
+-- Some versions of luv run every callback on the coroutine that loaded them, which then cannot be
+-- resumed. So a caller's coroutine leaves that to one which lasts, and has nothing else to do.
+local caller, is_main = coroutine.running()
+if caller and not is_main and not package.loaded.luv then
+  adapter.loader = coroutine.create(function()
+    require("luv")
+  end)
+  assert(coroutine.resume(adapter.loader))
+end
+
+local uv = require("luv")
 
 local function close(timer)
   if not timer:is_closing() then
