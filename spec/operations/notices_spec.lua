@@ -37,6 +37,8 @@ describe("an option that the driver ignores", function()
     )
     assert.matches('"tls".*empty', heard_from(nowhere("tls=")))
     assert.matches('"appName".*again', heard_from(nowhere("appName=a&appName=b")))
+    assert.matches('"readPreference".*primary', heard_from(nowhere("readPreference=secondary")))
+    assert.equal("", heard_from(nowhere("readPreference=primary")))
     assert.equal("", heard_from(nowhere("tls=true&replicaSet=rs&retryWrites=false&maxPoolSize=3")))
   end)
 
@@ -103,6 +105,26 @@ describe("the primary", function()
     }, { heard[1], heard[2] })
   end)
 
+  for name, host in pairs { blocking = "blocking", suspended = loop.host } do
+    it("is told of while a " .. name .. " call still waits for it", function()
+      local t
+      local function on_notice(notice)
+        if notice.kind == "primary_lost" then
+          t.proxy:heal()
+        end
+      end
+      t = db.open { proxy = true, client = { host = host, on_notice = on_notice } }
+      t:put { _id = 1, version = 1 }
+      assert(t.coll:get(1))
+      t.proxy:inject("cut_reply", { commands = { "find" }, refuse = 60 })
+      loop.run {
+        function()
+          assert(t.coll:get(1, { timeout = 20 }))
+        end,
+      }
+    end)
+  end
+
   it("is told of when it is back, and not for a broken connection", function()
     local options, heard = listening { host = loop.host }
     local t = db.open { proxy = true, client = options }
@@ -128,6 +150,24 @@ describe("the primary", function()
     assert.equal(2, #heard)
     assert.matches("^primary_lost: ", heard[1])
     assert.matches("^primary_changed: the primary, 127.0.0.1:%d+, is back$", heard[2])
+  end)
+end)
+
+describe("callers of one key in an outage", function()
+  it("are told why, also behind another", function()
+    local client = db.connect(nowhere(""), { host = loop.host })
+    local function modify(timeout)
+      return function()
+        return client:collection("players"):modify(1, error, { timeout = timeout })
+      end
+    end
+    clock.wait_until("a refused connection", function()
+      return select(2, modify(0.1)()):find("Failed to connect")
+    end)
+    assert.matches(
+      "behind other calls.*Failed to connect",
+      loop.run({ modify(0.6), modify(0.1) })[2][2]
+    )
   end)
 end)
 

@@ -113,6 +113,21 @@ describe("options with no slash before them", function()
   end
 end)
 
+describe("an option that the driver refuses", function()
+  for query, words in pairs {
+    ["heartbeatFrequencyMS=100"] = "heartbeatfrequencyms.*at least 500",
+    ["zlibCompressionLevel=20"] = "zlibcompressionlevel.*between %-1 and 9",
+    ["tls=true&ssl=false"] = "'ssl' conflicts with its new name$",
+    ["tlsCertificateKeyFilePassword=s3cret&sslClientCertificateKeyPassword=s3cret2"] = "'sslclient",
+  } do
+    it("is named: " .. query, function()
+      local message = select(2, occ.connect("mongodb://127.0.0.1/?" .. query))
+      assert.matches(words, message:lower())
+      assert.not_matches("s3cret", message)
+    end)
+  end
+end)
+
 describe("a time-series collection", function()
   it("takes one _id twice, which is why the library cannot guard it", function()
     local t = db.open()

@@ -108,6 +108,11 @@ static bool lacks_slash(const char *text, const mongoc_uri_t *uri, const bson_er
   return hosts[strcspn(hosts, "?/")] == '?' && starts_with(error->message, "Invalid host");
 }
 
+/* Such a message has a known option's name, a number and its bounds. */
+static bool is_about_range(const char *message) {
+  return starts_with(message, "Invalid \"") && strstr(message, ": must be ") != NULL;
+}
+
 /* Some of the driver's messages quote the URI. Only the name of a known option, or of the
  * mechanism that opens a message, is safe to show. */
 static void hide_secrets(bson_error_t *error) {
@@ -118,7 +123,11 @@ static void hide_secrets(bson_error_t *error) {
     ask_for_escapes(error);
   } else if (starts_with(message, "Unsupported value for \"")) {
     message[strcspn(message, ":")] = '\0';
-  } else if (quoted) {
+  } else if (quoted && starts_with(message, "Deprecated option ")) {
+    char *end = quoted + strcspn(quoted, "=");
+    bson_strncpy(end, "' conflicts with its new name",
+                 sizeof error->message - (size_t)(end - message));
+  } else if (quoted && !is_about_range(message)) {
     bool lacks_value = strstr(quoted, "contains no \"=\" sign") != NULL;
     bson_strncpy(quoted, lacks_value ? "without a value; percent-encode each & in a value" : "...",
                  sizeof error->message - (size_t)(quoted - message));
@@ -155,6 +164,10 @@ mongoc_uri_t *occ_uri_parse(const char *text, bson_t *ignored, bson_error_t *err
     bson_set_error(error, 0, 0, "w=0 hides conflicts; use w=1 or w=majority");
     mongoc_uri_destroy(uri);
     return NULL;
+  }
+  if (mongoc_read_prefs_get_mode(mongoc_uri_get_read_prefs_t(uri)) != MONGOC_READ_PRIMARY) {
+    BSON_APPEND_UTF8(ignored, "",
+                     "the option \"readPreference\" of the URI is ignored: reads use the primary");
   }
   set_concerns(uri);
   return uri;

@@ -82,7 +82,9 @@ local function give_up(self)
   elseif self.call.client.closed then
     problem = failure.new("closed", "the client is closed")
   else
-    problem = failure.new("unavailable", "the time ran out behind other calls on this key")
+    local trouble = self.call.client.pool:trouble()
+    local cause = trouble and "; the driver reports: " .. trouble or ""
+    problem = failure.new("unavailable", "the time ran out behind other calls on this key" .. cause)
   end
   member.finish(self, { state = false, failure = problem })
 end

@@ -22,10 +22,18 @@ local now, notice_count = core.now, core.notice_count
 
 -- Submitting more jobs than this at once would hold an event loop up.
 local CHUNK = 20000
+-- How many seconds a call waits before it passes on notices, such as the one that says why.
+local SPELL = 1
 
-local function suspend(call, job, moment)
+local function pass_on_notices(client)
+  if client.noticed ~= notice_count() then
+    notice.collect(client)
+  end
+end
+
+local function suspend(call, job, event, moment)
   local adapter = call.client.host
-  local box, event = inbox.of(adapter), adapter.event()
+  local box = inbox.of(adapter)
   call.last_job = job
   while now() < moment and box:expect(job, event) do
     adapter.watch(box)
@@ -41,17 +49,19 @@ end
 ---@param job mongo_occ.Job
 local function await(call, job, suspends)
   local limit, patience = job:limit(), call.deadline + core.GRACE
+  local event = limit and suspends and call.client.host.event()
   while limit do
     local moment = now()
     if moment >= limit then
       return job:stop()
     elseif moment >= patience then
       return
-    elseif suspends then
-      suspend(call, job, math.min(limit, patience))
+    elseif event then
+      suspend(call, job, event, math.min(limit, patience, moment + SPELL))
     else
-      job:block(math.min(limit, patience))
+      job:block(math.min(limit, patience, moment + SPELL))
     end
+    pass_on_notices(call.client)
     limit = job:limit()
   end
 end
@@ -107,9 +117,7 @@ function transport.run(call, job)
   local suspends = host.suspends(call.client.host)
   local accepted = submit(call, job)
   await(call, job, suspends)
-  if call.client.noticed ~= notice_count() then
-    notice.collect(call.client)
-  end
+  pass_on_notices(call.client)
   return accepted
 end
 
@@ -137,9 +145,7 @@ function transport.run_all(call, jobs, take)
     end
     host.breathe(adapter)
   end
-  if call.client.noticed ~= notice_count() then
-    notice.collect(call.client)
-  end
+  pass_on_notices(call.client)
 end
 
 ---Submits some of the jobs of a later `run_all`.
