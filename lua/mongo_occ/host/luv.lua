@@ -9,10 +9,13 @@ local adapter = { suspends = core.can_yield }
 -- resumed. So a caller's coroutine leaves that to one which lasts, and has nothing else to do.
 local caller, is_main = coroutine.running()
 if caller and not is_main and not package.loaded.luv then
-  adapter.loader = coroutine.create(function()
+  local loader = coroutine.create(function()
     require("luv")
   end)
-  assert(coroutine.resume(adapter.loader))
+  assert(coroutine.resume(loader))
+  function adapter.suspends()
+    return core.can_yield() and coroutine.running() ~= loader
+  end
 end
 
 local uv = require("luv")
