@@ -189,6 +189,16 @@ describe("waiting calls", function()
     assert.same({ "ok", "conflict", "ok" }, kinds(results))
     assert.same({ 1, 0, 1 }, column(t:all { _id = { ["$lte"] = 3 } }, "n"))
   end)
+
+  it("do not wait for each other when both missed one document, and are repeated alone", function()
+    local t = open()
+    t.proxy:inject("cut_request", { commands = { "update" } })
+    t:fail_command { failCommands = { "update" }, errorCode = 50 } -- As if it had met a lock.
+    local results = together(t, 2, function()
+      return t.coll:update_if(1, 7, INC)
+    end)
+    assert.same({ "conflict", "conflict" }, kinds(results))
+  end)
 end)
 
 describe("a read", function()

@@ -59,7 +59,9 @@ static void describe(occ_request *request, occ_driver *driver) {
     plan->size = occ_statement_size(statement);
     plan->capacity = WRITE_BYTES;
   }
-  plan->subject = statement->action > OCC_TRANSACTION ? occ_statement_subject(statement) : 0;
+  /* One that has its answer waits for the others on its ticket, so they must not wait for it. */
+  bool may_meet_lock = statement->action > OCC_TRANSACTION && request->answered_at == 0;
+  plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
 }
 
 bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {

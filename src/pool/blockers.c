@@ -25,6 +25,9 @@ static void hurry(const occ_job *blocker) {
 }
 
 bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
+  if (job->plan.subject == 0) {
+    occ_blockers_remove(job, true);
+  }
   if (job->plan.subject == 0 || !occ_node_is_alone(&job->among_blockers)) {
     return false;
   }
