@@ -97,6 +97,22 @@ describe("waiting calls", function()
     assert.same({ "find", "update" }, t.proxy:take_names())
   end)
 
+  it("do not share a write that lacks the shard key", function()
+    local t = open()
+    local coll = t.client:collection(t.name, { shard_key = "realm" })
+    local docs = assert(coll:get_many { 1, 2 })
+    t.proxy:take_names()
+    local results, names = together(t, 4, function(i)
+      if not docs[i] then
+        return coll:update_if(i, 1, INC)
+      end
+      increment(docs[i])
+      return coll:save(docs[i])
+    end)
+    assert.same({ "ok", "ok", "ok", "ok" }, kinds(results))
+    assert.same({ "update", "update", "update" }, names)
+  end)
+
   it("do not share between collections", function()
     local t = open()
     local other = t.client:collection(db.unique_name())

@@ -23,6 +23,19 @@ void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action
   draft->statement = occ_statement_on(rules, action, key);
 }
 
+/* In a batch an update is an upsert. Without the shard key, mongos makes that a slow transaction.
+ */
+static bool names_its_shard(const occ_draft *draft) {
+  bson_iter_t field;
+  for (const char *const *path = draft->rules->shard_fields; *path; path++) {
+    if (!occ_rules_own_path(draft->rules, *path) &&
+        !bson_iter_init_find(&field, &draft->filter, *path)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
   occ_statement *statement = &draft->statement;
   statement->filter = bson_get_data(&draft->filter);
@@ -31,7 +44,8 @@ occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
     statement->unstamped = bson_get_data(stored);
   }
   statement->receipt = statement->key ? statement->receipt : NULL; /* Nobody could look for it. */
-  statement->batches = (statement->action == OCC_INSERT || statement->action == OCC_UPDATE) &&
+  statement->batches = (statement->action == OCC_INSERT ||
+                        (statement->action == OCC_UPDATE && names_its_shard(draft))) &&
                        statement->returning == OCC_RETURN_NOTHING && statement->by_id &&
                        !bson_has_field(&draft->change, "$setOnInsert");
   statement = occ_statement_copy(statement);
