@@ -60,7 +60,8 @@ static void describe(occ_request *request, occ_driver *driver) {
     plan->capacity = WRITE_BYTES;
   }
   /* One that has its answer waits for the others on its ticket, so they must not wait for it. */
-  bool may_meet_lock = statement->action > OCC_TRANSACTION && request->answered_at == 0;
+  bool has_answer = request->answered_at != 0 && request->step != OCC_SEND;
+  bool may_meet_lock = statement->action > OCC_TRANSACTION && !has_answer;
   plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
 }
 

@@ -81,7 +81,7 @@ static bool claim(cargo *load) {
     load->places[i] = request->place;
     load->deadline = fmax(load->deadline, request->job.deadline + OCC_GRACE);
   }
-  if (load->ticket && load->ticket->unasked > 1) {
+  if (load->ticket && load->ticket->unasked > (first->answered_at == 0 ? 1 : 0)) {
     load->deadline = fmin(load->deadline, occ_now() + shared_limit(trip->count, first->tries));
   }
   return true;

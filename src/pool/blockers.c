@@ -25,8 +25,9 @@ static void hurry(const occ_job *blocker) {
 }
 
 bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
-  if (job->plan.subject == 0) {
+  if (job->plan.subject == 0 && !occ_node_is_alone(&job->among_blockers)) {
     occ_blockers_remove(job, true);
+    occ_timer_set(pool, 0);
   }
   if (job->plan.subject == 0 || !occ_node_is_alone(&job->among_blockers)) {
     return false;
