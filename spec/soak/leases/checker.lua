@@ -8,6 +8,8 @@ local checker = {}
 local SAVE_MARGIN, WAIT_MARGIN = 1, 2
 -- How long the library may wait on a silent connection before it tries another.
 local SILENCE = 2
+-- A server that was stopped plays on until its first reply says that its leases are gone.
+local WAKING = 0.1
 local EXPECTED = {}
 for kind in ("ok unknown unavailable exhausted leased lease_lost not_found"):gmatch("%S+") do
   EXPECTED[kind] = true
@@ -33,7 +35,7 @@ end
 -- Whether a server was cut off, stopped or dead at some time between two moments.
 function Check:is_hindered(writer, from, to)
   return overlaps(self.outages, from, to)
-    or overlaps(writer.halts, from, to)
+    or overlaps(writer.halts, from - WAKING, to)
     or (writer.killed or math.huge) <= to
 end
 
