@@ -177,6 +177,11 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return conclude(request, &request->answer);
   }
   if (copy->step == OCC_CLOSE) {
+    if (outcome->verdict == OCC_DONE) {
+      /* A match has appeared since the miss, so a late copy may have landed. Only a receipt can
+       * tell. */
+      occ_fate_drop_ticket(request);
+    }
     spend_send(request, outcome);
     return OCC_AGAIN_LATER;
   }

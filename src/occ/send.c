@@ -75,6 +75,17 @@ static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *en
   }
 }
 
+static void change_nothing(const occ_statement *statement, bson_t *entry) {
+  occ_statement_append_collation(statement, entry);
+  BCON_APPEND(entry, "u", "{", "$unset", "{", NO_SUCH_FIELD, BCON_BOOL(true), "}", "}");
+}
+
+static void fill_probe(const occ_statement *statement, bool in_batch, bson_t *entry) {
+  (void)in_batch;
+  occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
+  change_nothing(statement, entry);
+}
+
 static void fill_blank(const occ_statement *statement, bool in_batch, bson_t *entry) {
   (void)in_batch;
   bson_t view;
@@ -83,8 +94,7 @@ static void fill_blank(const occ_statement *statement, bool in_batch, bson_t *en
   bson_concat(&filter, occ_view_bytes(statement->filter, &view));
   BCON_APPEND(&filter, NO_SUCH_FIELD, "{", "$exists", BCON_BOOL(false), "$type", "bool", "}");
   bson_append_document_end(entry, &filter);
-  occ_statement_append_collation(statement, entry);
-  BCON_APPEND(entry, "u", "{", "$unset", "{", NO_SUCH_FIELD, BCON_BOOL(true), "}", "}");
+  change_nothing(statement, entry);
 }
 
 typedef struct {
@@ -210,8 +220,8 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
 }
 
 void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
-                     size_t count, occ_outcome *outcomes) {
-  static const command_form blanks = {"update", "updates", fill_blank};
+                     size_t count, bool may_match, occ_outcome *outcomes) {
+  const command_form blanks = {"update", "updates", may_match ? fill_probe : fill_blank};
   bson_t command = BSON_INITIALIZER;
   build_list(&blanks, statements, count, &command);
   occ_exchange exchange;

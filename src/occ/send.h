@@ -22,9 +22,10 @@ typedef struct {
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes);
 
-/* In place of each statement, an update that reaches the same shard and matches nothing. */
+/* In place of each statement, an update that reaches the same shard and changes nothing. It misses,
+ * unless `may_match` lets it find what the statement would. */
 void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
-                     size_t count, occ_outcome *outcomes);
+                     size_t count, bool may_match, occ_outcome *outcomes);
 
 /* Adds what makes a command part of the session, and sends it. */
 void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,

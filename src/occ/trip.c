@@ -24,6 +24,7 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
+  bool checks_miss; /* Its closing command also asks whether the update still finds nothing. */
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -74,6 +75,7 @@ static bool claim(cargo *load) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
   load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket};
+  load->checks_miss = first->statement->needs_reply && first->answer.verdict == OCC_MISSED;
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
     occ_fate_send(request, load->ticket, i);
@@ -119,7 +121,7 @@ static void deliver(cargo *load) {
     occ_transaction_commit(&sending, load->outcomes);
   } else if (load->copy.step == OCC_CLOSE) {
     sending.session.number++;
-    occ_send_blanks(&sending, load->statements, count, load->outcomes);
+    occ_send_blanks(&sending, load->statements, count, load->checks_miss, load->outcomes);
   } else {
     occ_send(&sending, load->statements, count, load->outcomes);
   }
