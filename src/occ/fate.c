@@ -22,6 +22,10 @@ bool occ_fate_has_fresh_answer(const occ_request *request) {
   return request->answered_at != 0 && occ_now() - request->answered_at < ANSWER_LASTS;
 }
 
+bool occ_fate_checks_miss(const occ_request *request) {
+  return request->statement->needs_reply && request->answer.verdict == OCC_MISSED;
+}
+
 void occ_fate_drop_ticket(occ_request *request) {
   if (request->ticket && request->answered_at == 0) {
     request->ticket->unasked--;
@@ -154,8 +158,8 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
 static bool shows_closed(const occ_request *request, const occ_copy *copy,
                          const occ_outcome *outcome) {
   bool is_closed = copy->step == OCC_CLOSE && outcome->verdict == OCC_MISSED && outcome->is_firm;
-  return occ_fate_has_fresh_answer(request) &&
-         (is_closed || outcome->code == OCC_CODE_NUMBER_TOO_OLD);
+  bool is_refused = outcome->code == OCC_CODE_NUMBER_TOO_OLD && !occ_fate_checks_miss(request);
+  return occ_fate_has_fresh_answer(request) && (is_closed || is_refused);
 }
 
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {

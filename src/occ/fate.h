@@ -17,6 +17,8 @@ typedef enum { OCC_CONCLUDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
 bool occ_fate_is_unsure(const occ_request *request);
 /* Whether the server has just said "not written", which closing the ticket would make final. */
 bool occ_fate_has_fresh_answer(const occ_request *request);
+/* Whether the command that closes its ticket must also show that it still matches nothing. */
+bool occ_fate_checks_miss(const occ_request *request);
 
 /* Notes that a copy is about to be sent, at `place` in its command. */
 void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place);

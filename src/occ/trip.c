@@ -24,7 +24,7 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
-  bool checks_miss; /* Its closing command also asks whether the update still finds nothing. */
+  bool checks_miss;
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -75,7 +75,7 @@ static bool claim(cargo *load) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
   load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket};
-  load->checks_miss = first->statement->needs_reply && first->answer.verdict == OCC_MISSED;
+  load->checks_miss = occ_fate_checks_miss(first);
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
     occ_fate_send(request, load->ticket, i);
