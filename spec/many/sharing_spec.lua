@@ -215,6 +215,30 @@ describe("waiting calls", function()
     end)
     assert.same({ "conflict", "conflict" }, kinds(results))
   end)
+
+  it("do not report an earlier refusal when a later repeat has landed unheard", function()
+    local t = open()
+    assert(t.coll:create_index({ name = 1 }, { unique = true, sparse = true }))
+    t:update(3, { ["$set"] = { name = "taken" } })
+    -- The updates: both calls, both again, the first (refused), the second, the first again.
+    t.proxy:inject("cut_request", { commands = { "update" } })
+    t:fail_command { failCommands = { "update" }, errorCode = 50 }
+    t.proxy:inject("hold_reply", { commands = { "update" }, skip = 2 })
+    t.proxy:inject("cut_reply", { commands = { "update" }, skip = 2 })
+    local function free_the_name()
+      while t.proxy:faults().hold_reply ~= 2 or t.proxy:held() == 0 do
+        loop.sleep(0.01)
+      end
+      t:remove(3)
+      t.proxy:release()
+    end
+    loop.host.spawn(free_the_name)
+    local results = together(t, 2, function(i)
+      return t.coll:update_if(i, 1, i == 1 and { ["$set"] = { name = "taken" } } or INC)
+    end)
+    -- On a busy machine the repeats can come in another order, and the refusal can stand.
+    assert.same({ t:stored(1).name and "ok" or "duplicate_key", "ok" }, kinds(results))
+  end)
 end)
 
 describe("a read", function()

@@ -26,6 +26,13 @@ bool occ_fate_checks_miss(const occ_request *request) {
   return request->statement->needs_reply && request->answer.verdict == OCC_MISSED;
 }
 
+void occ_fate_recheck_answer(occ_request *request) {
+  if (request->awaits_replay && request->answered_at != 0) {
+    request->ticket->unasked++;
+    request->answered_at = 0;
+  }
+}
+
 void occ_fate_drop_ticket(occ_request *request) {
   if (request->ticket && request->answered_at == 0) {
     request->ticket->unasked--;
@@ -37,6 +44,7 @@ void occ_fate_drop_ticket(occ_request *request) {
 
 void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place) {
   request->copies += is_copy(request, request->step);
+  request->awaits_replay |= request->step == OCC_REPLAY;
   if (request->step == OCC_SEND) {
     occ_fate_drop_ticket(request);
     request->ticket = occ_ticket_retain(ticket);
@@ -85,6 +93,7 @@ static void spend_send(occ_request *request, const occ_outcome *outcome) {
 
 static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   bool splits = outcome->splits;
+  occ_fate_recheck_answer(request);
   request->may_run |= outcome->may_run;
   spend_send(request, outcome);
   if (!request->in_doubt) {
@@ -172,6 +181,9 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return OCC_AGAIN_LATER;
   }
   request->copies -= copy->was_claimed && is_copy(request, copy->step) && request->copies > 0;
+  if (copy->was_claimed && copy->step == OCC_REPLAY) {
+    request->awaits_replay = outcome->verdict == OCC_DOUBT;
+  }
   request->goes_alone |= outcome->splits;
   request->job.plan.suspect |= outcome->splits && outcome->code == OCC_CODE_TIME_LIMIT;
   if (copy->step == OCC_LOOK) {

@@ -25,6 +25,8 @@ void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place);
 /* It may take the outcome over. */
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome);
 
+/* Forgets a "not written" if a replay since then may have been applied. */
+void occ_fate_recheck_answer(occ_request *request);
 void occ_fate_drop_ticket(occ_request *request);
 
 #endif

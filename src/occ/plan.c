@@ -27,6 +27,7 @@ static occ_step step_with_ticket(const occ_request *request) {
 /* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
 static bool settle(occ_request *request, occ_driver *driver) {
   const occ_statement *statement = request->statement;
+  occ_fate_recheck_answer(request);
   if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
     occ_fate_drop_ticket(request);
   }

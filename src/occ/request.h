@@ -40,6 +40,7 @@ typedef struct {
   int32_t place;         /* In the command that the ticket was issued for. */
   occ_outcome answer;    /* "Not written", which holds once the ticket is closed. */
   double answered_at;    /* 0 while there is no such answer. */
+  bool awaits_replay;    /* The latest replay has no reply, or one that leaves doubt. */
   occ_session left_open; /* Of a transaction that could not be aborted. */
   occ_bytes returned;    /* By a transaction's members. */
 } occ_request;
