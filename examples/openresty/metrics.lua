@@ -1,5 +1,6 @@
 -- Counts the library's calls in shared memory, where every worker adds to the same numbers, and
 -- serves them in Prometheus's text format. `metrics.record` is the client's `on_call`.
+-- It needs `lua_shared_dict metrics 1m;` in nginx.conf.
 local occ = require "mongo_occ"
 
 local totals = ngx.shared.metrics

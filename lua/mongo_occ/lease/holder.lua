@@ -36,7 +36,8 @@ local now, get, put = core.now, core.board_get, core.board_put
 
 -- In seconds: how often a group looks for requests, and how often its other holders wake.
 local LOOK, NAP, SWEEP = 0.25, 1, 300
--- Among this many holders, one will soon be awake to take over from a killed one.
+-- From this many holders on, most sleep between renewals: one is always about to wake, and can
+-- take over the looking if the holder that does it is killed.
 local CROWD = 30
 
 ---@param keeper mongo_occ.Keeper
@@ -65,7 +66,7 @@ function holder.new(keeper, db, ttl)
   }, Holder)
 end
 
----A Lua state that is closed, as a killed service's is, must not be renewed while it seems to doze.
+---A killed service must leave the board, or the others would take it for asleep and renew it.
 function Holder:__gc()
   put(self.board .. "present " .. self.id, 0)
 end
@@ -192,7 +193,7 @@ function Holder:beat(deadline)
   put(board .. "present " .. self.id, began + 1.5 * self.pace)
   renew_if_due(self, deadline)
   if self.looks and self.looks == get(board .. "looking") then
-    return math.min(LOOK, self.pace), 1 -- Too soon to look again, but the duty is still its own.
+    return math.min(LOOK, self.pace), 1 -- It has just looked, and will do the next look too.
   end
   local claim = began + LOOK / 2
   self.looks = not self:has_expired() and put(board .. "looking", claim, true) and claim or nil
