@@ -35,6 +35,50 @@ describe("a repeated write", function()
     db.fails("exists", t.coll:insert({ _id = 1 }, { timeout = 5 }))
   end)
 
+  describe("that has landed is not taken for refused by an earlier copy's slow reply", function()
+    local INSERT = { commands = { "insert" } }
+
+    -- The refusal is held until its cause has gone and the next copy has landed.
+    local function insert_past_refusal(t, before_next_copy, pause)
+      t:put { _id = 1 }
+      t.proxy:inject("hold_reply", INSERT)
+      local results = loop.run {
+        function()
+          return t.coll:insert({ _id = 1, n = 7 }, { timeout = 15 })
+        end,
+        function()
+          repeat
+            loop.sleep(0.01)
+          until t.proxy:held() > 0
+          before_next_copy()
+          t:remove(1)
+          repeat
+            loop.sleep(0.01)
+          until t:stored(1)
+          loop.sleep(pause)
+          t.proxy:release()
+        end,
+      }
+      assert.equal(7, assert(results[1][1], results[1][2]).n)
+    end
+
+    it("when its own reply is lost", function()
+      local t = db.open { proxy = true, client = { host = loop.host } }
+      t.proxy:inject("cut_request", INSERT)
+      insert_past_refusal(t, function()
+        t.proxy:inject("swallow_reply", INSERT)
+      end, 1.9) -- Until just before the client gives up on that reply.
+    end)
+
+    it("when its own reply leaves doubt", function()
+      local t = db.open { proxy = true, client = { host = loop.host } }
+      insert_past_refusal(t, function()
+        local doubt = { code = 91, errmsg = "shutting down" }
+        t:fail_command({ failCommands = { "insert" }, writeConcernError = doubt }, { times = 6 })
+      end, 0.05)
+    end)
+  end)
+
   it("ends soon when the write concern can never be met", function()
     local t = db.open { proxy = true, uri = { w = 3 } }
     assert.equal(100, db.fails("unknown", t.coll:insert { _id = 1 }).code)

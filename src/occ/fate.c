@@ -42,8 +42,11 @@ void occ_fate_drop_ticket(occ_request *request) {
   request->answered_at = 0;
 }
 
-void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place) {
-  request->copies += is_copy(request, request->step);
+void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place) {
+  if (is_copy(request, request->step)) {
+    request->copies++;
+    request->latest = serial;
+  }
   request->awaits_replay |= request->step == OCC_REPLAY;
   if (request->step == OCC_SEND) {
     occ_fate_drop_ticket(request);
@@ -103,11 +106,14 @@ static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   return splits ? OCC_AGAIN_NOW : OCC_AGAIN_LATER;
 }
 
+static bool can_never_match(const occ_request *request, const occ_outcome *outcome) {
+  return outcome->verdict == OCC_MISSED && request->statement->miss_is_final;
+}
+
 /* The server has looked in its memory, so no copy has been applied. One that is still on its way
  * could be, unless it can never match or the ticket is closed first. */
 static occ_sequel weigh_replay(occ_request *request, occ_outcome *outcome) {
-  bool can_never_match = outcome->verdict == OCC_MISSED && request->statement->miss_is_final;
-  if (can_never_match || (!request->may_run && request->copies == 0)) {
+  if (can_never_match(request, outcome) || (!request->may_run && request->copies == 0)) {
     return conclude(request, outcome);
   }
   bool is_first = request->answered_at == 0;
@@ -138,6 +144,11 @@ static occ_sequel weigh_among_others(occ_request *request, const occ_copy *copy,
   if (outcome->splits) {
     return OCC_AGAIN_NOW;
   }
+  /* A slow refusal says nothing of a copy that was sent after it. */
+  bool lasts = request->members || can_never_match(request, outcome);
+  if (outcome->is_firm && copy->serial != request->latest && !lasts) {
+    return OCC_AGAIN_LATER;
+  }
   if (outcome->is_firm && copy->ticket && copy->ticket == request->ticket) {
     return (request->members ? weigh_abort : weigh_replay)(request, outcome);
   }
@@ -167,7 +178,9 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
 static bool shows_closed(const occ_request *request, const occ_copy *copy,
                          const occ_outcome *outcome) {
   bool is_closed = copy->step == OCC_CLOSE && outcome->verdict == OCC_MISSED && outcome->is_firm;
-  bool is_refused = outcome->code == OCC_CODE_NUMBER_TOO_OLD && !occ_fate_checks_miss(request);
+  /* Through mongos, that may be the answer to its own second try, after a first that landed. */
+  bool is_refused = outcome->code == OCC_CODE_NUMBER_TOO_OLD && !outcome->may_run &&
+                    !occ_fate_checks_miss(request);
   return occ_fate_has_fresh_answer(request) && (is_closed || is_refused);
 }
 
@@ -181,7 +194,7 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return OCC_AGAIN_LATER;
   }
   request->copies -= copy->was_claimed && is_copy(request, copy->step) && request->copies > 0;
-  if (copy->was_claimed && copy->step == OCC_REPLAY) {
+  if (copy->step == OCC_REPLAY && copy->serial == request->latest) {
     request->awaits_replay = outcome->verdict == OCC_DOUBT;
   }
   request->goes_alone |= outcome->splits;

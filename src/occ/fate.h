@@ -10,6 +10,7 @@ typedef struct {
   occ_step step;
   bool was_claimed;
   const occ_ticket *ticket; /* The one that it was sent under, or NULL. */
+  uint64_t serial;          /* Different for each trip that was claimed. */
 } occ_copy;
 
 typedef enum { OCC_CONCLUDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
@@ -21,7 +22,7 @@ bool occ_fate_has_fresh_answer(const occ_request *request);
 bool occ_fate_checks_miss(const occ_request *request);
 
 /* Notes that a copy is about to be sent, at `place` in its command. */
-void occ_fate_send(occ_request *request, occ_ticket *ticket, size_t place);
+void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place);
 /* It may take the outcome over. */
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome);
 

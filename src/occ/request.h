@@ -32,9 +32,10 @@ typedef struct {
   occ_outcome outcome;      /* Until then, the cause of its doubt, or else of its last failure. */
 
   /* For a write. */
-  int copies;    /* Sent, and not yet answered. */
-  bool in_doubt; /* A copy may have been applied. */
-  bool may_run;  /* A copy may be applied yet. */
+  int copies;      /* Sent, and not yet answered. */
+  uint64_t latest; /* The serial of the newest copy. */
+  bool in_doubt;   /* A copy may have been applied. */
+  bool may_run;    /* A copy may be applied yet. */
   int sends_left, looks_left;
   occ_ticket *ticket;
   int32_t place;         /* In the command that the ticket was issued for. */

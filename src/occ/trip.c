@@ -74,11 +74,12 @@ static bool claim(cargo *load) {
   } else if (step == OCC_REPLAY || step == OCC_CLOSE) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
-  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket};
+  static uint64_t serial;
+  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
   load->checks_miss = occ_fate_checks_miss(first);
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
-    occ_fate_send(request, load->ticket, i);
+    occ_fate_send(request, serial, load->ticket, i);
     load->statements[i] = request->statement;
     load->places[i] = request->place;
     load->deadline = fmax(load->deadline, request->job.deadline + OCC_GRACE);
