@@ -55,7 +55,8 @@ end
 
 function pages.all()
   local all = {}
-  local listing = assert(io.popen('cd "$OCC_ROOT" && ls README.md docs/*.md examples/*/*.md'))
+  local paths = "README.md docs/*.md examples/*/*.md bench/*.md spec/soak/*.md"
+  local listing = assert(io.popen('cd "$OCC_ROOT" && ls ' .. paths))
   for path in listing:lines() do
     all[#all + 1] = pages.read(path)
   end

@@ -1,5 +1,5 @@
 -- Holds the journals of the game servers and the payer against the stored players.
--- docs/soak.md gives the rules, and spec.soak.leases.server the fields of a stay.
+-- spec/soak/README.md gives the rules, and spec.soak.leases.server the fields of a stay.
 local world = require "spec.soak.leases.world"
 
 local checker = {}
