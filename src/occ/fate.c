@@ -181,7 +181,8 @@ static bool shows_closed(const occ_request *request, const occ_copy *copy,
   /* Through mongos, that may be the answer to its own second try, after a first that landed. */
   bool is_refused = outcome->code == OCC_CODE_NUMBER_TOO_OLD && !outcome->may_run &&
                     !occ_fate_checks_miss(request);
-  return occ_fate_has_fresh_answer(request) && (is_closed || is_refused);
+  bool is_last_word = !request->awaits_replay || copy->serial == request->latest;
+  return occ_fate_has_fresh_answer(request) && is_last_word && (is_closed || is_refused);
 }
 
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {

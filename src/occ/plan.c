@@ -60,9 +60,9 @@ static void describe(occ_request *request, occ_driver *driver) {
     plan->size = occ_statement_size(statement);
     plan->capacity = WRITE_BYTES;
   }
-  /* One that has its answer waits for the others on its ticket, so they must not wait for it. */
-  bool has_answer = request->answered_at != 0 && request->step != OCC_SEND;
-  bool may_meet_lock = statement->action > OCC_TRANSACTION && !has_answer;
+  /* Once answered, it waits for the others on its ticket, so they must not wait for it. */
+  bool was_answered = request->ticket && request->answer.is_firm && request->step != OCC_SEND;
+  bool may_meet_lock = statement->action > OCC_TRANSACTION && !was_answered;
   plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
 }
 
