@@ -27,7 +27,7 @@ bool occ_fate_checks_miss(const occ_request *request) {
 }
 
 void occ_fate_recheck_answer(occ_request *request) {
-  if (request->awaits_replay && request->answered_at != 0) {
+  if (request->ticket && request->awaits_replay && request->answered_at != 0) {
     request->ticket->unasked++;
     request->answered_at = 0;
   }
