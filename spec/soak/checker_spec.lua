@@ -253,6 +253,14 @@ describe("the soak's checker", function()
       assert.same(NEEDLESS, on_a_set({ ran = 3.5, ended = 6 }, 3))
     end)
 
+    it("allows it on a replica set to an update whose document was just being created", function()
+      local set, created = { replica_set = true }, { ["created meanwhile"] = 1 }
+      assert.same(created, reasons({ op = "update" }, { "o" }, set))
+      assert.same(NEEDLESS, reasons({ op = "update", began = 2, ended = 3 }, { "o" }, set))
+      assert.same(NEEDLESS, reasons({ op = "update_or_create" }, { "a" }, set))
+      assert.same(NEEDLESS, reasons({ op = "modify" }, { "o" }, set))
+    end)
+
     it("allows it where the record has rolled over", function()
       local brief = { collection = "brief" }
       assert.same({ ["rolled over"] = 1 }, reasons(brief, { "o", "a", "b", "c", "d" }))

@@ -67,6 +67,21 @@ end
 -- An update with no version is not sent again, and a later write hides the document that it made.
 local UPDATES = { update = true, update_or_create = true, update_first = true }
 
+-- Its repeat found no document, and then one appeared, which a delayed request may have changed.
+local function created_meanwhile(call, check)
+  for _, life in ipairs(UPDATES[call.op] and check.lives.all or {}) do
+    local is_its_own = life.collection == call.collection and life.key == call.keys[1]
+    local claim = is_its_own and life.ids[1] ~= call.id and check.claims[life.ids[1]]
+    if
+      claim
+      and claim.call.began <= call.ended
+      and (claim.call.ended or math.huge) >= call.began
+    then
+      return true
+    end
+  end
+end
+
 -- The receipt of such an update does not say which version it replaced, and a `*_if` call has seen
 -- no earlier receipt to count from.
 local function overtaken(call, check)
@@ -115,6 +130,8 @@ function doubt.reason(call, check)
     return "unreachable"
   elseif call.op == "update_many" or call.op == "delete_many" then
     return "sent once"
+  elseif not check.standalone and created_meanwhile(call, check) then
+    return "created meanwhile"
   end
   return check.standalone and standalone_reason(call, check) or nil
 end
