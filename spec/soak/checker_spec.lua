@@ -257,6 +257,7 @@ describe("the soak's checker", function()
       local set, created = { replica_set = true }, { ["created meanwhile"] = 1 }
       assert.same(created, reasons({ op = "update" }, { "o" }, set))
       assert.same(NEEDLESS, reasons({ op = "update", began = 2, ended = 3 }, { "o" }, set))
+      assert.same(NEEDLESS, reasons({ op = "update", ended = 6 }, { "o" }, set))
       assert.same(NEEDLESS, reasons({ op = "update_or_create" }, { "a" }, set))
       assert.same(NEEDLESS, reasons({ op = "modify" }, { "o" }, set))
     end)

@@ -130,7 +130,7 @@ function doubt.reason(call, check)
     return "unreachable"
   elseif call.op == "update_many" or call.op == "delete_many" then
     return "sent once"
-  elseif not check.standalone and created_meanwhile(call, check) then
+  elseif not check.standalone and not kept_trying and created_meanwhile(call, check) then
     return "created meanwhile"
   end
   return check.standalone and standalone_reason(call, check) or nil
