@@ -51,14 +51,25 @@ function Lives:add_deleted(call, check)
   end
 end
 
+-- `update_many` returns no document. It is never combined, so a list with its id was really stored.
+local function last_blind_write(ids, check)
+  for place = #ids, 1, -1 do
+    local claim = check.claims[ids[place]]
+    if claim and claim.call.op == "update_many" then
+      return place
+    end
+  end
+  return 0
+end
+
 -- A delete in doubt explains a document's absence only if it had seen all that anybody saw. Ids
 -- past that point are left out: in a combined group they may be changes that were never sent.
-function Lives:add_vanished(call, furthest)
+function Lives:add_vanished(call, furthest, check)
   local ids = call.deleting
   local seen = furthest[name_of(call.collection, call.keys[1], ids[1])]
   if seen and sighting.fits(seen, ids) and not self:find(call, 1, ids[1]) then
     local known = {}
-    for place = 1, seen.place do
+    for place = 1, math.max(seen.place, last_blind_write(ids, check)) do
       known[place] = ids[place]
     end
     self:add(call.collection, call.keys[1], known)
@@ -81,7 +92,7 @@ function lives.gather(check)
   local furthest = furthest_sightings(check.calls)
   for _, call in ipairs(check.calls) do
     if call.deleting and check.is_in_doubt(call) then
-      self:add_vanished(call, furthest)
+      self:add_vanished(call, furthest, check)
     end
   end
   return self
