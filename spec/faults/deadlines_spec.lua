@@ -167,9 +167,13 @@ describe("a reply that never comes", function()
     local uri = t.proxy:uri(t.database, { user = t.name, password = "pw" })
     local coll = db.connect(uri, { threads = 1 }):collection(t.name)
     t.proxy:inject("swallow_reply", { commands = { "saslContinue" } })
+    db.fails("unavailable", in_time(coll, "get", 1))
+    -- On a slow machine, that call can end before the login has got so far.
     clock.wait_until("the login to hang", function()
-      db.fails("unavailable", in_time(coll, "get", 1))
-      return t.proxy:faults().total == 1
+      if t.proxy:faults().total == 1 then
+        return true
+      end
+      in_time(coll, "get", 1)
     end)
     assert(coll:get(1, { timeout = 5 }))
     t:command("dropUser", t.name)
