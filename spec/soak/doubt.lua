@@ -1,5 +1,6 @@
 -- The only reasons for which a write may end `unknown`.
 local layout = require "spec.soak.layout"
+local sighting = require "spec.soak.sighting"
 
 local doubt = {}
 
@@ -67,16 +68,30 @@ end
 -- An update with no version is not sent again, and a later write hides the document that it made.
 local UPDATES = { update = true, update_or_create = true, update_first = true }
 
+local function was_returned_before(time, life, check)
+  for _, call in ipairs(check.calls) do
+    for index, word in ipairs(call.ended and call.ended < time and call.seen or {}) do
+      if check.lives:find(call, index, sighting.parse(word).origin) == life then
+        return true
+      end
+    end
+  end
+end
+
+local function began_during(call, life, check)
+  local claim = life.ids[1] ~= call.id and check.claims[life.ids[1]]
+  local creator = claim and claim.call
+  return creator
+    and creator.began <= call.ended
+    and (creator.ended or creator.writer.killed or math.huge) >= call.began
+    and not was_returned_before(call.began, life, check)
+end
+
 -- Its repeat found no document, and then one appeared, which a delayed request may have changed.
 local function created_meanwhile(call, check)
   for _, life in ipairs(UPDATES[call.op] and check.lives.all or {}) do
     local is_its_own = life.collection == call.collection and life.key == call.keys[1]
-    local claim = is_its_own and life.ids[1] ~= call.id and check.claims[life.ids[1]]
-    if
-      claim
-      and claim.call.began <= call.ended
-      and (claim.call.ended or math.huge) >= call.began
-    then
+    if is_its_own and began_during(call, life, check) then
       return true
     end
   end

@@ -76,6 +76,18 @@ function Lives:add_vanished(call, furthest, check)
   end
 end
 
+-- The one that vouches for the most comes first.
+local function deletes_in_doubt(check)
+  local calls = {}
+  for _, call in ipairs(check.calls) do
+    calls[#calls + 1] = call.deleting and check.is_in_doubt(call) and call or nil
+  end
+  table.sort(calls, function(a, b)
+    return last_blind_write(a.deleting, check) > last_blind_write(b.deleting, check)
+  end)
+  return calls
+end
+
 -- `check` is the checker's state. Returns the lives; their list is the field `all`.
 function lives.gather(check)
   local self = setmetatable({ by_name = {}, all = {} }, Lives)
@@ -90,10 +102,8 @@ function lives.gather(check)
     end
   end
   local furthest = furthest_sightings(check.calls)
-  for _, call in ipairs(check.calls) do
-    if call.deleting and check.is_in_doubt(call) then
-      self:add_vanished(call, furthest, check)
-    end
+  for _, call in ipairs(deletes_in_doubt(check)) do
+    self:add_vanished(call, furthest, check)
   end
   return self
 end
