@@ -32,16 +32,16 @@ typedef struct {
   occ_outcome outcome;      /* Until then, the cause of its doubt, or else of its last failure. */
 
   /* For a write. */
-  int copies;      /* Sent, and not yet answered. */
-  uint64_t latest; /* The serial of the newest copy. */
-  bool in_doubt;   /* A copy may have been applied. */
-  bool may_run;    /* A copy may be applied yet. */
+  uint64_t latest;    /* The serial of the newest copy. */
+  int copies;         /* Sent, and not yet answered. */
+  bool in_doubt;      /* A copy may have been applied. */
+  bool may_run;       /* A copy may be applied yet. */
+  bool awaits_replay; /* The latest replay has no reply, or one that leaves doubt. */
   int sends_left, looks_left;
   occ_ticket *ticket;
   int32_t place;         /* In the command that the ticket was issued for. */
   occ_outcome answer;    /* "Not written", which holds once the ticket is closed. */
   double answered_at;    /* 0 while there is no such answer. */
-  bool awaits_replay;    /* The latest replay has no reply, or one that leaves doubt. */
   occ_session left_open; /* Of a transaction that could not be aborted. */
   occ_bytes returned;    /* By a transaction's members. */
 } occ_request;
