@@ -6,6 +6,7 @@
 --   node:restart()                  on the same port and data, after a clean stop if it still runs
 --   node:freeze(), node:thaw()      SIGSTOP and SIGCONT
 --   node:log()                      what it has logged since its last start
+local clock = require "spec.support.clock"
 local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local scope = require "spec.support.scope"
@@ -116,6 +117,11 @@ end
 function Node:freeze()
   self.process:signal("STOP")
   self.frozen = true
+  -- On a busy machine, its other threads go on answering until one of them takes the signal.
+  local stat = ("/proc/%d/stat"):format(self.process.pid)
+  clock.wait_until("the server to stop", function()
+    return self.process:status() or (scratch.read(stat) or ""):find("%) T ")
+  end)
 end
 
 function Node:thaw()
