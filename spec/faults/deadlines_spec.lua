@@ -192,9 +192,7 @@ describe("close", function()
         db.fails("closed", t.coll:update_if(2, 1, INC))
       end,
       function()
-        while t.proxy:held() == 0 do
-          loop.sleep(0.01)
-        end
+        loop.wait_for_held(t.proxy)
         t.client:close()
       end,
     }

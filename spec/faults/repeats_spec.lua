@@ -47,14 +47,12 @@ describe("a repeated write", function()
           return t.coll:insert({ _id = 1, n = 7 }, { timeout = 15 })
         end,
         function()
-          repeat
-            loop.sleep(0.01)
-          until t.proxy:held() > 0
+          loop.wait_for_held(t.proxy)
           before_next_copy()
           t:remove(1)
-          repeat
-            loop.sleep(0.01)
-          until t:stored(1)
+          loop.wait_until(function()
+            return t:stored(1)
+          end)
           loop.sleep(pause)
           t.proxy:release()
         end,

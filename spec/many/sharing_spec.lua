@@ -27,9 +27,7 @@ local function together(t, count, call)
   local tasks = {}
   for i = 1, count do
     tasks[i] = function()
-      while t.proxy:held() == 0 do
-        loop.sleep(0.01)
-      end
+      loop.wait_for_held(t.proxy)
       return call(i)
     end
   end
@@ -183,9 +181,7 @@ describe("waiting calls", function()
     }
     for i = 1, 10 do
       tasks[#tasks + 1] = function()
-        while gate:held() == 0 do
-          loop.sleep(0.01)
-        end
+        loop.wait_for_held(gate)
         local doc, message, failure = t.coll:modify(i, increment, { timeout = 30 })
         finished = finished + 1
         return doc, message, failure
@@ -226,9 +222,9 @@ describe("waiting calls", function()
     t.proxy:inject("hold_reply", { commands = { "update" }, skip = 2 })
     t.proxy:inject("cut_reply", { commands = { "update" }, skip = 2 })
     local function free_the_name()
-      while t.proxy:faults().hold_reply ~= 2 or t.proxy:held() == 0 do
-        loop.sleep(0.01)
-      end
+      loop.wait_until(function()
+        return t.proxy:faults().hold_reply == 2 and t.proxy:held() > 0
+      end)
       t:remove(3)
       t.proxy:release()
     end
@@ -250,9 +246,7 @@ describe("a read", function()
         return t.coll:get(1)
       end,
       function()
-        while t.proxy:held() == 0 do
-          loop.sleep(0.01)
-        end
+        loop.wait_for_held(t.proxy)
         t:update(1, INC)
         local doc = t.coll:get(1)
         t.proxy:release()

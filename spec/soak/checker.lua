@@ -56,6 +56,11 @@ function Check.is_in_doubt(call)
   return not call.outcome or IN_DOUBT[call.outcome]
 end
 
+-- When the call ended, or else when its writer was killed.
+function Check.stopped_at(call)
+  return call.ended or call.writer.killed or math.huge
+end
+
 -- The places at which a call's id is, or was, stored in a document of its key at `index`.
 function Check:places(call, index)
   return self.index[("%s %s %s"):format(call.collection, call.keys[index], call.id or "")] or {}
@@ -169,7 +174,7 @@ end
 
 function Check:ending(call)
   local outcome = call.outcome
-  local overrun = (call.ended or call.writer.killed or math.huge) - call.deadline
+  local overrun = self.stopped_at(call) - call.deadline
   self.overrun = math.max(self.overrun, overrun)
   if overrun > ALLOWANCE then
     self:blame("overdue", call, "ran %.3f s past its deadline", overrun)

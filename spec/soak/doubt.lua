@@ -83,7 +83,7 @@ local function began_during(call, life, check)
   local creator = claim and claim.call
   return creator
     and creator.began <= call.ended
-    and (creator.ended or creator.writer.killed or math.huge) >= call.began
+    and check.stopped_at(creator) >= call.began
     and not was_returned_before(call.began, life, check)
 end
 

@@ -24,4 +24,18 @@ function loop.sleep(seconds)
   host.sleep(loop.host, seconds)
 end
 
+-- Lets the other tasks run until `is_ready()`.
+function loop.wait_until(is_ready)
+  while not is_ready() do
+    loop.sleep(0.01)
+  end
+end
+
+-- Until the proxy holds a message.
+function loop.wait_for_held(proxy)
+  loop.wait_until(function()
+    return proxy:held() > 0
+  end)
+end
+
 return loop
