@@ -32,6 +32,12 @@ static bool has_client(occ_link *link, occ_route_name route, bson_error_t *error
   return link->clients[route] != NULL;
 }
 
+static int wire_version_of(const mongoc_server_description_t *server) {
+  bson_iter_t field;
+  const bson_t *hello = mongoc_server_description_hello_response(server);
+  return bson_iter_init_find(&field, hello, "maxWireVersion") ? (int)bson_iter_as_int64(&field) : 0;
+}
+
 static bool choose_server(occ_link *link, occ_route_name route, bson_error_t *error) {
   link->server = 0;
   link->route = route;
@@ -43,6 +49,7 @@ static bool choose_server(occ_link *link, occ_route_name route, bson_error_t *er
     const char *type = mongoc_server_description_type(server);
     link->standalone = strcmp(type, "Standalone") == 0;
     link->routed = !link->standalone && strncmp(type, "RS", 2) != 0;
+    link->wire_version = wire_version_of(server);
     link->server = mongoc_server_description_id(server);
     mongoc_server_description_destroy(server);
   }

@@ -23,7 +23,8 @@ typedef struct occ_link {
   bool has_connection;
   bool is_crowded_out; /* Other threads have connections, and there are no descriptors to spare. */
   bool standalone;
-  bool routed; /* Through mongos, which retries on its own. */
+  bool routed;      /* Through mongos, which retries on its own. */
+  int wire_version; /* The chosen server's newest, which tells what commands it has. */
   occ_session session;
 } occ_link;
 
