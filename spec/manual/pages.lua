@@ -55,7 +55,7 @@ end
 
 function pages.all()
   local all = {}
-  local paths = "README.md docs/*.md examples/*/*.md bench/*.md spec/soak/*.md"
+  local paths = "README.md CHANGELOG.md docs/*.md examples/*/*.md bench/*.md spec/soak/*.md"
   local listing = assert(io.popen('cd "$OCC_ROOT" && ls ' .. paths))
   for path in listing:lines() do
     all[#all + 1] = pages.read(path)
