@@ -8,15 +8,16 @@ describe("occ.where", function()
     assert.is_nil(markers.fields_of { fields = { _id = 7 } })
   end)
 
-  it("raises in that form, rather than drop a condition", function()
+  it("raises rather than drop a condition", function()
     local function raises(text, ...)
       assert.matches(text, select(2, pcall(occ.where, ...)), 1, true)
     end
     raises('"tenant" in occ.where is nil', "tenant", nil, "_id", 7)
     raises('"tenant" in occ.where is nil', "_id", 7, "tenant")
-    raises('"_id" in occ.where is nil', "_id", occ.object_id("bad"))
     raises('"_id" twice', "_id", 7, "_id", 8)
     raises("must be a string", "_id", 7, nil, 8)
+    raises("must be a string")
+    raises('write occ.where("a", 1)', { _id = 1, tenant = nil })
   end)
 end)
 

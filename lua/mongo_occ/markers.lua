@@ -62,11 +62,23 @@ end
 
 local Where = kind("occ.where(...)")
 
+---@param fields table<string, any> Paths and their values.
+---@return table
+function markers.where_fields(fields)
+  return mark(Where, { fields = fields })
+end
+
+---A key on fields that are unique together, or a filter that tests only equality.
 ---@param ... any Paths and values in turn.
----@return table<string, any>
-local function fields_in_turn(...)
+---@return table
+function markers.where(...)
   local given, fields = { ... }, {}
-  for i = 1, select("#", ...), 2 do
+  if type(given[1]) == "table" then
+    check.misuse(
+      'a table cannot show a nil; in place of occ.where { a = 1 }, write occ.where("a", 1)'
+    )
+  end
+  for i = 1, math.max(select("#", ...), 1), 2 do
     local path, value = given[i], given[i + 1]
     check.argument(path, "string", "a path in occ.where")
     if value == nil then
@@ -76,26 +88,7 @@ local function fields_in_turn(...)
     end
     fields[path] = value
   end
-  return fields
-end
-
----A key on fields that are unique together.
----@param first table<string, any>|string The fields, or the first of paths and values in turn.
----@param ... any
----@return table
-function markers.where(first, ...)
-  if type(first) == "string" then
-    return mark(Where, { fields = fields_in_turn(first, ...) })
-  end
-  check.argument(first, "table", "the argument of occ.where")
-  local fields = {}
-  for path, value in check.pairs(first) do
-    fields[path] = value
-  end
-  if next(fields) == nil then
-    check.misuse("occ.where needs at least one field")
-  end
-  return mark(Where, { fields = fields })
+  return markers.where_fields(fields)
 end
 
 ---@param key any

@@ -139,7 +139,7 @@ local function revive(list)
   elseif type(content) ~= "table" then
     return CONSTANTS[kind]
   elseif kind == "where" then
-    return next(content) ~= nil and markers.where(content) or nil
+    return next(content) ~= nil and markers.where_fields(content) or nil
   end
   return kind == "replace" and markers.replace(content) or nil
 end

@@ -210,7 +210,7 @@ describe("modify", function()
   end)
 
   it("never lands on a document that took over its where key", function()
-    local key = occ.where { gold = 5 }
+    local key = occ.where("gold", 5)
     local doc = t.coll:modify(key, function(doc, attempt)
       doc.touched = attempt
       if attempt == 1 then
@@ -256,7 +256,7 @@ describe("modify", function()
     it(
       "needs a unique index for a where key, and takes a rival's document as a conflict",
       function()
-        local key, opts = occ.where { ["profile.name"] = "bob" }, { create = { gold = 0 } }
+        local key, opts = occ.where("profile.name", "bob"), { create = { gold = 0 } }
         assert.matches("unique index", db.fails("invalid", t.coll:modify(key, earn, opts)).message)
         assert(t.coll:create_index({ ["profile.name"] = 1 }, { unique = true }))
         local doc, info = t.coll:modify(key, function(doc, attempt)
@@ -273,12 +273,12 @@ describe("modify", function()
     it("does not trust a partial index that may leave its document out", function()
       local partial = { unique = true, partialFilterExpression = { active = true } }
       assert(t.coll:create_index({ name = 1 }, partial))
-      db.fails("invalid", t.coll:modify(occ.where { name = "x" }, nothing, { create = {} }))
+      db.fails("invalid", t.coll:modify(occ.where("name", "x"), nothing, { create = {} }))
     end)
 
     it("takes a where key on one element of an array", function()
       assert(t.coll:create_index({ emails = 1 }, { unique = true, sparse = true }))
-      local key = occ.where { emails = "x" }
+      local key = occ.where("emails", "x")
       local doc =
         assert(t.coll:modify(key, nothing, { create = { emails = { "w", "x" }, gold = 0 } }))
       assert.equal(1, t.coll:modify(key, earn, { from = doc }).gold)
@@ -291,7 +291,7 @@ describe("modify", function()
       finally(function()
         read.one = one
       end)
-      local doc, info = t.coll:modify(occ.where { name = "ada" }, function(_, attempt)
+      local doc, info = t.coll:modify(occ.where("name", "ada"), function(_, attempt)
         if attempt == 1 then
           t:put { _id = 2, name = "ada" }
           function read.one(...)
@@ -308,7 +308,7 @@ describe("modify", function()
       local any_case = { locale = "en", strength = 2 }
       assert(t.coll:create_index({ name = 1 }, { unique = true, collation = any_case }))
       t:put { _id = 2, name = "Ada" }
-      local key = occ.where { name = "ada" }
+      local key = occ.where("name", "ada")
       db.fails("duplicate_key", t.coll:modify(key, nothing, { create = {} }))
       for attempts = 1, 2 do
         db.fails("duplicate_key", t.coll:modify(key, nothing, { create = {}, attempts = attempts }))

@@ -153,7 +153,7 @@ describe("a write at a version", function()
   end)
 
   it("takes a where key", function()
-    local key = occ.where { gold = 5 }
+    local key = occ.where("gold", 5)
     assert.equal(4, t.coll:update_if(key, 3, SET))
     db.fails("invalid", t.coll:replace_if(key, 4, { _id = 2 }))
     assert.equal(5, t.coll:replace_if(key, 4, { gold = 5 }))

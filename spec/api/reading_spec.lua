@@ -40,7 +40,7 @@ describe("fields", function()
     local coll, opts = players().coll, { fields = { "bag.gold" } }
     local ada = { _id = 1, bag = { gold = 5 }, version = 3 }
     local bob = { _id = 2, bag = { gold = 7 }, version = 1 }
-    local by_name = { occ.where { name = "bob" }, occ.where { name = occ.null } }
+    local by_name = { occ.where("name", "bob"), occ.where("name", occ.null) }
     assert.same(ada, coll:get(1, opts))
     assert.same({ bob, false, ada }, coll:get_many({ 2, 9, 1 }, opts))
     assert.same({ bob, false }, coll:get_many(by_name, opts))
@@ -239,13 +239,13 @@ for name, read in pairs(READS) do
 end
 
 describe("a collection's collation", function()
-  local ADA, BUMP = occ.where { name = "ADA" }, { ["$inc"] = { realm = 1 } }
+  local ADA, BUMP = occ.where("name", "ADA"), { ["$inc"] = { realm = 1 } }
 
   it("holds for where keys, in reads and in writes", function()
     local coll = players({ collation = ANY_CASE }).coll
     assert.equal(1, coll:get(ADA)._id)
     assert.equal(1, coll:get(ADA, { fields = { "realm" } })._id)
-    assert.same({ 1, 2 }, column(coll:get_many { ADA, occ.where { name = "bob" } }))
+    assert.same({ 1, 2 }, column(coll:get_many { ADA, occ.where("name", "bob") }))
     assert.equal(4, coll:update_if(ADA, 3, BUMP))
     assert.equal(4, coll:find_and_modify_if(ADA, 4, BUMP).version)
     assert.equal(6, coll:replace_if(ADA, 5, { name = "Ada" }))
@@ -273,11 +273,11 @@ describe("a collection's collation", function()
       return coll:modify(key, function() end, { create = {} })
     end
     assert(t.coll:create_index({ name = 1 }, { unique = true }))
-    assert(create(t.client:collection(t.name), occ.where { name = "bob" }))
-    assert(create(t.coll, occ.where { name = 7 }))
+    assert(create(t.client:collection(t.name), occ.where("name", "bob")))
+    assert(create(t.coll, occ.where("name", 7)))
     assert.matches("collation", db.fails("invalid", create(t.coll, ADA)).message)
     assert(t.coll:create_index({ name = 1 }, { unique = true, name = "any", collation = ANY_CASE }))
-    assert.equal(create(t.coll, ADA)._id, create(t.coll, occ.where { name = "ada" })._id)
+    assert.equal(create(t.coll, ADA)._id, create(t.coll, occ.where("name", "ada"))._id)
   end)
 
   it("does not make scan lose ids that it takes for equal", function()
@@ -300,7 +300,7 @@ describe("get, with a key from habit,", function()
     assert(t.coll:get(occ.ordered("z", 1, "a", 2)))
     assert.matches(
       "no such document$",
-      db.fails("not_found", t.coll:get(occ.where { a = 1 })).message
+      db.fails("not_found", t.coll:get(occ.where("a", 1))).message
     )
   end)
 end)

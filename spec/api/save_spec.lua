@@ -58,7 +58,7 @@ describe("save", function()
   end)
 
   it("stays with the document that a where key found", function()
-    local found = assert(t.coll:get(occ.where { name = "x" }))
+    local found = assert(t.coll:get(occ.where("name", "x")))
     t:update(1, { ["$set"] = { name = "y", version = 2 } })
     t:put { _id = 2, name = "x", version = 1 }
     found.gold = 0

@@ -216,7 +216,7 @@ describe("combining", function()
     local any_case = { locale = "en", strength = 2 }
     assert(game.coll:create_index({ name = 1 }, { unique = true, collation = any_case }))
     game:put { _id = 2, name = "Ada" }
-    local key, calls = occ.where { name = "ada" }, {}
+    local key, calls = occ.where("name", "ada"), {}
     for i = 1, 4 do
       calls[i] = modify(append "a", { create = { log = occ.array() }, attempts = 1 }, key)
     end
@@ -263,7 +263,7 @@ describe("combining", function()
   it("does not pass a renamed document to the next call on its where key", function()
     open()
     game:update(1, { ["$set"] = { name = "x" } })
-    local key = occ.where { name = "x" }
+    local key = occ.where("name", "x")
     lead(key)
     modify(function(doc)
       doc.name = "y"

@@ -150,12 +150,12 @@ describe("a server that is shutting down as the client signs in", function()
 end)
 
 describe("racing creators of a where key", function()
-  local function race(t, fields)
+  local function race(t, key)
     local function create()
       local opts = { create = { _id = occ.object_id(), n = 0 } }
       -- A client each, as two processes would have.
       local coll = db.connect(t.uri, { host = loop.host }):collection(t.name)
-      local _, _, failure = coll:modify(occ.where(fields), function(doc)
+      local _, _, failure = coll:modify(key, function(doc)
         increment(doc)
         loop.sleep(0.1)
       end, opts)
@@ -167,15 +167,18 @@ describe("racing creators of a where key", function()
   local REFUSED = { kinds = { "invalid", "invalid" }, stored = {} }
 
   it("are invalid without an index, though they bring an _id", function()
-    assert.same(REFUSED, race(db.open(), { name = "x" }))
+    assert.same(REFUSED, race(db.open(), occ.where("name", "x")))
   end)
 
   it("are invalid where a partial index leaves their key out", function()
     local t = db.open()
     local opts = { unique = true, partialFilterExpression = { open = true } }
     assert(t.coll:create_index({ name = 1 }, opts))
-    assert.same(REFUSED, race(t, { name = "x", open = false }))
-    assert.same({ kinds = { "ok", "ok" }, stored = { 2 } }, race(t, { name = "x", open = true }))
+    assert.same(REFUSED, race(t, occ.where("name", "x", "open", false)))
+    assert.same(
+      { kinds = { "ok", "ok" }, stored = { 2 } },
+      race(t, occ.where("name", "x", "open", true))
+    )
   end)
 
   it("are invalid there also after a key that the index holds", function()
@@ -183,7 +186,7 @@ describe("racing creators of a where key", function()
     local opts = { unique = true, partialFilterExpression = { open = true } }
     assert(t.coll:create_index({ name = 1 }, opts))
     local function create(open)
-      return t.coll:modify(occ.where { name = "x", open = open }, increment, { create = { n = 0 } })
+      return t.coll:modify(occ.where("name", "x", "open", open), increment, { create = { n = 0 } })
     end
     assert(create(true))
     db.fails("invalid", create(false))

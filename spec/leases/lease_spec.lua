@@ -273,7 +273,7 @@ describe("a lease", function()
 
   it("takes a where key, and names what is wrong with a key or an option", function()
     local t = open()
-    assert(assert(t.coll:acquire(occ.where { gold = 100 })):release())
+    assert(assert(t.coll:acquire(occ.where("gold", 100))):release())
     db.fails("not_found", t.coll:acquire(2))
     db.fails("invalid", t.coll:acquire(2, { create = { bad = print } }))
     for name, value in pairs { ttl = 0, save_every = true, name = "", on_end = 1, other = 1 } do

@@ -55,12 +55,12 @@ describe("get_many", function()
     local t = db.open()
     t:put({ _id = 1, name = "ada", at = { x = 1, y = 2 } }, { _id = 2, emails = { "a@", "b@" } })
     local docs = assert(t.coll:get_many {
-      occ.where { name = "ada" },
-      occ.where { name = "eve" },
-      occ.where { ["at.x"] = 1, ["at.y"] = 2 },
-      occ.where { ["at.x"] = 2, ["at.y"] = 1 },
-      occ.where { emails = "b@" },
-      occ.where { emails = "c@" },
+      occ.where("name", "ada"),
+      occ.where("name", "eve"),
+      occ.where("at.x", 1, "at.y", 2),
+      occ.where("at.x", 2, "at.y", 1),
+      occ.where("emails", "b@"),
+      occ.where("emails", "c@"),
       2,
     })
     assert.same({ 1, false, 1, false, 2, false, 2 }, column(docs, "_id"))
@@ -80,8 +80,8 @@ describe("get_many", function()
   it("never lets a key act as an operator or a pattern", function()
     local t = db.open()
     t:put({ _id = 1, name = "ada" }, { _id = 2, name = "bob" })
-    local pattern = occ.where { name = occ.regex("a") }
-    local operator = occ.where { name = { ["$ne"] = "" } }
+    local pattern = occ.where("name", occ.regex("a"))
+    local operator = occ.where("name", { ["$ne"] = "" })
     local docs = assert(t.coll:get_many { { ["$gt"] = 0 }, 9, pattern, operator })
     assert.same({ false, false, false, false }, docs)
   end)
@@ -89,7 +89,7 @@ describe("get_many", function()
   it("refuses a where key that finds several documents, and a bad key", function()
     local t = db.open()
     support.seed(t, 5)
-    local keys = { occ.where { n = 7 }, occ.where { n = 0 } }
+    local keys = { occ.where("n", 7), occ.where("n", 0) }
     assert.matches("unique index", db.fails("invalid", t.coll:get_many(keys)).message)
     assert.equal(keys[2], db.fails("invalid", t.coll:modify_many(keys, error)).key)
     db.fails("invalid", t.coll:get_many { 1, "\255" })

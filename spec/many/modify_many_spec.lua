@@ -91,7 +91,7 @@ describe("modify_many", function()
   it("loses neither change when two different keys find one document", function()
     local t = db.open()
     t:put { _id = 1, name = "ada", n = 0 }
-    assert(t.coll:modify_many({ 1, occ.where { name = "ada" } }, increment))
+    assert(t.coll:modify_many({ 1, occ.where("name", "ada") }, increment))
     assert.equal(2, t:stored(1).n)
   end)
 
@@ -111,7 +111,7 @@ describe("modify_many", function()
   it("joins a rival creator of a where key", function()
     local t = db.open()
     assert(t.coll:create_index({ name = 1 }, { unique = true }))
-    local keys = { occ.where { name = "ada" }, occ.where { name = "bob" } }
+    local keys = { occ.where("name", "ada"), occ.where("name", "bob") }
     local docs = assert(t.coll:modify_many(keys, function(doc, attempt)
       if doc.name == "bob" and attempt == 1 then
         assert(t:rival():insert { name = "bob", n = 100 })

@@ -184,7 +184,7 @@ describe("transact", function()
     assert.same(docs[2], other:get("order"))
   end)
 
-  for name, key in pairs { ["an id"] = "ada", ["a where key"] = occ.where { name = "ada" } } do
+  for name, key in pairs { ["an id"] = "ada", ["a where key"] = occ.where("name", "ada") } do
     it("joins a rival that creates " .. name .. " first", function()
       assert(other:create_index({ name = 1 }, { unique = true }))
       local entries = { { t.coll, 1 }, { other, key, create = { n = 0 } } }
@@ -219,7 +219,7 @@ describe("transact", function()
     end
     raises("1 and 2 are the same document", { { t.coll, 9 }, { t.coll, occ.double(9) } })
     local alias = t.client:collection(t.name)
-    raises("same document", { { t.coll, 1 }, { alias, occ.where { name = "ada" } } })
+    raises("same document", { { t.coll, 1 }, { alias, occ.where("name", "ada") } })
     raises("another client", { { t.coll, 1 }, { t:rival(), 2 } })
     raises("entry 2 must be", { { t.coll, 1 }, 2 })
     raises("creat", { { t.coll, 1, creat = {} } })

@@ -64,7 +64,7 @@ describe("a reloaded library", function()
       return occ, client:collection(os.getenv("NAME"), { merge = { gold = "sum" } })
     end
     local old_occ, old = open()
-    local doc, key = assert(old:get(1)), old_occ.where { _id = 1 }
+    local doc, key = assert(old:get(1)), old_occ.where("_id", 1)
     doc.gold, doc.at, doc.none, doc.list = 101, old_occ.date_ms(5), old_occ.null, old_occ.array {}
     for name in pairs(package.loaded) do
       if name:find("^mongo_occ") then package.loaded[name] = nil end

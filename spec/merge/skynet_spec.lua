@@ -29,7 +29,7 @@ describe("between Skynet services", function()
     local t = suite.open()
     local main = [[
       local saver = skynet.newservice("saver")
-      for _, marker in ipairs { occ.where { _id = 1 }, occ.UNVERSIONED, occ.DELETE, occ.ALL } do
+      for _, marker in ipairs { occ.where("_id", 1), occ.UNVERSIONED, occ.DELETE, occ.ALL } do
         local sent, message = pcall(skynet.call, saver, "lua", { key = marker })
         assert(not sent and message:find("serialize"), message)
       end

@@ -50,7 +50,7 @@ end
 
 -- What the library is given to find the document of `key`.
 function layout.locate(collection, key)
-  return layout.COLLECTIONS[collection].where and occ.where { zone = layout.zone(key), name = key }
+  return layout.COLLECTIONS[collection].where and occ.where("zone", layout.zone(key), "name", key)
     or key
 end
 

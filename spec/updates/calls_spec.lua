@@ -19,7 +19,7 @@ describe("without a version,", function()
 
   it("update returns the document from after the write, or before", function()
     assert.same({ _id = 3, n = 6, name = "cy", version = 2 }, t.coll:update(3, ADD))
-    local before = assert(t.coll:update(occ.where { name = "cy" }, ADD, { returning = "before" }))
+    local before = assert(t.coll:update(occ.where("name", "cy"), ADD, { returning = "before" }))
     assert.same({ 6, 7 }, { before.n, db.fails("conflict", t.coll:save(before)).current.n })
     assert.equal(4, db.fails("not_found", t.coll:update(4, ADD)).key)
     before = t.coll:update(4, ADD, { returning = "before", create = { n = 7 } })
@@ -36,7 +36,7 @@ describe("without a version,", function()
   end)
 
   it("create with a where key needs a unique index", function()
-    local key, opts = occ.where { name = "dee" }, { create = {} }
+    local key, opts = occ.where("name", "dee"), { create = {} }
     db.fails("invalid", t.coll:update(key, ADD, opts))
     assert(t.coll:create_index({ name = 1 }, { unique = true }))
     assert.equal(t.coll:update(key, ADD, opts)._id, t.coll:update(key, ADD, opts)._id)
@@ -56,7 +56,7 @@ describe("without a version,", function()
   it("update_many and delete_many count their matches", function()
     assert.equal(2, t.coll:update_many({ n = 0 }, ADD))
     assert.equal(0, t.coll:update_many({ n = 0 }, ADD))
-    assert.equal(2, t.coll:delete_many(occ.where { n = 1 }))
+    assert.equal(2, t.coll:delete_many(occ.where("n", 1)))
     assert.equal(0, t.coll:delete_many { n = 1 })
     assert.equal(1, t.coll:delete_many(occ.ALL))
   end)
@@ -64,7 +64,7 @@ describe("without a version,", function()
   it("delete takes one document", function()
     assert.is_true(t.coll:delete(1))
     db.fails("not_found", t.coll:delete(1))
-    assert.is_true(t.coll:delete(occ.where { name = "cy" }))
+    assert.is_true(t.coll:delete(occ.where("name", "cy")))
     assert.equal("bob", t:all()[1].name)
   end)
 
@@ -81,22 +81,22 @@ describe("without a version,", function()
   end)
 
   it("a key is a value, never an operator", function()
-    for _, key in ipairs { { ["$gt"] = 0 }, occ.where { name = { ["$ne"] = "" } } } do
+    for _, key in ipairs { { ["$gt"] = 0 }, occ.where("name", { ["$ne"] = "" }) } do
       db.fails("not_found", t.coll:update(key, ADD))
       db.fails("not_found", t.coll:delete(key))
     end
-    assert.equal(0, t.coll:delete_many(occ.where { name = occ.regex(".") }))
+    assert.equal(0, t.coll:delete_many(occ.where("name", occ.regex("."))))
     assert.equal(3, #t:all { version = 1 })
   end)
 
   it("a collation holds for filters and where keys, but not for an _id", function()
     assert.equal(1, t.coll:update_many({ name = "ADA" }, ADD, { collation = ANY_CASE }))
     local coll = t:rival { collation = ANY_CASE, version = { field = "at", type = "date" } }
-    assert.equal(2, coll:update(occ.where { name = "ADA" }, ADD).n)
+    assert.equal(2, coll:update(occ.where("name", "ADA"), ADD).n)
     t:put({ _id = "a", name = "x", n = 0 }, { _id = "A", name = "X", n = 0 })
     assert.equal(2, coll:update_many({ name = "x" }, ADD))
     assert.same({ "A", 2 }, { coll:update("A", ADD)._id, t:stored("A").n })
-    assert.is_true(coll:delete(occ.where { name = "BOB" }))
+    assert.is_true(coll:delete(occ.where("name", "BOB")))
   end)
 
   it("a duplicate key names its index", function()

@@ -34,7 +34,7 @@ local function advice(given)
   elseif type(given) ~= "table" or markers.is(given) then
     return ""
   end
-  return "; a table is taken as the _id itself, and a key on other fields is occ.where { ... }"
+  return "; a table is taken as the _id itself, and a key on other fields is occ.where(path, value)"
     .. (core.has_order(given) and "" or "; to give an _id's fields in order, use occ.ordered")
 end
 

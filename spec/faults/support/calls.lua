@@ -26,7 +26,7 @@ local function same(doc)
 end
 
 local function by_name(case)
-  return occ.where { name = case.id }
+  return occ.where("name", case.id)
 end
 
 add_modify("modify", "update", same)

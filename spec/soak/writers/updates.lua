@@ -52,7 +52,7 @@ local function deletion(op, send)
     if docs then
       local call, coll, opts = writer:begin { op = op, collection = collection, keys = keys }
       writer:deleting(call, docs[1])
-      local key = occ.where { _id = docs[1]._id, zone = docs[1].zone, ids = docs[1].ids }
+      local key = occ.where("_id", docs[1]._id, "zone", docs[1].zone, "ids", docs[1].ids)
       local result, _, failure = coll[send](coll, key, opts)
       writer:finish(call, result == 0 and { kind = "not_found" } or failure, docs)
     end
