@@ -2,6 +2,7 @@
 
 local core = require "mongo_occ.core"
 local failure = require "mongo_occ.failure"
+local merge_patch = require "mongo_occ.merge_patch"
 
 ---A BSON value with no Lua counterpart. It is immutable, and has `==`, `tostring` and `..`.
 ---@class mongo_occ.Value
@@ -235,33 +236,6 @@ function values.to_plain(value, opts)
   return checked(core.to_plain(value, layout_of(opts, CODEC_OPTIONS), of_arrays))
 end
 
-local function is_object(value)
-  if type(value) ~= "table" then
-    return false
-  end
-  local is_array = core.is_array(value)
-  return is_array == false or (is_array == nil and value[1] == nil)
-end
-
----Lists the assignments that a patch makes, each as a table, a key and a value.
----@return string? problem
-local function plan_patch(target, patch, plan, path)
-  for key, value in pairs(patch) do
-    local old, problem = target[key], nil
-    if is_object(value) then
-      local inner = is_object(old) and old or assert(core.from_json("{}"))
-      problem, value = plan_patch(inner, value, plan, path .. key .. "."), inner
-    elseif type(value) == "string" then
-      value, problem = core.parse_like(old, value, patch)
-      problem = problem and ('field "%s%s" replaces %s'):format(path, key, problem)
-    end
-    if problem then
-      return problem
-    end
-    plan[#plan + 1] = { target, key, value }
-  end
-end
-
 ---Applies a JSON Merge Patch in place, or changes nothing if it is invalid.
 ---@param doc table
 ---@param patch table From `from_json`.
@@ -269,21 +243,7 @@ end
 function values.merge_patch(doc, patch)
   check_type(doc, "table", "the document")
   check_type(patch, "table", "the patch")
-  if not is_object(patch) then
-    return checked(nil, "a merge patch must be an object, not a list")
-  end
-  local plan = {}
-  local problem = plan_patch(doc, patch, plan, "")
-  if problem then
-    return checked(nil, problem)
-  end
-  for _, step in ipairs(plan) do
-    if step[3] == core.null then
-      step[3] = nil
-    end
-    step[1][step[2]] = step[3]
-  end
-  return doc
+  return checked(merge_patch.apply(doc, patch))
 end
 
 return values
