@@ -102,9 +102,18 @@ local function update_each(call)
   return call.count, call.problem
 end
 
----Priming gives documents a version, after which such a filter may no longer match them. In BSON, a
----control byte stands on each side of a name.
-local function may_test_version(call)
+-- With these a filter can see the version without naming it, or choose anew each time that it runs.
+local OPAQUE =
+  { "$$ROOT", "$$CURRENT", "$getField", "$jsonSchema", "$where", "$rand", "$sampleRate" }
+
+---Priming gives the matches a version, after which such a filter may match other documents. In
+---BSON, a control byte stands on each side of a name.
+local function may_match_others(call)
+  for _, word in ipairs(OPAQUE) do
+    if call.filter:find(word, 1, true) then
+      return true
+    end
+  end
   return call.filter:find("[%c$]" .. call.coll.field:gsub("%p", "%%%0") .. "%c")
 end
 
@@ -121,7 +130,7 @@ local function update_all(call)
     if not obstacle then
       break
     elseif
-      may_test_version(call)
+      may_match_others(call)
       or not coll.rules:version(obstacle)
       or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
