@@ -34,18 +34,12 @@ static int nest(lua_State *L) {
   return occ_return_scratch(L, scratch);
 }
 
-static int from_two(lua_State *L, void (*make)(const bson_t *, const bson_t *, bson_t *)) {
-  bson_t left;
-  bson_t right;
-  occ_check_bson(L, 1, &left);
-  occ_check_bson(L, 2, &right);
-  occ_scratch *scratch = occ_push_scratch(L);
-  make(&left, &right, scratch->doc);
-  return occ_return_scratch(L, scratch);
-}
-
 static int identity(lua_State *L) {
-  return from_two(L, occ_key_identity);
+  bson_t key;
+  occ_check_bson(L, 1, &key);
+  occ_scratch *scratch = occ_push_scratch(L);
+  occ_key_identity(&key, scratch->doc);
+  return occ_return_scratch(L, scratch);
 }
 
 static int key_finds(lua_State *L) {
@@ -56,7 +50,13 @@ static int key_finds(lua_State *L) {
 }
 
 static int put_fields(lua_State *L) {
-  return from_two(L, occ_put_fields);
+  bson_t doc;
+  bson_t fields;
+  occ_check_bson(L, 1, &doc);
+  occ_check_bson(L, 2, &fields);
+  occ_scratch *scratch = occ_push_scratch(L);
+  occ_put_fields(&doc, &fields, scratch->doc);
+  return occ_return_scratch(L, scratch);
 }
 
 static int id_key(lua_State *L) {

@@ -8,6 +8,8 @@
 
 #define MAX_DOCUMENTS 100000
 #define MAX_BYTES ((size_t)64 * 1024 * 1024)
+/* Room for the two documents that show a key not to be unique. Keys that find more go alone. */
+#define MAX_BYTES_BY_KEY ((size_t)33 * 1024 * 1024)
 
 void occ_append_time_limit(bson_t *command, double deadline) {
   double milliseconds = ceil((deadline - occ_now()) * 1000);
@@ -91,7 +93,8 @@ static void kill_cursor(const occ_reading *reading, cursor *open) {
 
 static bool is_past_cap(const occ_reading *reading, const cursor *open,
                         const occ_outcome *outcome) {
-  return reading->query && (open->count > MAX_DOCUMENTS || outcome->documents.length > MAX_BYTES);
+  size_t most = reading->query ? MAX_BYTES : MAX_BYTES_BY_KEY;
+  return open->count > MAX_DOCUMENTS || outcome->documents.length > most;
 }
 
 static bool is_wanted(const occ_reading *reading) {

@@ -151,17 +151,38 @@ static void append_comparable(bson_t *out, const char *path, const bson_iter_t *
   }
 }
 
-void occ_key_identity(const bson_t *key, const bson_t *doc, bson_t *identity) {
+void occ_key_identity(const bson_t *key, bson_t *identity) {
+  bson_iter_t field;
+  for (bson_iter_init(&field, key); bson_iter_next(&field);) {
+    append_comparable(identity, bson_iter_key(&field), &field);
+  }
+}
+
+static bool find_outside_arrays(const bson_t *doc, const char *path, bson_iter_t *value) {
+  bson_iter_init(value, doc);
+  for (size_t length; bson_iter_find_w_len(value, path, (int)(length = strcspn(path, ".")));) {
+    if (path[length] == '\0') {
+      return !BSON_ITER_HOLDS_ARRAY(value);
+    }
+    bson_iter_t parent = *value;
+    if (!BSON_ITER_HOLDS_DOCUMENT(&parent) || !bson_iter_recurse(&parent, value)) {
+      return false;
+    }
+    path += length + 1;
+  }
+  return false;
+}
+
+bool occ_key_identity_in(const bson_t *key, const bson_t *doc, bson_t *identity) {
   bson_iter_t field;
   bson_iter_t value;
   for (bson_iter_init(&field, key); bson_iter_next(&field);) {
-    const char *path = bson_iter_key(&field);
-    if (find_path(doc, path, &value) || bson_iter_init_find(&value, doc, path)) {
-      append_comparable(identity, path, &value);
-    } else {
-      BSON_APPEND_NULL(identity, path);
+    if (!find_outside_arrays(doc, bson_iter_key(&field), &value)) {
+      return false;
     }
+    append_comparable(identity, bson_iter_key(&field), &value);
   }
+  return true;
 }
 
 static bool same_value(const bson_iter_t *left, const bson_iter_t *right) {

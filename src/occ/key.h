@@ -19,9 +19,11 @@ void occ_key_of(const bson_t *doc, bson_t *key);
 /* Finds a stored document again: its `_id` and its shard key. */
 void occ_document_filter(const occ_rules *rules, const bson_t *doc, bson_t *filter);
 
-/* The values that `doc` has at the paths of `key`, in a form that is equal where the server finds
- * them equal, whatever their number types. `doc` may itself be a key. */
-void occ_key_identity(const bson_t *key, const bson_t *doc, bson_t *identity);
+/* A key's values, in a form that is the same for integers and whole doubles. */
+void occ_key_identity(const bson_t *key, bson_t *identity);
+/* The same for the values that `doc` has at the paths of `key`. False if one is missing, or if a
+ * path meets an array, through which the server can match the document by other values too. */
+bool occ_key_identity_in(const bson_t *key, const bson_t *doc, bson_t *identity);
 
 /* Whether `doc` has the values of `key`. It knows no collation. */
 bool occ_key_finds(const bson_t *key, const bson_t *doc);

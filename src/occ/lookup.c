@@ -34,10 +34,10 @@ static void find(const occ_reading *reading, const occ_statement *statement, con
   BSON_APPEND_UTF8(&command, "find", statement->collection);
   BSON_APPEND_DOCUMENT(&command, "filter", filter);
   BSON_APPEND_INT32(&command, "limit", (int32_t)limit);
-  if (limit == 1) {
+  BSON_APPEND_INT32(&command, "batchSize", (int32_t)limit);
+  if (statement->by_id) {
+    /* Ids whose documents do not fit one reply are asked for again. */
     BSON_APPEND_BOOL(&command, "singleBatch", true);
-  } else {
-    BSON_APPEND_INT32(&command, "batchSize", (int32_t)limit);
   }
   if (statement->versions_only) {
     BCON_APPEND(&command, "projection", "{", statement->field, BCON_INT32(1), "}");
@@ -54,6 +54,44 @@ static void find(const occ_reading *reading, const occ_statement *statement, con
   bson_destroy(&command);
 }
 
+/* As `find`, but documents that have equal values at the key's paths come as one empty document.
+ * Only the server knows which values are equal, since the collection may have a collation. */
+static void find_distinct(const occ_reading *reading, const occ_statement *statement,
+                          const bson_t *filter, size_t limit, occ_outcome *outcome) {
+  bson_t key;
+  bson_iter_t field;
+  bson_t paths = BSON_INITIALIZER;
+  uint32_t count = 0;
+  for (bson_iter_init(&field, occ_view_bytes(statement->key, &key)); bson_iter_next(&field);) {
+    char *path = bson_strdup_printf("$%s", bson_iter_key(&field));
+    occ_push(&paths, &count,
+             &(bson_value_t){BSON_TYPE_UTF8, .value.v_utf8 = {path, (uint32_t)strlen(path)}});
+    bson_free(path);
+  }
+  /* clang-format off */
+  bson_t *command = BCON_NEW(
+      "aggregate", statement->collection,
+      "pipeline", "[",
+        "{", "$match", BCON_DOCUMENT(filter), "}",
+        "{", "$limit", BCON_INT32((int32_t)limit), "}",
+        "{", "$group", "{", "_id", BCON_ARRAY(&paths),
+          "doc", "{", "$first", "$$ROOT", "}", "n", "{", "$sum", BCON_INT32(1), "}", "}", "}",
+        "{", "$replaceWith", "{",
+          "$cond", "[", "{", "$eq", "[", "$n", BCON_INT32(1), "]", "}", "$doc", "{", "}", "]", "}", "}",
+      "]",
+      "cursor", "{", "batchSize", BCON_INT32((int32_t)limit + 1), "}",
+      "allowDiskUse", BCON_BOOL(false));
+  /* clang-format on */
+  occ_statement_append_collation(statement, command);
+  occ_find_all(reading, command, outcome);
+  bson_destroy(command);
+  bson_destroy(&paths);
+}
+
+static bool is_too_large(const occ_statement *statement, const uint8_t *doc) {
+  return statement->most_bytes != 0 && occ_load32(doc) > statement->most_bytes;
+}
+
 static void look_up_one(const occ_reading *reading, const occ_statement *statement,
                         occ_outcome *outcome) {
   bson_t key;
@@ -65,6 +103,11 @@ static void look_up_one(const occ_reading *reading, const occ_statement *stateme
       occ_load32(found->data) < found->length) {
     occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0,
                     "several documents have this key; give its fields a unique index");
+  } else if (outcome->verdict == OCC_DONE && found->length > 0 &&
+             is_too_large(statement, found->data)) {
+    outcome->count = occ_load32(found->data);
+    bson_free(found->data);
+    outcome->documents = (occ_bytes){0};
   }
   bson_destroy(&filter);
 }
@@ -81,10 +124,14 @@ static int by_hash(const void *left, const void *right) {
   return (one > other) - (one < other);
 }
 
-static uint64_t identify(const uint8_t *key, const uint8_t *doc, bson_t *identity) {
+static bool identify(const uint8_t *key, const uint8_t *doc, bson_t *identity) {
   bson_t views[2];
   bson_reinit(identity);
-  occ_key_identity(occ_view_bytes(key, &views[0]), occ_view_bytes(doc, &views[1]), identity);
+  return occ_key_identity_in(occ_view_bytes(key, &views[0]), occ_view_bytes(doc, &views[1]),
+                             identity);
+}
+
+static uint64_t hash_of(const bson_t *identity) {
   return occ_hash(bson_get_data(identity), identity->len);
 }
 
@@ -114,7 +161,8 @@ typedef struct {
   size_t count;
 } search;
 
-/* Reads for the open keys, and lists what was found by hash. */
+/* Reads for the open keys, and lists what was found by hash. The list is empty if any document may
+ * belong to a key whose values it does not show. */
 static occ_bytes find_open(const search *open, occ_outcome *result) {
   const occ_statement *first = open->statements[0];
   occ_driver *driver = open->reading->link->driver;
@@ -126,17 +174,24 @@ static occ_bytes find_open(const search *open, occ_outcome *result) {
   bson_t scratch = BSON_INITIALIZER;
   occ_keys_filter(keys, open->count, storage != OCC_INDEXED && open->count <= MOST_BRANCHES,
                   &scratch);
-  find(open->reading, first, &scratch, open->count + 1, storage == OCC_UNSEEN, result);
+  if (first->by_id) {
+    find(open->reading, first, &scratch, open->count + 1, storage == OCC_UNSEEN, result);
+  } else {
+    find_distinct(open->reading, first, &scratch, open->count + 1, result);
+  }
 
+  bool is_clear = true;
   occ_bytes index = {0};
   occ_storage shown = result->verdict == OCC_REFUSED ? OCC_INDEXED : OCC_UNSEEN; /* As on a view. */
   for (size_t at = 0; result->verdict == OCC_DONE && at < result->documents.length;) {
     found_document found = {.bytes = result->documents.data + at};
     at += occ_load32(found.bytes);
     shown = storage == OCC_UNSEEN ? cut_record_id(found.bytes) : shown;
-    found.hash = identify(first->key, found.bytes, &scratch);
+    is_clear &= identify(first->key, found.bytes, &scratch);
+    found.hash = hash_of(&scratch);
     occ_bytes_add(&index, &found, sizeof found);
   }
+  index.length = is_clear ? index.length : 0;
   if (storage == OCC_UNSEEN && shown != OCC_UNSEEN) {
     occ_catalog_note(driver, occ_statement_place(first), shown);
   }
@@ -155,17 +210,25 @@ static void match(search *open, const found_document *found, size_t count) {
   size_t left = 0;
   for (size_t i = 0; i < open->count; i++) {
     size_t place = open->places[i];
-    const uint8_t *key = open->statements[place]->key;
-    found_document sought = {.hash = identify(key, key, &wanted)};
+    const occ_statement *statement = open->statements[place];
+    bson_t key;
+    bson_reinit(&wanted);
+    occ_key_identity(occ_view_bytes(statement->key, &key), &wanted);
+    found_document sought = {.hash = hash_of(&wanted)};
     const found_document *one = bsearch(&sought, found, count, sizeof sought, by_hash);
     bool is_sole = one && (one == found || one[-1].hash != one->hash) &&
                    (one == found + count - 1 || one[1].hash != one->hash);
-    if (is_sole && identify(key, one->bytes, &stored) == sought.hash &&
-        bson_equal(&wanted, &stored)) {
-      open->outcomes[place].verdict = OCC_DONE;
-      occ_bytes_add(&open->outcomes[place].documents, one->bytes, occ_load32(one->bytes));
-    } else {
+    if (!is_sole || !identify(statement->key, one->bytes, &stored) ||
+        !bson_equal(&wanted, &stored)) {
       open->places[left++] = place;
+      continue;
+    }
+    occ_outcome *outcome = &open->outcomes[place];
+    outcome->verdict = OCC_DONE;
+    if (is_too_large(statement, one->bytes)) {
+      outcome->count = occ_load32(one->bytes);
+    } else {
+      occ_bytes_add(&outcome->documents, one->bytes, occ_load32(one->bytes));
     }
   }
   open->count = left;
@@ -185,7 +248,7 @@ static void narrow(search *open) {
     match(open, (const found_document *)index.data, found);
   }
   bool blames_a_key = !result.transient && result.code != OCC_CODE_UNAUTHORIZED;
-  bool splits = result.verdict == OCC_DONE ? found > 0 : blames_a_key;
+  bool splits = result.verdict == OCC_DONE ? result.documents.length > 0 : blames_a_key;
   for (size_t i = 0; open->count == asked && i < asked; i++) {
     occ_outcome *outcome = &open->outcomes[open->places[i]];
     occ_outcome_set(outcome, splits ? OCC_UNAVAILABLE : result.verdict, splits || result.transient,

@@ -43,6 +43,8 @@ typedef struct {
   bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
   bool takes_concern; /* A command that gets the client's write concern. */
   bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
+  /* Unless it is 0, a read keeps no document that is larger, and gives its size as the count. */
+  uint32_t most_bytes;
 
   const char *db, *collection, *field;
   /* BSON, or NULL. */
