@@ -25,7 +25,7 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.VersionOptions
 ---@field field? string "version".
 ---@field type? "counter"|"timestamp"|"date"|"uuid"
----@field start? integer|"clock" A counter's first value; 1.
+---@field start? integer|"clock" A counter's first value; a random one, as with "clock".
 
 ---@class mongo_occ.MergeOptions: mongo_occ.ReadOptions
 ---@field merge? boolean|table<string, string|function> Rules for paths that both sides changed.
@@ -41,7 +41,7 @@ local core = require("mongo_occ.core")
 ---@field validate? fun(doc: table): any, any Refuses a document with `nil, reason`.
 ---@field db? string
 ---@field version? mongo_occ.VersionOptions
----@field guard? "version"|"document"
+---@field guard? "changes"|"version"|"document" What a write must find unchanged; "changes".
 ---@field receipts? integer How many commits and `once` keys each document remembers.
 ---@field int_keys? string[] The paths of maps with integer keys.
 ---@field shard_key? string|string[] Fields that a held document adds to its filter.
@@ -265,7 +265,7 @@ options.collection = extend(options.save, {
     type = one_of("counter", "timestamp", "date", "uuid"),
     start = either(whole(0, 2 ^ 53), one_of("clock")),
   }),
-  guard = one_of("version", "document"),
+  guard = one_of("changes", "version", "document"),
   receipts = whole(0, 10000),
   int_keys = TABLE,
   shard_key = either(PATH, list_of(PATH, 32)),

@@ -35,7 +35,9 @@ describe("after a fork", function()
 
   for moment, rounds in pairs { connect = 4, use = 5 } do
     it(
-      ("that follows %s, parent and children share no socket, id or token #fork"):format(moment),
+      ("that follows %s, parent and children share no socket, id, token or version #fork"):format(
+        moment
+      ),
       function()
         local t = db.open()
         t:put { _id = 1, n = 0, version = 1 }
@@ -45,6 +47,10 @@ describe("after a fork", function()
         for _, receipt in ipairs(t:stored(1)._occ.commits) do
           assert.is_nil(seen[tostring(receipt.t)])
           seen[tostring(receipt.t)] = true
+        end
+        for _, doc in ipairs(t:all()) do
+          assert.is_nil(seen[doc.version])
+          seen[doc.version] = true
         end
       end
     )

@@ -34,7 +34,8 @@ describe("refresh", function()
   end)
 
   it("does not bring a deleted document back, or merge with its successor", function()
-    local t, doc = open { merge = SUM, otherwise = "mine" }
+    -- Only this guard takes other values at the table's own version for another document.
+    local t, doc = open { merge = SUM, otherwise = "mine", guard = "version" }
     doc.gold = 101
     assert(t.coll:save(doc))
     doc.gold = 500

@@ -12,6 +12,8 @@
 --   uri          URI options
 --   client       options of occ.connect
 --   collection   options of client:collection
+--   random_start true lets counters start as they do by default. Otherwise t.coll and t:rival()
+--                count from 1, so that a spec can name its versions.
 --
 -- Fields: client, coll, uri, server, proxy, database, name (the collection's) and app_name;
 -- other_client is a second client, which no proxy, fail point or event loop touches.
@@ -43,6 +45,24 @@ function db.connect(uri, options)
   return client
 end
 
+local function copy(options)
+  local copied = {}
+  for name, value in pairs(options or {}) do
+    copied[name] = value
+  end
+  return copied
+end
+
+-- A collection's options, with a counter that starts at 1 unless they say otherwise.
+function db.from_one(options)
+  options = copy(options)
+  options.version = copy(options.version)
+  if (options.version.type or "counter") == "counter" then
+    options.version.start = options.version.start or 1
+  end
+  return options
+end
+
 function db.open(options)
   options = options or {}
   local name = db.unique_name()
@@ -57,7 +77,8 @@ function db.open(options)
   self.uri = (self.proxy or self.server):uri(DATABASE, uri_options)
   self.client = db.connect(self.uri, options.client)
   self.other_client = db.connect(self.server:uri(DATABASE), { host = "blocking" })
-  self.coll = self.client:collection(name, options.collection)
+  self.with_start = options.random_start and copy or db.from_one
+  self.coll = self.client:collection(name, self.with_start(options.collection))
   return self
 end
 
@@ -79,7 +100,7 @@ end
 
 -- The same collection through the second client: the rival writer.
 function Fixture:rival(options)
-  return self.other_client:collection(self.name, options)
+  return self.other_client:collection(self.name, self.with_start(options))
 end
 
 -- A command on the spec's database, from keys and values, through the second client. It raises on

@@ -125,7 +125,7 @@ for form, add in pairs(support.FORMS) do
       assert(t.coll:update_first({ n = 0 }, add, { sort = { _id = 1 } }))
       assert.equal(1, t.coll:update_many({ n = 0 }, add))
       assert(t.coll:update(4, add, { create = { n = 0 } }))
-      assert.equal(4, #t:all { n = 1, version = { ["$gt"] = 1e15 } })
+      assert.equal(4, #t:all { n = 1, version = { ["$gte"] = 1e13, ["$lte"] = 9e13 } })
     end)
 
     it("finds unversioned documents by a filter on the version", function()

@@ -58,15 +58,6 @@ describe("a counter", function()
     assert.equal(0, t.coll:insert({ _id = 1 }).__v)
     assert.equal(1, t.coll:modify(2, increment).__v)
   end)
-
-  it("that starts at the clock does not repeat after a delete", function()
-    local t = db.open { collection = { version = { start = "clock" } } }
-    assert(t.coll:insert { _id = 1, n = 0 })
-    local old = assert(t.coll:modify(1, increment))
-    assert(t.coll:delete_if(1, old.version))
-    assert.is_true(t.coll:insert({ _id = 1 }).version > old.version)
-    db.fails("conflict", t.coll:modify(1, increment, { if_match = t.coll:etag(old) }))
-  end)
 end)
 
 describe("a stored version of the wrong type", function()

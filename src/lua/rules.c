@@ -108,17 +108,8 @@ static int has_same_values(lua_State *L) {
   return compare(L, occ_state_has_same_values);
 }
 
-/* is_older(a, b): false also where versions have no order. */
-static int is_older(lua_State *L) {
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t state;
-  occ_version left;
-  occ_version right;
-  bool are_read = occ_version_of(rules, occ_check_bson(L, 2, &state), &left, NULL) &&
-                  occ_version_of(rules, occ_check_bson(L, 3, &state), &right, NULL);
-  lua_pushboolean(L, are_read && right.stored_as != BSON_TYPE_NULL &&
-                         (left.stored_as == BSON_TYPE_NULL || left.number < right.number));
-  return 1;
+static int was_remade(lua_State *L) {
+  return compare(L, occ_state_was_remade);
 }
 
 static int remembers(lua_State *L) {
@@ -174,7 +165,7 @@ void occ_open_rules(lua_State *L) {
       {"etag", etag},
       {"is_current", is_current},
       {"has_same_values", has_same_values},
-      {"is_older", is_older},
+      {"was_remade", was_remade},
       {"remembers", remembers},
       {"note", note},
       {"with_note", with_note},

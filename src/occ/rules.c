@@ -2,7 +2,16 @@
 
 #include "bson/fields.h"
 
-static const char *const type_names[] = {"counter", "timestamp", "date", "uuid"};
+static const char *const type_names[] = {"counter", "timestamp", "date", "uuid", NULL};
+static const char *const guard_names[] = {"version", "changes", "document", NULL};
+
+static int place_of(const char *name, const char *const *names) {
+  int place = 0;
+  while (names[place + 1] && strcmp(name, names[place]) != 0) {
+    place++;
+  }
+  return place;
+}
 
 const char *occ_version_type_name(occ_version_type type) {
   return type_names[type];
@@ -14,14 +23,11 @@ void occ_rules_read(occ_rules *rules, const bson_t *settings) {
       .collection = occ_text_field(settings, "collection"),
       .field = occ_text_field(settings, "field"),
       .start = occ_number_field(settings, "start"),
-      .starts_at_clock = occ_flag_field(settings, "starts_at_clock"),
-      .guards_document = occ_flag_field(settings, "guards_document"),
+      .has_start = bson_has_field(settings, "start"),
+      .type = (occ_version_type)place_of(occ_text_field(settings, "type"), type_names),
+      .guard = (occ_guard)place_of(occ_text_field(settings, "guard"), guard_names),
       .receipts = (uint32_t)occ_number_field(settings, "receipts"),
   };
-  const char *type = occ_text_field(settings, "type");
-  while (rules->type < OCC_UUID && strcmp(type, type_names[rules->type]) != 0) {
-    rules->type++;
-  }
   bson_t options;
   if (occ_view_field(settings, "where_options", &options)) {
     rules->where_options = bson_get_data(&options);

@@ -8,6 +8,8 @@
 #define OCC_MAX_SHARD_FIELDS 32
 
 typedef enum { OCC_COUNTER, OCC_TIMESTAMP, OCC_DATE, OCC_UUID } occ_version_type;
+/* What a write from a state must find as it was, beside the version. */
+typedef enum { OCC_GUARDS_VERSION, OCC_GUARDS_CHANGES, OCC_GUARDS_DOCUMENT } occ_guard;
 
 typedef struct {
   const char *db;
@@ -15,8 +17,8 @@ typedef struct {
   const char *field;
   occ_version_type type;
   int64_t start;
-  bool starts_at_clock;
-  bool guards_document;
+  bool has_start; /* Otherwise a counter starts at random. */
+  occ_guard guard;
   uint32_t receipts;
   const uint8_t *where_options;                       /* BSON that holds the collation, or NULL. */
   const char *shard_fields[OCC_MAX_SHARD_FIELDS + 1]; /* Ends with NULL. */

@@ -55,10 +55,13 @@ bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *stat
   occ_version first = occ_version_first(rules);
   bson_error_t cause;
   if (!occ_state_check_replacement(rules, content, &first, &cause)) {
+    bool counts_from_one = rules->type == OCC_COUNTER && !rules->has_start &&
+                           occ_number_field(content, rules->field) == 1;
     return OCC_INVALID(error,
                        "the fields \"%s\" and \"" OCC_RECEIPTS_FIELD "\" belong to the library; "
-                       "leave them out of a new document, or choose another version.field",
-                       rules->field);
+                       "leave them out of a new document, or choose another version.field%s",
+                       rules->field,
+                       counts_from_one ? "; to count from 1, set version = { start = 1 }" : "");
   }
   if (!check_id(content, error)) {
     return false;
@@ -161,7 +164,20 @@ bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson
   occ_version theirs;
   return occ_version_of(rules, held, &ours, NULL) && occ_version_of(rules, stored, &theirs, NULL) &&
          occ_version_equal(&ours, &theirs) &&
-         (!rules->guards_document || occ_state_has_same_values(rules, held, stored));
+         (rules->guard != OCC_GUARDS_DOCUMENT || occ_state_has_same_values(rules, held, stored));
+}
+
+bool occ_state_was_remade(const occ_rules *rules, const bson_t *held, const bson_t *stored) {
+  occ_version ours;
+  occ_version theirs;
+  if (!occ_version_of(rules, held, &ours, NULL) || !occ_version_of(rules, stored, &theirs, NULL)) {
+    return false;
+  }
+  /* That guard is for collections where every writer advances the version. */
+  if (rules->guard == OCC_GUARDS_VERSION && occ_version_equal(&ours, &theirs)) {
+    return !occ_state_has_same_values(rules, held, stored);
+  }
+  return !occ_version_can_follow(rules, &ours, &theirs);
 }
 
 bool occ_state_has_same_values(const occ_rules *rules, const bson_t *left, const bson_t *right) {

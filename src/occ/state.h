@@ -36,6 +36,8 @@ bool occ_state_check_not_update(const bson_t *content, bson_error_t *error);
 
 /* Whether a write computed from `held` would still land on `stored`. */
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored);
+/* Whether `stored` cannot be what became of `held`, so is another document with the same `_id`. */
+bool occ_state_was_remade(const occ_rules *rules, const bson_t *held, const bson_t *stored);
 /* Whether two states are equal by value, apart from the version and the receipts. */
 bool occ_state_has_same_values(const occ_rules *rules, const bson_t *left, const bson_t *right);
 

@@ -6,6 +6,12 @@
 /* Past this, adding one to a double no longer changes it. */
 #define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
 
+/* lua-cjson and LuaJIT's tostring keep 14 digits, and this leaves 10^13 writes before the 15th. */
+#define LEAST_START INT64_C(10000000000000)
+#define STARTS (8 * LEAST_START)
+/* No table falls this many writes behind, and one new start in 1.6 million comes this close. */
+#define LONGEST_LEAD 50000000
+
 static bool read_counter(const bson_iter_t *iter, occ_version *version) {
   if (BSON_ITER_HOLDS_DOUBLE(iter)) {
     double number = bson_iter_double(iter);
@@ -78,11 +84,17 @@ static occ_version counter(bson_type_t stored_as, int64_t number) {
   return (occ_version){.stored_as = overflows ? BSON_TYPE_INT64 : stored_as, .number = number};
 }
 
+/* Drawn from the system each time, so forked workers share no generator. */
+static int64_t random_start(void) {
+  uint64_t chance = 0;
+  occ_random(&chance, sizeof chance);
+  return LEAST_START + 1 + (int64_t)(chance % STARTS);
+}
+
 occ_version occ_version_first(const occ_rules *rules) {
   occ_version first = {.stored_as = BSON_TYPE_TIMESTAMP};
   if (rules->type == OCC_COUNTER) {
-    first =
-        counter(BSON_TYPE_INT32, rules->starts_at_clock ? occ_unix_microseconds() : rules->start);
+    first = counter(BSON_TYPE_INT32, rules->has_start ? rules->start : random_start());
   } else if (rules->type == OCC_DATE) {
     first.stored_as = BSON_TYPE_DATE_TIME;
     first.number = occ_unix_microseconds() / 1000;
@@ -127,6 +139,15 @@ void occ_version_range(const occ_rules *rules, occ_version *least, occ_version *
 bool occ_version_equal(const occ_version *left, const occ_version *right) {
   return (left->stored_as == BSON_TYPE_NULL) == (right->stored_as == BSON_TYPE_NULL) &&
          left->number == right->number && memcmp(left->uuid, right->uuid, OCC_UUID_SIZE) == 0;
+}
+
+bool occ_version_can_follow(const occ_rules *rules, const occ_version *earlier,
+                            const occ_version *later) {
+  if (earlier->stored_as == BSON_TYPE_NULL || later->stored_as == BSON_TYPE_NULL) {
+    return earlier->stored_as == BSON_TYPE_NULL;
+  }
+  uint64_t lead = (uint64_t)later->number - (uint64_t)earlier->number;
+  return later->number >= earlier->number && (rules->type != OCC_COUNTER || lead <= LONGEST_LEAD);
 }
 
 void occ_version_append(bson_t *out, const char *name, const occ_version *version) {

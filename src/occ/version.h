@@ -28,6 +28,9 @@ bool occ_version_next(const occ_rules *rules, const occ_version *version, occ_ve
 void occ_version_range(const occ_rules *rules, occ_version *least, occ_version *most);
 
 bool occ_version_equal(const occ_version *left, const occ_version *right);
+/* Whether one document can have had both, in this order. UUIDs have no order, so any two can. */
+bool occ_version_can_follow(const occ_rules *rules, const occ_version *earlier,
+                            const occ_version *later);
 void occ_version_append(bson_t *out, const char *name, const occ_version *version);
 
 #endif

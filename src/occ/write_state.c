@@ -41,13 +41,13 @@ static void guard(occ_draft *draft, const bson_t *before) {
   occ_version_append(&draft->filter, rules->field, &version);
   guard_lease(draft, before);
   draft->statement.earlier = rules->receipts > 0 ? occ_receipts_newest(before) : NULL;
-  if (rules->guards_document) {
+  if (rules->guard == OCC_GUARDS_DOCUMENT) {
     /* Unlike $expr, this works in a batch's upsert, and ignores both the collation and the order of
      * fields, which the server chooses for those that an update adds. */
     BCON_APPEND(&draft->filter, "$jsonSchema", "{", "enum", "[", BCON_DOCUMENT(before), "]", "}");
   }
   /* Another program can put a document back as it was, but a version never returns. */
-  draft->statement.miss_is_final = !rules->guards_document;
+  draft->statement.miss_is_final = rules->guard != OCC_GUARDS_DOCUMENT;
   draft->statement.is_idempotent = draft->statement.action != OCC_DELETE;
 }
 

@@ -15,7 +15,7 @@ local write = require("mongo_occ.store.write")
 
 local refresh = {}
 
-local REMADE = "conflict: the document was deleted and made again, or changed at one version;"
+local REMADE = "conflict: the document was deleted and made again;"
   .. ' refresh(doc, { discard = true }) drops your edits, and refresh(doc, { otherwise = "mine" })'
   .. " applies them to it"
 
@@ -29,14 +29,8 @@ function refresh.options(call)
   return { rules = rules, otherwise = context.option(call, "otherwise") }
 end
 
----Whether what was read cannot have come from the table's state by guarded writes.
-local function is_unrelated(item)
-  local rules, base, stored = item.coll.rules, item.key, item.stored
-  return stored
-    and (
-      rules:is_older(stored, base)
-      or rules:is_current(base, stored) and not rules:has_same_values(base, stored)
-    )
+local function was_remade(item)
+  return item.coll.rules:was_remade(item.key, item.stored)
 end
 
 ---Reads each table's document. One that seems to have gone back may only have been read from a
@@ -49,7 +43,7 @@ local function fetch(call, items, freshness)
   local suspect = {}
   for i, item in ipairs(items) do
     item.problem, item.stored = unread, states and states[i]
-    if states and freshness ~= "linearizable" and (not item.stored or is_unrelated(item)) then
+    if states and freshness ~= "linearizable" and (not item.stored or was_remade(item)) then
       suspect[#suspect + 1] = item
     end
   end
@@ -66,7 +60,7 @@ local function take_in(item, how, base)
     return nil, conflict.with(coll, stored)
   end
   local paths, problem = nil, record.fence and record.fence:refuse(stored)
-  if not (problem or how.discard or how.trusts) and is_unrelated(item) then
+  if not (problem or how.discard or how.trusts) and was_remade(item) then
     problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", REMADE)
   end
   if not problem then
