@@ -26,13 +26,14 @@ local function measure(insert)
   local database, docs = setup:database():fill(1), {}
   for i = 1, COUNT do
     docs[i] = documents.player()
-    docs[i]._id, docs[i].version = i + 1, insert == raw and 1 or nil
+    docs[i]._id, docs[i].version = i + 1, insert == raw and 10000000000000 or nil
   end
   collectgarbage()
   local began = clock.now()
   insert(database, docs)
   local seconds = clock.now() - began
-  assert(database:sum("$version") == COUNT + 1, "some players are not stored at version 1")
+  local versioned = database:sum { ["$cond"] = { "$version", 1, 0 } }
+  assert(versioned == COUNT + 1, "some players are not stored with a version")
   return { time = seconds * 1000 }
 end
 

@@ -15,8 +15,8 @@ local servers = require "spec.support.servers"
 
 local ALL, RUNTIME = pages.all(), os.getenv("OCC_RUNTIME")
 local PLACES = { ["lua5.4"] = "lua", curl = "nginx", ["$SKYNET_DIR/skynet"] = "skynet" }
--- An entity tag from the clock, which differs in each run.
-local CLOCK_TAG = '"' .. ("%d"):rep(16) .. '"'
+-- An entity tag of a new counter, which differs in each run.
+local RANDOM_TAG = '"' .. ("%d"):rep(14) .. '"'
 
 -- nginx and Skynet bring their own Lua, so one runtime's pass is enough for each.
 local function it_in(place, name, body)
@@ -39,9 +39,9 @@ end
 local function replay(session, execute)
   local tags = {}
   for command, shown in session:gmatch("%$ ([^\n]+)\n([^$]*)") do
-    local output = execute((command:gsub(CLOCK_TAG, tags)))
-    tags[shown:match(CLOCK_TAG) or ""] = output:match(CLOCK_TAG)
-    assert.same(lines((shown:gsub(CLOCK_TAG, tags))), lines(output), command)
+    local output = execute((command:gsub(RANDOM_TAG, tags)))
+    tags[shown:match(RANDOM_TAG) or ""] = output:match(RANDOM_TAG)
+    assert.same(lines((shown:gsub(RANDOM_TAG, tags))), lines(output), command)
   end
 end
 

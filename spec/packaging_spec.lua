@@ -13,9 +13,9 @@ local MAIN_JOB = [[
 
   local occ = require "mongo_occ"
   local players = assert(occ.connect(uri)):collection(collection)
-  assert(players:insert { _id = "ada", gold = 100 })
+  local first = assert(players:insert { _id = "ada", gold = 100 }).version
   assert(players:modify("ada", function(p) p.gold = p.gold - 30 end))
-  print(select(3, players:update_if("ada", 1, { ["$set"] = { gold = 0 } })).kind)
+  print(select(3, players:update_if("ada", first, { ["$set"] = { gold = 0 } })).kind, first + 1)
 ]]
 
 -- A copy to build in, since LuaRocks writes into the directory where it runs.
@@ -51,8 +51,8 @@ local function assert_does_main_job(prefix, source)
   process.run { "rm", "-rf", source }
   local t = db.open()
   local child = process.lua_source(MAIN_JOB, { prefix, LUA_VERSION, t.uri, t.name }, { cwd = "/" })
-  assert.equal("conflict\n", child:finish())
-  assert.same({ _id = "ada", gold = 70, version = 2 }, t:stored("ada"))
+  local version = assert(tonumber(child:finish():match("^conflict\t(%d+)\n$")))
+  assert.same({ _id = "ada", gold = 70, version = version }, t:stored("ada"))
 end
 
 local function read_rockspec(path)

@@ -74,7 +74,9 @@ end
 -- Starts `size` processes on `player`, a small one by default, and warms them up.
 function Team.start(setup, contender, size, player)
   local database = setup:database()
-  assert(database.players:insert(player or documents.player()))
+  -- The check counts steps from 1, and the loop in C reads 32 bits.
+  local players = database.client:collection("players", { version = { start = 1 } })
+  assert(players:insert(player or documents.player()))
   return assemble(contender, database, size)
 end
 

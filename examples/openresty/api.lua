@@ -13,8 +13,6 @@ local web = require "web"
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
 local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
 local documents = client:collection("documents", {
-  -- A document that is deleted and made again must not repeat an ETag.
-  version = { start = "clock" },
   receipts = 20,
 })
 

@@ -37,8 +37,7 @@ local products = client:collection("products", {
     return valid, "price and stock must be whole numbers, from 0 to a billion"
   end,
 })
--- A customer's next cart must not repeat an ETag of the last one.
-local carts = client:collection("carts", { version = { start = "clock" } })
+local carts = client:collection("carts")
 local orders = client:collection("orders", { receipts = 1 })
 local jobs = client:collection("jobs")
 

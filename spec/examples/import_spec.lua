@@ -24,13 +24,17 @@ describe("examples/import.lua", function()
     t = db.open()
   end)
 
+  local function first_version(id)
+    return assert(t:all({ _id = id, version = { ["$gte"] = 1e13, ["$lte"] = 9e13 } })[1]).version
+  end
+
   it("reads a file from Windows, with blank lines and no last newline", function()
     local first = '{"_id":1,"at":{"$date":"2024-03-01T10:00:00+01:00"}}'
     local status, output = import("\239\187\191" .. first .. '\r\n\r\n{"_id":2,"name":"Zoë"}')
     assert.same({ 0, t.name .. ": 2 imported, 0 refused\n" }, { status, output })
     assert.same({
-      { _id = 1, at = occ.date("2024-03-01T09:00:00Z"), version = 1 },
-      { _id = 2, name = "Zoë", version = 1 },
+      { _id = 1, at = occ.date("2024-03-01T09:00:00Z"), version = first_version(1) },
+      { _id = 2, name = "Zoë", version = first_version(2) },
     }, t:all())
   end)
 
@@ -51,7 +55,7 @@ describe("examples/import.lua", function()
     }
     assert.matches(table.concat(expected, "\n"), output)
     assert.equal(1194, #t:all())
-    assert.same({ _id = 1, version = 1 }, t:stored(1))
+    assert.same({ _id = 1, version = first_version(1) }, t:stored(1))
   end)
 
   it("takes nothing from an ordinary JSON file", function()

@@ -74,8 +74,13 @@ describe("the shop", function()
 
   it("lists a page, with a total and a few fields", function()
     local items = {
-      { _id = "sencha", name = "Sencha, 100 g", price = 850, version = 1 },
-      { _id = "mate", name = "Maté, 500 g", price = 990, version = 1 },
+      {
+        _id = "sencha",
+        name = "Sencha, 100 g",
+        price = 850,
+        version = products:get("sencha").version,
+      },
+      { _id = "mate", name = "Maté, 500 g", price = 990, version = products:get("mate").version },
     }
     local list = expect(200, "GET", "/products?category=tea&max_price=1000")
     assert.same({ items = items, page = 1, total = 2 }, list)
@@ -112,7 +117,7 @@ describe("the shop", function()
     mug.name = "Blue mug"
     expect(428, "PUT", "/products/mug", nil, nil, json.encode(mug))
     mug, tag = expect(200, "PUT", "/products/mug", tag, nil, json.encode(mug))
-    before.name, before.version = "Blue mug", 2
+    before.name, before.version = "Blue mug", before.version + 1
     assert.same(before, products:get("mug"))
 
     for field, bad in pairs { added = "yesterday", price = "15.00", stock = -1, _id = "cup" } do

@@ -53,7 +53,8 @@ local CALLS = {
   end,
 }
 
-local id = assert(coll:insert(sample()))._id
+local first = assert(coll:insert(sample()))
+local id = first._id
 for title, call in pairs(CALLS) do
   local allowance = -1
   repeat
@@ -68,5 +69,5 @@ for title, call in pairs(CALLS) do
 end
 
 local doc = assert(coll:get(id))
-assert(doc.version == doc.n + 1, "a write was torn")
+assert(doc.version == first.version + doc.n, "a write was torn")
 assert(client:stats().in_flight + client:stats().queued == 0, "a job was left behind")
