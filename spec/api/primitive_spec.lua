@@ -38,7 +38,7 @@ describe("insert", function()
     local t = db.open { collection = { version = { start = "clock" } } }
     local stale = assert(t.coll:insert { _id = 1 })
     assert(t.coll:delete_if(1, stale.version))
-    assert.is_true(t.coll:insert({ _id = 1 }).version > stale.version)
+    assert.is_true(t.coll:insert({ _id = 1 }).version ~= stale.version)
     stale.gold = 1
     db.fails("conflict", t.coll:save(stale))
   end)

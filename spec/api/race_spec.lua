@@ -3,7 +3,8 @@ local process = require "spec.support.process"
 
 local WRITER = [[
   local uri, name, writer, appends, create = ...
-  local coll = assert(require("mongo_occ").connect(uri, { timeout = 60 })):collection(name)
+  local client = assert(require("mongo_occ").connect(uri, { timeout = 60 }))
+  local coll = client:collection(name, { version = { start = 1 } })
   for n = 1, tonumber(appends) do
     assert(coll:modify("shared", function(doc)
       table.insert(doc.log, writer .. "." .. n)
