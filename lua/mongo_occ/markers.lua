@@ -5,12 +5,14 @@ local lasting = require("mongo_occ.lasting")
 
 local markers = {}
 
----A metatable that the encoder refuses.
+---A metatable that the encoder refuses as a value.
 ---@param name string
+---@param as_filter? fun(marker: table): table The fields that it tests, where a filter may stand.
 ---@return table
-local function kind(name)
+local function kind(name, as_filter)
   return lasting(name, {
     __mongo_occ_marker = true,
+    __mongo_occ_filter = as_filter,
     __tostring = function()
       return name
     end,
@@ -41,8 +43,12 @@ markers.DELETE = lasting("DELETE", mark(kind("occ.DELETE"), {}))
 ---The version of a stored document that has none.
 markers.UNVERSIONED = lasting("UNVERSIONED", mark(kind("occ.UNVERSIONED"), {}))
 
+local All = kind("occ.ALL", function()
+  return {}
+end)
+
 ---The filter that matches every document.
-markers.ALL = lasting("ALL", mark(kind("occ.ALL"), {}))
+markers.ALL = lasting("ALL", mark(All, {}))
 
 local Replacement = kind("occ.replace(...)")
 
@@ -60,7 +66,9 @@ function markers.replacement(value)
   return getmetatable(value) == Replacement and value.doc or nil
 end
 
-local Where = kind("occ.where(...)")
+local Where = kind("occ.where(...)", function(where)
+  return where.fields
+end)
 
 ---@param fields table<string, any> Paths and their values.
 ---@return table

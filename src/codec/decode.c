@@ -75,6 +75,9 @@ static bool push_opaque(decoder *d, const occ_field *field) {
     lua_pop(d->codec->L, 1);
   }
   memcpy(occ_value_push(d->codec->L, field->type, field->size), field->value, field->size);
+  if (field->type == BSON_TYPE_REGEX) {
+    occ_origin_mark_regex(d->codec);
+  }
   return true;
 }
 
@@ -170,11 +173,11 @@ static bool fill_document(decoder *d, const occ_field *document, occ_route route
   return true;
 }
 
-static occ_shape_kind kind_of(const decoder *d, bool is_array, occ_route route) {
+static occ_shape_kind kind_of(const decoder *d, const occ_field *container, occ_route route) {
   if (d->untyped) {
-    return is_array ? OCC_SHAPE_DECLARED : OCC_SHAPE_UNTYPED;
+    return occ_untyped_kind(container);
   }
-  if (!is_array) {
+  if (container->type != BSON_TYPE_ARRAY) {
     return OCC_SHAPE_DOCUMENT;
   }
   return route.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
@@ -260,7 +263,7 @@ static bool push_with_new_shape(decoder *d, const occ_field *container, occ_rout
   const char *hidden = occ_hidden_at(codec, d->depth);
   bool is_array = container->type == BSON_TYPE_ARRAY;
   occ_outline outline;
-  if (!occ_shape_push(codec, container, kind_of(d, is_array, route), hidden, &outline)) {
+  if (!occ_shape_push(codec, container, kind_of(d, container, route), hidden, &outline)) {
     return refuse(d, MALFORMED);
   }
   if (m != NULL && outline.count <= MODEL_KEYS && !outline.repeats_keys) {

@@ -64,6 +64,20 @@ static bool write_userdata(occ_encoder *e, occ_place *place, int index, uint8_t 
   return occ_refuse(e, place, "is a userdata of another library; convert it to an occ value");
 }
 
+static bool write_light_userdata(occ_encoder *e, occ_place *place, int index, uint8_t *type) {
+  if (lua_touserdata(e->L, index) == NULL) {
+    *type = BSON_TYPE_NULL;
+    return true;
+  }
+  if (!occ_is_cjson_empty_array(e->L, index)) {
+    return occ_refuse(e, place, "is a light userdata, which cannot be stored; remove it");
+  }
+  *type = BSON_TYPE_ARRAY;
+  occ_buffer_add(&e->codec->output, (const uint8_t[OCC_EMPTY_SIZE]){OCC_EMPTY_SIZE},
+                 OCC_EMPTY_SIZE);
+  return true;
+}
+
 static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *type) {
   lua_State *L = e->L;
   switch (lua_type(L, index)) {
@@ -82,9 +96,7 @@ static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *ty
   case LUA_TUSERDATA:
     return write_userdata(e, place, index, type);
   case LUA_TLIGHTUSERDATA:
-    *type = BSON_TYPE_NULL;
-    return lua_touserdata(L, index) == NULL ||
-           occ_refuse(e, place, "is a light userdata; for cjson.empty_array use occ.array()");
+    return write_light_userdata(e, place, index, type);
   case LUAJIT_CDATA:
     return occ_refuse(e, place, "is a cdata; wrap a 64-bit integer in occ.int64");
   default:
@@ -93,7 +105,7 @@ static bool write_value(occ_encoder *e, occ_place *place, int index, uint8_t *ty
   }
 }
 
-bool occ_write_field(occ_encoder *e, occ_place *place, int value) {
+bool occ_write_bare_field(occ_encoder *e, occ_place *place, int value) {
   occ_buffer *output = &e->codec->output;
   size_t start = output->length;
   occ_copy_short(occ_buffer_extend(output, place->key_length + 2) + 1, place->key,
@@ -106,9 +118,8 @@ bool occ_write_field(occ_encoder *e, occ_place *place, int value) {
   return has_room(e, 1) || occ_refuse_size(e, place); /* The root's final zero is still to come. */
 }
 
-static bool write_root(occ_encoder *e, int table, const occ_field *baseline) {
+static bool write_root(occ_encoder *e, int table, occ_place root) {
   lua_State *L = e->L;
-  occ_place root = {.key = "", .stored = baseline};
   if (!lua_istable(L, table) && !occ_is_proxy(L, table)) {
     return occ_refuse(e, &root, "must be a table, not a %s", luaL_typename(L, table));
   }
@@ -128,7 +139,7 @@ static occ_encoder new_encoder(occ_codec *codec, bool is_query) {
 bool occ_encode(occ_codec *codec, int table, int baseline) {
   occ_encoder e = new_encoder(codec, false);
   if (baseline == 0) {
-    return write_root(&e, table, NULL);
+    return write_root(&e, table, (occ_place){.key = ""});
   }
   size_t size;
   const uint8_t *bytes = occ_check_bytes(codec->L, baseline, &size);
@@ -143,12 +154,14 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   e.may_retype = lua_rawlen(codec->L, codec->parsed) > 0;
   lua_pushnil(codec->L);
   e.stored_types = lua_gettop(codec->L);
-  return write_root(&e, table, &stored);
+  return write_root(&e, table, (occ_place){.key = "", .stored = &stored});
 }
 
-bool occ_encode_query(occ_codec *codec, int table) {
+bool occ_encode_query(occ_codec *codec, int table, occ_role role) {
   occ_encoder e = new_encoder(codec, true);
-  return write_root(&e, table, NULL);
+  occ_place root = {.key = "", .role = role};
+  table = occ_query_admit(&e, &root, table);
+  return write_root(&e, table, root);
 }
 
 bool occ_encode_value(occ_codec *codec, int index) {
@@ -161,7 +174,7 @@ bool occ_encode_value(occ_codec *codec, int index) {
   e.max_size += OCC_EMPTY_SIZE + 2; /* The wrapper does not count. */
   occ_buffer *output = &codec->output;
   occ_buffer_extend(output, 4);
-  if (!occ_write_field(&e, &(occ_place){.key = ""}, index)) {
+  if (!occ_write_bare_field(&e, &(occ_place){.key = ""}, index)) {
     return false;
   }
   occ_buffer_add_byte(output, 0);

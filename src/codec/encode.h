@@ -3,6 +3,7 @@
 #define OCC_CODEC_ENCODE_H
 
 #include "codec/codec.h"
+#include "codec/roles.h"
 
 /* Each leaves the BSON of the table at the absolute index `table` in the output buffer and returns
  * true, or pushes a message and returns false. */
@@ -11,7 +12,7 @@
 bool occ_encode(occ_codec *codec, int table, int baseline);
 
 /* For filters, updates and commands, where keys are operators and dotted paths. */
-bool occ_encode_query(occ_codec *codec, int table);
+bool occ_encode_query(occ_codec *codec, int table, occ_role role);
 
 /* For JSON: any value, as the only field of a document, with an empty name. A list may be larger
  * than a document, and the layout is that of its elements. */

@@ -149,6 +149,7 @@ static void enter(const occ_encoder *e, occ_place *place, int index) {
     place->route = occ_route_start(layout);
   } else if (e->is_query) {
     occ_query_enter(layout, place);
+    place->context = place->is_quoted ? OCC_IN_LITERAL : place->context;
   } else {
     place->route = occ_route_step(layout, place->parent->route, place->key, place->key_length);
   }
@@ -163,7 +164,8 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
   }
   occ_table table;
   occ_member few[OCC_FEW_KEYS];
-  if (!occ_survey(e, place, index, few, &table)) {
+  if (!occ_survey(e, place, index, few, &table) ||
+      !occ_heed_array_marks(e, place, index, few, &table)) {
     return false;
   }
   if (place->is_parsed && table.count == 2 && occ_write_parsed_timestamp(e, place)) {
@@ -173,7 +175,7 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
   }
   occ_shape origin = occ_origin_push(e->codec, index);
   if (origin.kind == OCC_SHAPE_DOCUMENT && place->parent != NULL && !place->is_parsed &&
-      !place->wants_list && occ_write_flat(e, &table, origin)) {
+      !place->wants_list && place->role == OCC_AS_VALUE && occ_write_flat(e, &table, origin)) {
     *type = BSON_TYPE_DOCUMENT;
     lua_settop(e->L, top);
     return true;

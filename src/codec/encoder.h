@@ -3,6 +3,7 @@
 #define OCC_CODEC_ENCODER_H
 
 #include "codec/origin.h"
+#include "codec/roles.h"
 
 enum { OCC_FEW_KEYS = 16, OCC_SLOTS_PER_LEVEL = (2 * OCC_FEW_KEYS) + 16 };
 
@@ -30,6 +31,15 @@ typedef enum {
   OCC_IN_LITERAL,
 } occ_context;
 
+/* Who made a part of a query. */
+typedef enum {
+  OCC_BY_PROGRAM,
+  OCC_BY_WHOLE, /* Extended JSON or BSON that is a whole filter, update or stage. */
+  OCC_BY_DATA,  /* The same anywhere else. */
+  OCC_BY_PLAIN_JSON,
+  OCC_BY_WHERE,
+} occ_author;
+
 /* Where a value goes, and what was there. */
 typedef struct occ_place {
   const struct occ_place *parent; /* NULL at the root. */
@@ -38,6 +48,10 @@ typedef struct occ_place {
   int index;               /* From 1 in an array; 0 in a document. */
   const occ_field *hint;   /* From the parent's shape, or NULL. */
   const occ_field *stored; /* From the baseline, or NULL. */
+  /* In a query. */
+  occ_role role;
+  occ_author author;
+  bool is_quoted;
   /* Set once the value proves to be a table. */
   const void *identity;
   bool is_parsed; /* It came from plain JSON, and its content may take stored types. */
@@ -74,8 +88,18 @@ static inline bool occ_is_ordered(const occ_table *table) {
          (!occ_shape_is_array(table->shape.kind) && occ_shape_count(table->shape) >= table->count);
 }
 
-/* encode.c: writes the value at an absolute index as a field. */
-bool occ_write_field(occ_encoder *e, occ_place *place, int value);
+/* encode.c: writes the value at an absolute index as a field, with no regard to its role. */
+bool occ_write_bare_field(occ_encoder *e, occ_place *place, int value);
+
+/* encode_query.c: the same for a member of a table that has a role. */
+bool occ_write_query_field(occ_encoder *e, occ_place *place, int value);
+/* Sets the author of a place that has its role. Returns the index of what to write there. */
+int occ_query_admit(const occ_encoder *e, occ_place *place, int index);
+
+static inline bool occ_write_field(occ_encoder *e, occ_place *place, int value) {
+  return place->parent->role == OCC_AS_VALUE ? occ_write_bare_field(e, place, value)
+                                             : occ_write_query_field(e, place, value);
+}
 
 /* encode_flat.c: writes a whole document by a short cut, or returns false with nothing changed. */
 bool occ_write_flat(occ_encoder *e, const occ_table *table, occ_shape shape);
@@ -91,6 +115,13 @@ bool occ_write_elements(occ_encoder *e, const occ_place *place, const occ_table 
 bool occ_survey(occ_encoder *e, const occ_place *place, int index, occ_member few[OCC_FEW_KEYS],
                 occ_table *table);
 bool occ_is_proxy(lua_State *L, int index);
+
+/* foreign_arrays.c: declares a table an array if another library's mark says so. The first takes a
+ * table that has been surveyed, and surveys it again if the mark is a field. */
+bool occ_heed_array_marks(occ_encoder *e, const occ_place *place, int index,
+                          occ_member few[OCC_FEW_KEYS], occ_table *table);
+void occ_heed_array_metatable(const occ_codec *codec, int table);
+bool occ_is_cjson_empty_array(lua_State *L, int index);
 
 /* encode_parsed.c, for a save of what came from plain JSON. The first leaves `type` EOD, and the
  * second returns false, when they wrote nothing because the stored value has no such type. */

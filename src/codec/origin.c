@@ -21,6 +21,12 @@ void occ_origin_declare_array(const occ_codec *codec, int table) {
   lua_pop(codec->L, 1);
 }
 
+void occ_origin_mark_regex(const occ_codec *codec) {
+  const char read = OCC_SHAPE_DOCUMENT;
+  lua_pushlstring(codec->L, &read, 1);
+  occ_origin_set(codec, lua_gettop(codec->L) - 1);
+}
+
 bool occ_is_parsed(const occ_codec *codec, int table, int string) {
   lua_State *L = codec->L;
   lua_pushvalue(L, table);

@@ -18,6 +18,9 @@ void occ_origin_set(const occ_codec *codec, int table);
 /* Makes a table an array, even when empty, unless its origin says so already. */
 void occ_origin_declare_array(const occ_codec *codec, int table);
 
+/* Says that the regex on top of the stack came from data, so that a filter does not run it. */
+void occ_origin_mark_regex(const occ_codec *codec);
+
 /* Whether the table came from plain JSON and, unless `string` is 0, the string at that index did.
  */
 bool occ_is_parsed(const occ_codec *codec, int table, int string);

@@ -50,8 +50,12 @@ static void push_stand_in(const packer *p, int table, int contents) {
   lua_State *L = p->L;
   lua_newtable(L);
   int copy = lua_gettop(L);
-  bool is_array = occ_shape_is_array(occ_origin_push(p->codec, table).kind);
+  occ_shape_kind kind = occ_origin_push(p->codec, table).kind;
+  bool is_array = occ_shape_is_array(kind);
   occ_origin_set(p->codec, copy);
+  if (kind == OCC_SHAPE_DECLARED) {
+    return; /* An empty outline tells the program's own array from one of plain JSON. */
+  }
   for (lua_pushnil(L); lua_next(L, contents); lua_pop(L, 1)) {
     int64_t key;
     char name[OCC_INTEGER_TEXT_SIZE];

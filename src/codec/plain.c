@@ -109,8 +109,11 @@ static bool push_container(occ_codec *codec, const occ_field *container, int arr
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   lua_newtable(L);
   int table = lua_gettop(L);
+  if (!occ_shape_push(codec, container, occ_untyped_kind(container), NULL, &(occ_outline){0})) {
+    return false;
+  }
+  occ_origin_set(codec, table);
   if (is_array && container->size == OCC_EMPTY_SIZE) {
-    occ_origin_declare_array(codec, table);
     lua_pushvalue(L, array_metatable);
     lua_setmetatable(L, table);
   }

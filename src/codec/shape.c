@@ -120,7 +120,7 @@ bool occ_shape_push(occ_codec *codec, const occ_field *container, occ_shape_kind
   if (!well_formed) {
     return false;
   }
-  if (kind == OCC_SHAPE_VERBATIM || kind == OCC_SHAPE_DECLARED) {
+  if (kind == OCC_SHAPE_VERBATIM || kind == OCC_SHAPE_DECLARED || kind == OCC_SHAPE_UNTYPED_ARRAY) {
     shape->length = 0;
     occ_buffer_add_byte(shape, (uint8_t)kind);
     occ_buffer_add(shape, container->value, kind == OCC_SHAPE_VERBATIM ? container->size : 0);

@@ -15,12 +15,13 @@ enum { OCC_LONG_KEY = 63 }; /* A hint has six bits for the length; from here on 
 typedef enum {
   OCC_SHAPE_NONE,
   OCC_SHAPE_DOCUMENT,
-  OCC_SHAPE_ORDERED,  /* A document from occ.ordered. */
-  OCC_SHAPE_UNTYPED,  /* A document from plain JSON. */
-  OCC_SHAPE_ARRAY,    /* One hint, which serves all its numbers. */
-  OCC_SHAPE_MIXED,    /* An array with a hint for each element. */
-  OCC_SHAPE_DECLARED, /* An array from occ.array or plain JSON; no hints. */
-  OCC_SHAPE_VERBATIM, /* An array at an int_keys path; its BSON stands in place of hints. */
+  OCC_SHAPE_ORDERED,       /* A document from occ.ordered. */
+  OCC_SHAPE_UNTYPED,       /* A document from plain JSON. */
+  OCC_SHAPE_ARRAY,         /* One hint, which serves all its numbers. */
+  OCC_SHAPE_MIXED,         /* An array with a hint for each element. */
+  OCC_SHAPE_DECLARED,      /* An array from occ.array, or an empty one from plain JSON; no hints. */
+  OCC_SHAPE_UNTYPED_ARRAY, /* Any other array from plain JSON; no hints. */
+  OCC_SHAPE_VERBATIM,      /* An array at an int_keys path; its BSON stands in place of hints. */
 } occ_shape_kind;
 
 typedef enum {
@@ -72,13 +73,21 @@ static inline bool occ_needs_value(const occ_field *field) {
          (field->type == BSON_TYPE_UTF8 && !occ_is_fit_text(field->value + 4, field->size - 5));
 }
 
+static inline occ_shape_kind occ_untyped_kind(const occ_field *container) {
+  if (container->type != BSON_TYPE_ARRAY) {
+    return OCC_SHAPE_UNTYPED;
+  }
+  return container->size == OCC_EMPTY_SIZE ? OCC_SHAPE_DECLARED : OCC_SHAPE_UNTYPED_ARRAY;
+}
+
 static inline bool occ_shape_is_array(occ_shape_kind kind) {
   return kind >= OCC_SHAPE_ARRAY;
 }
 
 /* Whether it knows better than the stored container whose place its table takes. */
 static inline bool occ_shape_is_firm(occ_shape_kind kind) {
-  return kind != OCC_SHAPE_NONE && kind != OCC_SHAPE_UNTYPED && kind != OCC_SHAPE_DECLARED;
+  return kind != OCC_SHAPE_NONE && kind != OCC_SHAPE_UNTYPED && kind != OCC_SHAPE_DECLARED &&
+         kind != OCC_SHAPE_UNTYPED_ARRAY;
 }
 
 static inline bool occ_shape_next(occ_shape *shape, occ_hint *hint) {

@@ -113,6 +113,10 @@ static bool push_table(unpacker *u, uint8_t tag, int depth) {
     } else if (is_parsed && lua_type(L, value) == LUA_TSTRING) {
       occ_mark_parsed(u->codec, value - 2, value);
     }
+    const occ_value *boxed = occ_value_test(L, value);
+    if (tag == OCC_PACK_TYPED && boxed != NULL && boxed->type == BSON_TYPE_REGEX) {
+      occ_origin_mark_regex(u->codec);
+    }
     lua_rawset(L, -3);
   }
   return false;

@@ -56,12 +56,15 @@ static int encode(lua_State *L) {
   return finish_encoding(&codec, occ_encode(&codec, 1, has_baseline ? 3 : 0));
 }
 
-/* encode_query(table, layout?) */
+/* encode_query(table, layout?, what?) */
 static int encode_query(lua_State *L) {
+  static const char *const names[] = {"command", "filter", "update", NULL};
+  static const occ_role roles[] = {OCC_AS_COMMAND, OCC_AS_FILTER, OCC_AS_UPDATE};
   luaL_checkany(L, 1);
+  occ_role role = roles[luaL_checkoption(L, 3, names[0], names)];
   occ_codec codec;
   occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
-  return finish_encoding(&codec, occ_encode_query(&codec, 1));
+  return finish_encoding(&codec, occ_encode_query(&codec, 1, role));
 }
 
 /* has_order(table) */

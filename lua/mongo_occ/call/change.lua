@@ -33,7 +33,8 @@ function change.prepare(call, update)
     return failure.new("invalid", "array_filters goes with operators; in a pipeline, use $map")
   end
   local wrapped = call.is_pipeline and { pipeline = check.list(update, "a pipeline") }
-  local bytes, message = core.encode_query(wrapped or update, call.coll.layout)
+  local bytes, message =
+    core.encode_query(wrapped or update, call.coll.layout, wrapped and "command" or "update")
   call.change = bytes
   if bytes and call.opts.array_filters then
     call.array_filters, message = core.encode_query({ arrayFilters = call.opts.array_filters })

@@ -8,7 +8,6 @@ local fields = require("mongo_occ.store.fields")
 local filter = require("mongo_occ.store.filter")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
-local markers = require("mongo_occ.markers")
 local transport = require("mongo_occ.io.transport")
 
 local query = {}
@@ -90,12 +89,6 @@ end
 function query.aggregate(call, pipeline)
   local coll, stages, states = assert(call.coll), check.list(pipeline, "the pipeline"), nil
   local problem = command.check_pipeline(stages)
-  for i, stage in ipairs(stages) do
-    if not problem and type(stage) == "table" and markers.is(stage["$match"]) then
-      local bytes, unfit = filter.encode(coll, stage["$match"])
-      stages[i], problem = { ["$match"] = bytes and core.decode(bytes) }, unfit
-    end
-  end
   if not problem then
     states, problem = run_pipeline(call, stages, coll.layout)
   end

@@ -1,6 +1,7 @@
 -- The option `fields`: reading parts of documents.
 
 local check = require("mongo_occ.check")
+local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local report = require("mongo_occ.report")
@@ -40,6 +41,11 @@ end
 
 ---The server always sends the whole `_id`: reads share commands, and `scan` pages, by it.
 local function of_table(given, coll)
+  -- The copy would pass for the program's own, even if this came from data.
+  local _, message = core.encode_query({ fields = given })
+  if message then
+    return failure.invalid(message)
+  end
   local projection, is_selection = {}, false
   for path, value in check.pairs(given) do
     if path ~= "_id" and not tostring(path):find("^_id%.") then

@@ -3,8 +3,6 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local markers = require("mongo_occ.markers")
-local read = require("mongo_occ.store.read")
 
 local filter = {}
 
@@ -12,14 +10,9 @@ local filter = {}
 ---@param given any A table, an `occ.where`, or `occ.ALL` or nil for every document.
 ---@return string?, mongo_occ.Failure?
 function filter.encode(coll, given)
-  if markers.fields_of(given) then
-    local key, problem = read.key(given)
-    return key and core.key_filter(key), problem
-  elseif given == nil or rawequal(given, markers.ALL) then
-    given = {}
-  end
+  given = given == nil and {} or given
   check.argument(given, "table", "the filter")
-  local bytes, message = core.encode_query(given, coll.layout)
+  local bytes, message = core.encode_query(given, coll.layout, "filter")
   return bytes, not bytes and failure.new("invalid", "the filter: " .. message) or nil
 end
 
