@@ -162,6 +162,11 @@ function Fixture:fail_command(data, mode)
   for key, value in pairs(data) do
     scoped[key] = value
   end
+  scoped.failCommands = { (table.unpack or unpack)(data.failCommands) }
+  for _, name in ipairs(data.failCommands) do
+    -- Several updates travel as this, where the server has it.
+    scoped.failCommands[#scoped.failCommands + 1] = name == "update" and "bulkWrite" or nil
+  end
   local function configure(new_mode)
     assert(self.server:admin("configureFailPoint", "failCommand", "mode", new_mode, "data", scoped))
   end
