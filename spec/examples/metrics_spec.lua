@@ -47,7 +47,7 @@ describe("/metrics", function()
     local t = db.open()
     local server = nginx.start {
       workers = 3,
-      env = { URI = t.uri .. "&tsl=1" },
+      env = { URI = t.uri .. "&maxConnecting=2" },
       http = "lua_shared_dict metrics 1m;",
       files = { ["metrics.lua"] = scratch.read(process.path("examples/openresty/metrics.lua")) },
       init = [[
@@ -73,6 +73,9 @@ describe("/metrics", function()
       60,
       scrape(server)[ [[call_seconds_count{call="update",collection="a\"b\\c\nd"}]] ]
     )
-    assert.equal(1, select(2, server:log():gsub('%[error%][^\n]*mongo_occ: the option "tsl"', "")))
+    assert.equal(
+      1,
+      select(2, server:log():gsub('%[error%][^\n]*mongo_occ: the option "maxConnecting"', ""))
+    )
   end)
 end)

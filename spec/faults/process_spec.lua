@@ -82,8 +82,8 @@ describe("a process", function()
 
   it("exits in silence with a live pool", function()
     assert_exits(
-      servers.shared_replica_set():uri("test", { unknownOption = 1 }),
-      'mongo_occ: the option "unknownOption" [^\n]*\n'
+      servers.shared_replica_set():uri("test", { maxConnecting = 1 }),
+      'mongo_occ: the option "maxConnecting" [^\n]*\n'
     )
   end)
 

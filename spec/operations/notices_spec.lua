@@ -30,10 +30,10 @@ end
 describe("an option that the driver ignores", function()
   it("is named as it was written, without its value", function()
     local unknown = 'ignored_option: the option "%s" of the URI is ignored: '
-      .. "the driver does not know it; check its spelling"
+      .. "it belongs to another driver"
     assert.equal(
-      unknown:format("tsl") .. "\n" .. unknown:format("replicaSett"),
-      heard_from(nowhere("tsl=true&w=1&replicaSett=hunter"))
+      unknown:format("noDelay") .. "\n" .. unknown:format("proxyHost"),
+      heard_from(nowhere("noDelay=true&w=1&proxyHost=hunter"))
     )
     assert.matches('"tls".*empty', heard_from(nowhere("tls=")))
     assert.matches('"appName".*again', heard_from(nowhere("appName=a&appName=b")))
@@ -44,30 +44,20 @@ describe("an option that the driver ignores", function()
 
   it("is not named if it may be part of a password", function()
     for _, uri in ipairs {
-      nowhere("tlsCertificateKeyFilePassword=a&hunter=2"),
-      nowhere("authMechanism=MONGODB-AWS&authMechanismProperties=AWS_SESSION_TOKEN:a&hunter=2"),
+      nowhere("tlsCertificateKeyFilePassword=a&family=2"),
+      nowhere("authMechanism=MONGODB-AWS&authMechanismProperties=AWS_SESSION_TOKEN:a&family=2"),
     } do
       local heard = heard_from(uri)
       assert.matches("option number %d of the URI is ignored", heard)
-      assert.not_matches("hunter", heard)
+      assert.not_matches("family", heard)
     end
-  end)
-
-  it("is not named if an unescaped password has been taken for options", function()
-    local options, heard = listening()
-    -- Driver 1.x ignores the option, and 2.x refuses the URI.
-    local client, message = occ.connect("mongodb://ada:1234/a?hunter=2@127.0.0.1", options)
-    if client then
-      client:close()
-    end
-    assert.not_matches("hunter", message or heard[1])
   end)
 
   it("goes to standard error by default, once in a process", function()
     local source = [[for _ = 1, 3 do assert(require("mongo_occ").connect(...)) end]]
-    local started = child.start(source, nowhere("tsl=true"))
+    local started = child.start(source, nowhere("maxConnecting=2"))
     assert.equal("", started:finish())
-    assert.matches('^mongo_occ: the option "tsl" [^\n]*\n$', started:stderr())
+    assert.matches('^mongo_occ: the option "maxConnecting" [^\n]*\n$', started:stderr())
   end)
 
   it("cannot make connect yield, raise or recurse, whatever on_notice does", function()
@@ -79,8 +69,8 @@ describe("an option that the driver ignores", function()
         io.write(type(connect(uri, { on_notice = on_notice }).stats), " ")
       end
     ]]
-    local output = child.run(source, nowhere("tsl=1"))
-    assert.matches('^function function function mongo_occ: the option "tsl"', output)
+    local output = child.run(source, nowhere("maxConnecting=2"))
+    assert.matches('^function function function mongo_occ: the option "maxConnecting"', output)
     assert.matches("on_notice raised an error: .*yield", output)
   end)
 end)

@@ -57,7 +57,10 @@ describe("with TLS and a password,", function()
     local options = { tlsCertificateKeyFile = path, tlsCertificateKeyFilePassword = "s3cret" }
     assert_names(('tlsCertificateKeyFile "%s" does not'):format(path), server:uri("test", options))
     scratch.write(path, "no certificate")
-    assert_names(('tlsCAFile "%s" a PEM'):format(path), server:uri("test", { tlsCAFile = path }))
+    assert_names(
+      ('tlsCAFile "%s" is not a PEM'):format(path),
+      server:uri("test", { tlsCAFile = path })
+    )
   end)
 
   it("a user of admin with another database in the URI is told of authSource", function()
@@ -86,12 +89,12 @@ describe("with TLS and a password,", function()
       end
     end
     for _, password in ipairs { server.password, "s3cret-not" } do
-      local uri = server:uri("test", { password = password, passwd = password })
+      local uri = server:uri("test", { password = password, proxyPassword = password })
       local client = db.connect(uri, { on_call = record, on_notice = record })
       client:command(occ.ordered("createUser", "ada", "pwd", "s3cret", "roles", occ.array()))
     end
     local all = table.concat(seen, "\n")
-    assert.matches("passwd.*call=command.*Authentication failed", all)
+    assert.matches("proxyPassword.*call=command.*Authentication failed", all)
     assert.not_matches("s3cret", all)
   end)
 end)

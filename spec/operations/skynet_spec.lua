@@ -46,10 +46,14 @@ describe("Skynet services that share a pool", function()
     t.proxy:inject("cut_reply", { commands = { "find" }, skip = 30, refuse = 2 })
     local result, log = skynet.run(
       { main = MAIN, agent = AGENT },
-      { URI = t.uri .. "&tsl=1", NAME = t.name }
+      { URI = t.uri .. "&maxConnecting=2", NAME = t.name }
     )
     assert.equal("1 0 60 60 ignored_option primary_lost primary_changed", result)
-    for _, words in ipairs { 'the option "tsl"', "lost the primary", "the primary, %S+ is back" } do
+    for _, words in ipairs {
+      'the option "maxConnecting"',
+      "lost the primary",
+      "the primary, %S+ is back",
+    } do
       assert.equal(1, select(2, log:gsub("%[:%x+%] mongo_occ: " .. words, "")), log)
     end
   end)

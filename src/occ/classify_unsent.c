@@ -29,7 +29,7 @@ void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_ou
    * only the server's own words are final; anything else gets a few more tries. */
   if (error->domain == MONGOC_ERROR_CLIENT && error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE &&
       !mentions(message, "socket")) {
-    occ_outcome_set(outcome, OCC_REFUSED, !mentions(message, "uthentication failed"),
+    occ_outcome_set(outcome, OCC_REFUSED, !occ_setup_is_unknown_user(error),
                     OCC_CODE_AUTHENTICATION_FAILED, message);
   } else if (error->domain == MONGOC_ERROR_BSON) {
     occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0, message);
@@ -37,6 +37,7 @@ void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_ou
     occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, NULL); /* One spell of selection is over. */
   } else {
     bool lasting = error->domain == MONGOC_ERROR_SERVER_SELECTION ||
+                   error->domain == OCC_ERROR_SETUP ||
                    (error->domain == MONGOC_ERROR_PROTOCOL &&
                     error->code == MONGOC_ERROR_PROTOCOL_BAD_WIRE_VERSION);
     occ_outcome_set(outcome, OCC_UNAVAILABLE, !lasting, 0, message);

@@ -3,12 +3,13 @@
 #include "bson/fields.h"
 #include "occ/classify.h"
 #include "occ/find.h"
+#include "occ/read_level.h"
 #include "pool/lock.h"
 #include "pool/platform.h"
 
 /* Left to itself, the server sends 16 MiB at a time. */
 enum { BATCH_BYTES = 512 * 1024, LARGEST_BATCH = 5000 };
-enum { NAME_SIZE = 256, SPARE_SESSIONS = 1024 };
+enum { NAME_SIZE = 256 };
 
 #define KILL_TIMEOUT 15.0
 #define KILL_PAUSE 0.25
@@ -31,31 +32,6 @@ struct occ_cursor {
   address at;
   bool is_closed;
 };
-
-/* The server remembers a session for half an hour, so they are used again. Under the lock. */
-static struct {
-  uint8_t ids[SPARE_SESSIONS][OCC_UUID_SIZE];
-  size_t count;
-  unsigned fork_count;
-} spare;
-
-static void take_session(address *at) {
-  if (spare.fork_count != at->fork_count) {
-    spare.fork_count = at->fork_count;
-    spare.count = 0;
-  }
-  if (spare.count > 0) {
-    memcpy(at->session, spare.ids[--spare.count], OCC_UUID_SIZE);
-  } else {
-    occ_random_uuid(at->session);
-  }
-}
-
-static void return_session(const address *at) {
-  if (spare.count < SPARE_SESSIONS) {
-    memcpy(spare.ids[spare.count++], at->session, OCC_UUID_SIZE);
-  }
-}
 
 occ_cursor *occ_cursor_new(int32_t batch_size) {
   occ_cursor *cursor = bson_malloc0(sizeof *cursor);
@@ -86,7 +62,7 @@ static bool kill_at(occ_link *link, const address *at) {
   occ_message message = {at->db, command, OCC_AS_GIVEN, at->id != 0 ? at->session : NULL};
   occ_exchange exchange;
   occ_link_send_to(link, at->route, at->server, &message, &exchange);
-  bool is_answered = bson_has_field(&exchange.reply, "ok");
+  bool is_answered = bson_has_field(&exchange.reply, "ok") && !occ_was_put_off(&exchange);
   bson_destroy(&exchange.reply);
   bson_destroy(command);
   return is_answered;
@@ -109,12 +85,12 @@ static void take_reply(occ_cursor *cursor, const bson_t *reply, address *at, occ
 }
 
 /* Notes what a reply has shown. True if the cursor was closed meanwhile. */
-static bool note(occ_cursor *cursor, const address *at) {
+static bool note(occ_cursor *cursor, occ_driver *driver, const address *at) {
   occ_lock();
   cursor->at = *at;
   bool is_closed = cursor->is_closed;
   if (!at->is_open && !is_closed) {
-    return_session(at);
+    occ_sessions_return(&driver->spare_sessions, at->session);
   }
   occ_unlock();
   return is_closed;
@@ -129,25 +105,30 @@ static void get_first(occ_cursor *cursor, occ_link *link, const occ_statement *s
                 .fork_count = occ_fork_count()};
   bson_strncpy(at.db, statement->db, NAME_SIZE);
   occ_lock();
-  take_session(&at);
+  occ_sessions_take(&link->driver->spare_sessions, at.session);
   address earlier = cursor->at;
   cursor->at = at;
   bool is_closed = cursor->is_closed;
   occ_unlock();
 
   if (!is_closed) {
+    bson_t given;
     bson_t command;
     occ_exchange exchange;
-    occ_view_bytes(statement->change, &command);
-    occ_link_send(link, &(occ_message){at.db, &command, OCC_AS_GIVEN, at.session}, &exchange);
-    occ_classify(link, &exchange, occ_statement_writes(statement) ? OCC_COMMANDS : OCC_READS,
-                 outcome, 1);
+    bool reads = !occ_statement_writes(statement);
+    bson_copy_to(occ_view_bytes(statement->change, &given), &command);
+    occ_append_asked_level(link, &command);
+    occ_link_send(
+        link, &(occ_message){at.db, &command, reads ? OCC_TO_PRIMARY : OCC_AS_GIVEN, at.session},
+        &exchange);
+    bson_destroy(&command);
+    occ_classify(link, &exchange, reads ? OCC_READS : OCC_COMMANDS, outcome, 1);
     at.is_open = exchange.was_sent && !bson_has_field(&exchange.reply, "ok");
     if (outcome->verdict == OCC_DONE) {
       take_reply(cursor, &exchange.reply, &at, outcome);
     }
     bson_destroy(&exchange.reply);
-    if (note(cursor, &at) && at.is_open) {
+    if (note(cursor, link->driver, &at) && at.is_open) {
       kill_at(link, &at);
     }
   }
@@ -175,10 +156,10 @@ static void get_more(occ_cursor *cursor, occ_link *link, occ_outcome *outcome) {
                    &(occ_message){at.db, command, OCC_AS_GIVEN, at.session}, &exchange);
   occ_classify(link, &exchange, OCC_READS, outcome, 1);
   /* The server may have moved on, so a second try could skip a batch. */
-  outcome->transient &= !exchange.was_sent;
+  outcome->transient &= !exchange.was_sent || occ_was_put_off(&exchange);
   if (outcome->verdict == OCC_DONE) {
     take_reply(cursor, &exchange.reply, &at, outcome);
-    note(cursor, &at);
+    note(cursor, link->driver, &at);
   }
   bson_destroy(&exchange.reply);
   bson_destroy(command);
@@ -186,7 +167,11 @@ static void get_more(occ_cursor *cursor, occ_link *link, occ_outcome *outcome) {
 
 void occ_cursor_fetch(occ_cursor *cursor, occ_link *link, const occ_statement *statement,
                       occ_outcome *outcome) {
-  if (statement->change) {
+  if (link->balanced) {
+    occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0,
+                    "client:cursor cannot work with loadBalanced=true, where each connection may"
+                    " reach another mongos; use find, aggregate or scan");
+  } else if (statement->change) {
     get_first(cursor, link, statement, outcome);
   } else {
     get_more(cursor, link, outcome);
@@ -214,7 +199,7 @@ static void run_killing(occ_trip *trip) {
     return;
   }
   if (self->at.id != 0) {
-    return_session(&self->at);
+    occ_sessions_return(&trip->link->driver->spare_sessions, self->at.session);
   }
   occ_job_conclude(&self->job);
 }

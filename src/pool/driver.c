@@ -4,8 +4,10 @@
 
 #include "bson/fields.h"
 #include "bson/keys.h"
+#include "pool/fork.h"
 #include "pool/platform.h"
 #include "pool/setup.h"
+#include "pool/uri.h"
 
 /* A thread cannot be called back from server selection, so it selects in short spells. */
 #define SELECTION_SPELL_MS 500
@@ -41,8 +43,26 @@ void occ_driver_note_login(occ_driver *driver, const bson_error_t *error) {
   pthread_mutex_unlock(&driver->lock);
 }
 
+/* One that is not awaited may be on a new connection. */
+static void on_heartbeat_start(const mongoc_apm_server_heartbeat_started_t *event) {
+  if (!mongoc_apm_server_heartbeat_started_get_awaited(event)) {
+    occ_fork_hold();
+  }
+}
+
+static void note_majority(occ_driver *driver, const bson_t *hello) {
+  pthread_mutex_lock(&driver->lock);
+  if (driver->reads_majority && occ_majority_note_hello(&driver->majority, hello)) {
+    bson_error_t trouble = occ_majority_trouble(&driver->majority);
+    occ_notices_add(&driver->notices, "majority_lost", "%s", trouble.message);
+  }
+  pthread_mutex_unlock(&driver->lock);
+}
+
 static void on_heartbeat(const mongoc_apm_server_heartbeat_succeeded_t *event) {
   const occ_server_route *route = mongoc_apm_server_heartbeat_succeeded_get_context(event);
+  occ_fork_release_after_echo();
+  note_majority(route->driver, mongoc_apm_server_heartbeat_succeeded_get_reply(event));
   bson_error_t trouble = {0};
   occ_setup_check_set(route->driver->uri,
                       mongoc_apm_server_heartbeat_succeeded_get_host(event)->host_and_port,
@@ -52,6 +72,7 @@ static void on_heartbeat(const mongoc_apm_server_heartbeat_succeeded_t *event) {
 
 static void on_missed_heartbeat(const mongoc_apm_server_heartbeat_failed_t *event) {
   const occ_server_route *route = mongoc_apm_server_heartbeat_failed_get_context(event);
+  occ_fork_release();
   bson_error_t trouble;
   mongoc_apm_server_heartbeat_failed_get_error(event, &trouble);
   occ_setup_advise(route->driver->uri, &trouble);
@@ -145,8 +166,9 @@ void occ_driver_miss_primary(occ_driver *driver) {
 static void on_topology(const mongoc_apm_topology_changed_t *event) {
   occ_server_route *route = mongoc_apm_topology_changed_get_context(event);
   size_t count = 0;
-  mongoc_server_description_t **servers = mongoc_topology_description_get_servers(
-      mongoc_apm_topology_changed_get_new_description(event), &count);
+  const mongoc_topology_description_t *topology =
+      mongoc_apm_topology_changed_get_new_description(event);
+  mongoc_server_description_t **servers = mongoc_topology_description_get_servers(topology, &count);
   /* The driver now starts monitors for whatever it has just found. */
   bool has_threads = occ_threads_available((int)count + 1);
   pthread_mutex_lock(&route->driver->lock);
@@ -156,6 +178,10 @@ static void on_topology(const mongoc_apm_topology_changed_t *event) {
     note_server(route, servers[i]);
   }
   note_primary(route->driver);
+  if (route->driver->reads_majority &&
+      strstr(mongoc_topology_description_type(topology), "ReplicaSet")) {
+    occ_majority_note_members(&route->driver->majority, servers, count);
+  }
   pthread_mutex_unlock(&route->driver->lock);
   route->driver->changes++;
   mongoc_server_descriptions_destroy_all(servers, count);
@@ -164,8 +190,14 @@ static void on_topology(const mongoc_apm_topology_changed_t *event) {
 static void configure(occ_server_route *route) {
   mongoc_client_pool_set_error_api(route->clients, MONGOC_ERROR_API_VERSION_2);
   mongoc_client_pool_max_size(route->clients, INT32_MAX); /* The threads are the limit. */
+  if (route->driver->declares_api) {
+    mongoc_server_api_t *api = mongoc_server_api_new(MONGOC_SERVER_API_V1);
+    mongoc_client_pool_set_server_api(route->clients, api, NULL);
+    mongoc_server_api_destroy(api);
+  }
   mongoc_apm_callbacks_t *callbacks = mongoc_apm_callbacks_new();
   mongoc_apm_set_command_started_cb(callbacks, on_send);
+  mongoc_apm_set_server_heartbeat_started_cb(callbacks, on_heartbeat_start);
   mongoc_apm_set_server_heartbeat_succeeded_cb(callbacks, on_heartbeat);
   mongoc_apm_set_server_heartbeat_failed_cb(callbacks, on_missed_heartbeat);
   mongoc_apm_set_topology_changed_cb(callbacks, on_topology);
@@ -211,11 +243,13 @@ static void start_route(occ_driver *driver, occ_route_name name, bson_error_t *e
 
 mongoc_client_t *occ_driver_pop(occ_driver *driver, occ_route_name route, bson_error_t *error) {
   pthread_mutex_lock(&driver->start_lock);
+  occ_fork_hold();
   if (!driver->routes[route].clients) {
     start_route(driver, route, error);
   }
   mongoc_client_pool_t *clients = driver->routes[route].clients;
   mongoc_client_t *client = clients ? mongoc_client_pool_pop(clients) : NULL;
+  occ_fork_release();
   pthread_mutex_unlock(&driver->start_lock);
   return client;
 }
@@ -240,7 +274,8 @@ static bson_t *write_concern_of(const mongoc_uri_t *uri, bool standalone) {
   return fields;
 }
 
-occ_driver *occ_driver_new(const mongoc_uri_t *uri) {
+occ_driver *occ_driver_new(const mongoc_uri_t *uri, bool declares_api) {
+  occ_fork_watch();
   occ_driver *driver = bson_malloc0(sizeof *driver);
   driver->uri = mongoc_uri_copy(uri);
   const char *user = mongoc_uri_get_username(uri);
@@ -253,6 +288,9 @@ occ_driver *occ_driver_new(const mongoc_uri_t *uri) {
   driver->write_concerns[1] = write_concern_of(uri, true);
   driver->retries_writes = mongoc_uri_get_option_as_bool(uri, MONGOC_URI_RETRYWRITES, true);
   driver->uses_majority = mongoc_write_concern_get_wmajority(mongoc_uri_get_write_concern(uri));
+  driver->asked_level = occ_uri_read_level(uri);
+  driver->reads_majority = driver->uses_majority || driver->asked_level;
+  driver->declares_api = declares_api;
   driver->limits_selection = mongoc_uri_has_option(uri, MONGOC_URI_SERVERSELECTIONTIMEOUTMS);
   driver->may_follow = count_hosts(uri) == 1 && !mongoc_uri_get_replica_set(uri) &&
                        !mongoc_uri_has_option(uri, MONGOC_URI_DIRECTCONNECTION);
@@ -281,6 +319,7 @@ void occ_driver_free(occ_driver *driver) {
   mongoc_uri_destroy(driver->uri);
   bson_destroy(driver->write_concerns[0]);
   bson_destroy(driver->write_concerns[1]);
+  bson_free(driver->spare_sessions.data);
   bson_free(driver->set_name);
   bson_free(driver->catalog);
   bson_free(driver);
@@ -323,6 +362,13 @@ bson_error_t occ_driver_trouble(occ_driver *driver) {
   if (occ_descriptors_left() <= 0) {
     bson_set_error(&trouble, 0, 0, "the process is out of file descriptors; raise ulimit -n");
   }
+  return trouble;
+}
+
+bson_error_t occ_driver_majority_trouble(occ_driver *driver) {
+  pthread_mutex_lock(&driver->lock);
+  bson_error_t trouble = occ_majority_trouble(&driver->majority);
+  pthread_mutex_unlock(&driver->lock);
   return trouble;
 }
 

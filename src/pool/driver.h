@@ -5,6 +5,8 @@
 #include <mongoc/mongoc.h>
 #include <stdatomic.h>
 
+#include "bson/buffer.h"
+#include "pool/majority.h"
 #include "pool/notices.h"
 
 /* A URI with one host and no set's name makes a direct connection. If that host turns out to have
@@ -26,7 +28,10 @@ typedef struct occ_driver {
   mongoc_uri_t *uri;
   uint64_t user; /* A hash of who logs in: the server keeps each user's sessions apart. */
   bson_t *write_concerns[2]; /* For a command; the second is for a standalone. */
-  bool retries_writes, uses_majority, limits_selection;
+  bool retries_writes, uses_majority, limits_selection, declares_api;
+  const char *asked_level;  /* The URI's readConcernLevel, if it is majority or linearizable. */
+  bool reads_majority;      /* Otherwise reads and transactions are local. */
+  occ_bytes spare_sessions; /* See sessions.h. */
 
   atomic_uint changes; /* Grows whenever a link should choose its server again. */
   atomic_bool has_started;
@@ -45,11 +50,13 @@ typedef struct occ_driver {
   bool has_lost_primary;       /* A notice has said so. */
   bson_error_t trouble;
   bson_error_t refused_login; /* Until one succeeds. */
+  occ_majority majority;
   char marks[OCC_MARKS_SIZE];
   struct occ_catalog *catalog;
 } occ_driver;
 
-occ_driver *occ_driver_new(const mongoc_uri_t *uri);
+/* With `declares_api`, every command names version 1 of the server's API. */
+occ_driver *occ_driver_new(const mongoc_uri_t *uri, bool declares_api);
 /* Waits on the network. Every link must be destroyed first. */
 void occ_driver_free(occ_driver *driver);
 
@@ -69,6 +76,8 @@ void occ_driver_miss_primary(occ_driver *driver);
 
 /* Why no server has been found, if that is known. */
 bson_error_t occ_driver_trouble(occ_driver *driver);
+/* Why writes are not being acknowledged, if they lack a majority. */
+bson_error_t occ_driver_majority_trouble(occ_driver *driver);
 void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble);
 /* The driver forgets a server that refuses a login, so later calls seem to find none. `error` is
  * NULL for a connection that succeeded. */

@@ -1,15 +1,27 @@
 #include "pool/link.h"
 
+#include "bson/fields.h"
+#include "pool/fork.h"
+#include "pool/lock.h"
 #include "pool/platform.h"
+#include "pool/setup.h"
 
 /* Left for the program, and for the driver's monitors. */
 #define SPARE_DESCRIPTORS 8
 
+bool occ_was_put_off(const occ_exchange *exchange) {
+  return !exchange->ok && mongoc_error_has_label(&exchange->reply, "RetryableError");
+}
+
 void occ_link_init(occ_link *link, occ_driver *driver) {
   *link = (occ_link){.driver = driver};
+  occ_node_init(&link->clean.node);
 }
 
 void occ_link_destroy(occ_link *link) {
+  occ_lock();
+  occ_sessions_retire(&link->clean, &link->driver->spare_sessions);
+  occ_unlock();
   for (size_t i = 0; i < OCC_ROUTES; i++) {
     if (link->clients[i]) {
       mongoc_client_session_destroy(link->carriers[i]);
@@ -32,12 +44,6 @@ static bool has_client(occ_link *link, occ_route_name route, bson_error_t *error
   return link->clients[route] != NULL;
 }
 
-static int wire_version_of(const mongoc_server_description_t *server) {
-  bson_iter_t field;
-  const bson_t *hello = mongoc_server_description_hello_response(server);
-  return bson_iter_init_find(&field, hello, "maxWireVersion") ? (int)bson_iter_as_int64(&field) : 0;
-}
-
 static bool choose_server(occ_link *link, occ_route_name route, bson_error_t *error) {
   link->server = 0;
   link->route = route;
@@ -49,7 +55,7 @@ static bool choose_server(occ_link *link, occ_route_name route, bson_error_t *er
     const char *type = mongoc_server_description_type(server);
     link->standalone = strcmp(type, "Standalone") == 0;
     link->routed = !link->standalone && strncmp(type, "RS", 2) != 0;
-    link->wire_version = wire_version_of(server);
+    link->balanced = strcmp(type, "LoadBalancer") == 0;
     link->server = mongoc_server_description_id(server);
     mongoc_server_description_destroy(server);
   }
@@ -81,14 +87,21 @@ static void start_carrier(occ_link *link) {
 }
 
 static bool shake_hands(occ_link *link, bson_error_t *error) {
+  occ_fork_hold();
   mongoc_server_description_t *handshake = mongoc_client_get_handshake_description(
       link->clients[link->route], link->server, NULL, error);
   bool connected = handshake != NULL;
-  mongoc_server_description_destroy(handshake);
   occ_driver_note_login(link->driver, connected ? NULL : error);
+  if (connected) {
+    const bson_t *hello = mongoc_server_description_hello_response(handshake);
+    link->wire_version = (int)occ_number_field(hello, "maxWireVersion");
+    connected = occ_setup_check_age(link->wire_version, error);
+  }
+  mongoc_server_description_destroy(handshake);
   if (connected && !link->carriers[link->route]) {
     start_carrier(link);
   }
+  occ_fork_release();
   return connected;
 }
 
@@ -112,8 +125,10 @@ static bool open_first_connection(occ_link *link, bson_error_t *error) {
  * a second later. A new connection's handshake tells it just as much, and at once. */
 static void revisit(occ_link *link) {
   if (link->server != 0 && link->has_connection && !occ_link_is_astray(link)) {
+    occ_fork_hold();
     mongoc_server_description_destroy(mongoc_client_get_handshake_description(
         link->clients[link->route], link->server, NULL, &(bson_error_t){0}));
+    occ_fork_release();
   }
 }
 
@@ -171,7 +186,19 @@ static bool deliver(occ_link *link, const occ_message *message, occ_exchange *ex
   return ok;
 }
 
+static void keep_session(const uint8_t *id) {
+  occ_lock();
+  occ_sessions_keep(id);
+  occ_unlock();
+}
+
+/* A numbered write under another link's session is a repeat. Like one that got no reply, it may
+ * reach the server after its call has ended. */
 void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exchange) {
+  bool is_own = message->session && memcmp(message->session, link->session.id, OCC_UUID_SIZE) == 0;
+  if (message->session && !is_own && bson_has_field(message->command, "txnNumber")) {
+    keep_session(message->session);
+  }
   unsigned sends = occ_driver_sends();
   if (message->delivery == OCC_BY_DRIVER) {
     exchange->ok =
@@ -182,6 +209,9 @@ void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exc
   }
   exchange->was_sent = occ_driver_sends() != sends;
   link->connected &= exchange->ok;
+  if (is_own && !exchange->ok && !bson_has_field(&exchange->reply, "ok")) {
+    keep_session(message->session);
+  }
 }
 
 void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
@@ -202,7 +232,8 @@ void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
 
 occ_session occ_link_number(occ_link *link) {
   if (link->session.number == 0) {
-    occ_random_uuid(link->session.id);
+    occ_session_uuid(link->session.id);
+    occ_sessions_begin(&link->clean, link->session.id);
   }
   link->session.number += 2;
   return link->session;
@@ -210,6 +241,34 @@ occ_session occ_link_number(occ_link *link) {
 
 void occ_link_leave_session(occ_link *link) {
   link->session.number = 0;
+  occ_node_leave(&link->clean.node);
+}
+
+void occ_link_end_sessions(occ_driver *driver) {
+  const occ_bytes *ids = &driver->spare_sessions;
+  if (ids->length == 0) {
+    return;
+  }
+  bson_t command = BSON_INITIALIZER;
+  bson_t list;
+  bson_t entry;
+  BSON_APPEND_ARRAY_BEGIN(&command, "endSessions", &list);
+  for (size_t at = 0; at < ids->length; at += OCC_UUID_SIZE) {
+    occ_begin_element(&list, at / OCC_UUID_SIZE, &entry);
+    BSON_APPEND_BINARY(&entry, "id", BSON_SUBTYPE_UUID, ids->data + at, OCC_UUID_SIZE);
+    bson_append_document_end(&list, &entry);
+  }
+  bson_append_array_end(&command, &list);
+
+  occ_link link;
+  occ_link_init(&link, driver);
+  if (occ_link_connect(&link, &(bson_error_t){0})) {
+    occ_exchange exchange;
+    occ_link_send(&link, &(occ_message){"admin", &command, OCC_AS_GIVEN, NULL}, &exchange);
+    bson_destroy(&exchange.reply);
+  }
+  occ_link_destroy(&link);
+  bson_destroy(&command);
 }
 
 bool occ_link_has_sessions(const occ_link *link) {

@@ -5,6 +5,7 @@
 
 #include "bson/uuid.h"
 #include "pool/driver.h"
+#include "pool/sessions.h"
 
 /* The server remembers the last numbered write of each session. */
 typedef struct {
@@ -24,8 +25,10 @@ typedef struct occ_link {
   bool is_crowded_out; /* Other threads have connections, and there are no descriptors to spare. */
   bool standalone;
   bool routed;      /* Through mongos, which retries on its own. */
+  bool balanced;    /* Through a load balancer, so each connection may reach another mongos. */
   int wire_version; /* The chosen server's newest, which tells what commands it has. */
   occ_session session;
+  occ_clean_session clean;
 } occ_link;
 
 typedef enum {
@@ -48,8 +51,14 @@ typedef struct {
   bson_error_t error;
 } occ_exchange;
 
+/* Whether a busy server turned the command away unrun, and said that it may be sent again. */
+bool occ_was_put_off(const occ_exchange *exchange);
+
 void occ_link_init(occ_link *link, occ_driver *driver);
 void occ_link_destroy(occ_link *link);
+/* Has the server forget the spare sessions of a driver that has no links left. It waits for that.
+ */
+void occ_link_end_sessions(occ_driver *driver);
 
 /* Waits, briefly, for the primary and an authenticated connection to it. Sends no operation. */
 bool occ_link_connect(occ_link *link, bson_error_t *error);
@@ -58,6 +67,7 @@ void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exc
 void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
                       const occ_message *message, occ_exchange *exchange);
 
+/* These two need the lock. */
 /* The next number of the link's session. It leaves a gap for the number that closes a ticket. */
 occ_session occ_link_number(occ_link *link);
 /* The session's last write may yet be asked about, so the link goes on with a new session. */

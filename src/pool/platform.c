@@ -1,13 +1,21 @@
 #include "pool/platform.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#define THREAD_NAME "mongo_occ pool"
 
 /* Longer waits are made in slices, so that an infinite timeout fits a time_t. */
 #define LONGEST_WAIT 86400.0
@@ -72,18 +80,67 @@ bool occ_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double dea
   return true;
 }
 
+typedef struct {
+  void *(*main)(void *);
+  void *argument;
+} thread_work;
+
+static void *run_marked(void *given) {
+  thread_work work = *(thread_work *)given;
+  free(given);
+#ifdef __linux__
+  prctl(PR_SET_NAME, THREAD_NAME);
+#endif
+  return work.main(work.argument);
+}
+
 bool occ_thread_start(void *(*main)(void *), void *argument) {
+  thread_work *work = malloc(sizeof *work);
+  if (!work) {
+    return false;
+  }
+  *work = (thread_work){main, argument};
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_t thread;
-  bool started = pthread_create(&thread, NULL, main, argument) == 0;
+  bool started = pthread_create(&thread, NULL, run_marked, work) == 0;
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   if (started) {
     pthread_detach(thread);
+  } else {
+    free(work);
   }
   return started;
+}
+
+/* Its status begins as "12 (name) R". "D" is a short wait in the kernel, as for a page. */
+static bool is_marked_and_running(DIR *threads, const char *id) {
+  char path[sizeof(struct dirent) + sizeof "/stat"];
+  char status[64] = "";
+  (void)snprintf(path, sizeof path, "%s/stat", id);
+  int file = openat(dirfd(threads), path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) {
+    return false;
+  }
+  bool is_read = read(file, status, sizeof status - 1) > 0;
+  close(file);
+  return is_read &&
+         (strstr(status, "(" THREAD_NAME ") R") || strstr(status, "(" THREAD_NAME ") D"));
+}
+
+bool occ_marked_threads_are_running(void) {
+  DIR *threads = opendir("/proc/self/task");
+  if (!threads) {
+    return false;
+  }
+  bool found = false;
+  for (const struct dirent *entry = NULL; !found && (entry = readdir(threads));) {
+    found = entry->d_name[0] != '.' && is_marked_and_running(threads, entry->d_name);
+  }
+  closedir(threads);
+  return found;
 }
 
 /* Each thread lives until it has started the rest. */

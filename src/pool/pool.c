@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "pool/exit.h"
+#include "pool/fork.h"
 #include "pool/inner.h"
 #include "pool/platform.h"
 
@@ -20,7 +21,7 @@ occ_pool_limits occ_pool_limits_for(const mongoc_uri_t *uri, occ_pool_limits ask
 
 occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits) {
   occ_pool *pool = bson_malloc0(sizeof *pool);
-  pool->driver = occ_driver_new(uri);
+  pool->driver = occ_driver_new(uri, limits.declares_api);
   pool->limits = limits;
   pool->fork_count = occ_fork_count();
   pool->references = 1;
@@ -42,7 +43,10 @@ static void unlock_and_release(occ_pool *pool) {
   }
   occ_unlock();
   if (last) {
+    occ_link_end_sessions(pool->driver);
+    occ_fork_hold();
     occ_driver_free(pool->driver);
+    occ_fork_release();
     pthread_cond_destroy(&pool->timer_wake);
     bson_free(pool);
   }

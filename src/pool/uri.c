@@ -3,18 +3,21 @@
 #include <pthread.h>
 #include <strings.h>
 
+#include "bson/fields.h"
+#include "pool/uri_options.h"
+
 /* The URI that this thread is parsing. The driver tells of ignored options only in its log. */
 static _Thread_local struct {
   const char *text;
   bson_t *ignored;
+  bson_error_t refusal;
 } parsing;
 
 static const struct {
   const char *warning, *cause;
 } causes[] = {
-    {"Unsupported URI option", "the driver does not know it; check its spelling"},
+    {"Unsupported URI option", "it belongs to another driver"},
     {"Empty value", "its value is empty"},
-    {"Unsupported value", "the driver does not take its value"},
     {"Invalid \"", "the driver does not take its value"},
     {"Overwriting", "it is given again later"},
 };
@@ -23,42 +26,25 @@ static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
 }
 
-static bool ends_with(const char *text, size_t length, const char *end) {
-  return length >= strlen(end) && strncasecmp(text + length - strlen(end), end, strlen(end)) == 0;
-}
-
-/* What looks like an option can be part of a password with an unescaped & or ?. So a name is shown
- * only if no secret comes before it and no @ after it. */
-static void describe_option(const char *name, size_t length, char *words, size_t size) {
-  bool follows_secret = false;
-  int number = 1;
-  bson_strncpy(words, "an option", size);
-  for (const char *at = strchr(parsing.text, '?'); at; at = strchr(at, '&'), number++) {
-    size_t found = strcspn(++at, "=&");
-    if (found == length && strncasecmp(at, name, length) == 0) {
-      if (follows_secret || strchr(at, '@')) {
-        bson_snprintf(words, size, "option number %d", number);
-      } else {
-        bson_snprintf(words, size, "the option \"%.*s\"", (int)length, at);
-      }
-      return;
-    }
-    follows_secret |= ends_with(at, found, "password") || ends_with(at, found, "properties");
-  }
-}
-
 /* The default handler writes to standard output. What else matters reaches callers as failures. */
 static void read_log(mongoc_log_level_t level, const char *domain, const char *message,
                      void *context) {
   (void)level, (void)domain, (void)context;
   const char *quote = parsing.text ? strpbrk(message, "\"'") : NULL;
-  for (size_t i = 0; quote && i < sizeof causes / sizeof *causes; i++) {
+  if (!quote) {
+    return;
+  }
+  char words[OCC_OPTION_WORDS];
+  occ_uri_describe_option(parsing.text, quote + 1, strcspn(quote + 1, "\"'"), words);
+  if (starts_with(message, "Unsupported value")) {
+    /* Driver 1.x refuses tls=ture, but 2.x would go on without TLS. */
+    bson_set_error(&parsing.refusal, 0, 0, "the driver does not take the value of %s", words);
+  } else if (starts_with(message, "Unsupported compressor")) {
+    occ_uri_ignore_option("one of the compressors", "the driver lacks it", parsing.ignored);
+  }
+  for (size_t i = 0; i < sizeof causes / sizeof *causes; i++) {
     if (starts_with(message, causes[i].warning)) {
-      char option[128];
-      char words[256];
-      describe_option(quote + 1, strcspn(quote + 1, "\"'"), option, sizeof option);
-      bson_snprintf(words, sizeof words, "%s of the URI is ignored: %s", option, causes[i].cause);
-      BSON_APPEND_UTF8(parsing.ignored, "", words);
+      occ_uri_ignore_option(words, causes[i].cause, parsing.ignored);
     }
   }
 }
@@ -68,18 +54,61 @@ static void start_library(void) {
   mongoc_log_set_handler(read_log, NULL);
 }
 
-static void set_concerns(mongoc_uri_t *uri) {
-  mongoc_write_concern_t *writes = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
-  if (mongoc_write_concern_get_w(writes) == MONGOC_WRITE_CONCERN_W_DEFAULT) {
-    mongoc_write_concern_set_w(writes, MONGOC_WRITE_CONCERN_W_MAJORITY);
-  }
-  mongoc_uri_set_write_concern(uri, writes);
+static bool took_values(bson_error_t *error) {
+  *error = parsing.refusal;
+  return error->message[0] == '\0';
+}
 
+static bool set_writes(mongoc_uri_t *uri, bson_error_t *error) {
+  int32_t w = mongoc_write_concern_get_w(mongoc_uri_get_write_concern(uri));
+  bool names_w = mongoc_uri_has_option(uri, MONGOC_URI_W);
+  if (w == MONGOC_WRITE_CONCERN_W_UNACKNOWLEDGED || w == -1) {
+    return OCC_INVALID(error, "%s hides conflicts; use w=1 or w=majority",
+                       names_w ? "w=0" : "safe=false");
+  }
+  if (!names_w) { /* The driver takes safe=true for w=1. */
+    mongoc_write_concern_t *writes = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
+    mongoc_write_concern_set_w(writes, MONGOC_WRITE_CONCERN_W_MAJORITY);
+    mongoc_uri_set_write_concern(uri, writes);
+    mongoc_write_concern_destroy(writes);
+  }
+  return true;
+}
+
+static bool asks_for_level(const mongoc_uri_t *uri, const char *level) {
+  const char *asked = mongoc_read_concern_get_level(mongoc_uri_get_read_concern(uri));
+  return strcasecmp(asked ? asked : "", level) == 0;
+}
+
+const char *occ_uri_read_level(const mongoc_uri_t *uri) {
+  if (asks_for_level(uri, "linearizable")) {
+    return "linearizable";
+  }
+  return asks_for_level(uri, "majority") ? "majority" : NULL;
+}
+
+static bool set_reads(mongoc_uri_t *uri, bson_t *ignored, bson_error_t *error) {
+  bool is_weak = asks_for_level(uri, "local") || asks_for_level(uri, "available");
+  if (!is_weak && !asks_for_level(uri, "") && !occ_uri_read_level(uri)) {
+    return OCC_INVALID(error, "readConcernLevel must be local, majority or linearizable");
+  }
+  if (is_weak && mongoc_write_concern_get_wmajority(mongoc_uri_get_write_concern(uri))) {
+    occ_uri_ignore_option("the option \"readConcernLevel\"",
+                          "a majority write must come from a majority read; see the option w",
+                          ignored);
+  }
   mongoc_read_prefs_t *primary = mongoc_read_prefs_new(MONGOC_READ_PRIMARY);
   mongoc_uri_set_read_prefs_t(uri, primary);
-
   mongoc_read_prefs_destroy(primary);
-  mongoc_write_concern_destroy(writes);
+  return true;
+}
+
+/* With no password at all, OpenSSL asks for one on the program's terminal or standard input. */
+static void forbid_prompt(mongoc_uri_t *uri) {
+  if (mongoc_uri_has_option(uri, MONGOC_URI_TLSCERTIFICATEKEYFILE) &&
+      !mongoc_uri_has_option(uri, MONGOC_URI_TLSCERTIFICATEKEYFILEPASSWORD)) {
+    mongoc_uri_set_option_as_utf8(uri, MONGOC_URI_TLSCERTIFICATEKEYFILEPASSWORD, "");
+  }
 }
 
 static void ask_for_escapes(bson_error_t *error) {
@@ -148,27 +177,18 @@ mongoc_uri_t *occ_uri_parse(const char *text, bson_t *ignored, bson_error_t *err
   }
   parsing.text = text;
   parsing.ignored = ignored;
+  parsing.refusal = (bson_error_t){0};
   mongoc_uri_t *uri = mongoc_uri_new_with_error(text, error);
   parsing.text = NULL;
   if (lacks_slash(text, uri, error)) {
     bson_set_error(error, 0, 0, "put a slash before the options, as in host/?tls=true");
-    mongoc_uri_destroy(uri);
-    return NULL;
-  }
-  if (!uri) {
+  } else if (!uri) {
     hide_secrets(error);
-    return NULL;
+  } else if (occ_uri_check_options(text, ignored, error) && took_values(error) &&
+             set_writes(uri, error) && set_reads(uri, ignored, error)) {
+    forbid_prompt(uri);
+    return uri;
   }
-  int32_t w = mongoc_write_concern_get_w(mongoc_uri_get_write_concern(uri));
-  if (w == MONGOC_WRITE_CONCERN_W_UNACKNOWLEDGED || w == -1) {
-    bson_set_error(error, 0, 0, "w=0 hides conflicts; use w=1 or w=majority");
-    mongoc_uri_destroy(uri);
-    return NULL;
-  }
-  if (mongoc_read_prefs_get_mode(mongoc_uri_get_read_prefs_t(uri)) != MONGOC_READ_PRIMARY) {
-    BSON_APPEND_UTF8(ignored, "",
-                     "the option \"readPreference\" of the URI is ignored: reads use the primary");
-  }
-  set_concerns(uri);
-  return uri;
+  mongoc_uri_destroy(uri);
+  return NULL;
 }
