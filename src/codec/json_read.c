@@ -1,15 +1,17 @@
 /* Before and after libbson's JSON reader. Its grammar is left to it. */
 #include "bson/keys.h"
-#include "bson/parse.h"
-#include "codec/json.h"
+#include "codec/json_scanner.h"
 #include "codec/shape.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define KEY_MARK '\x7F'
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$"
+#define DIGITS "0123456789"
+
+#define SHELL_ADVICE "; in a MongoDB shell, print the document with EJSON.stringify"
+#define BARE_KEY "JSON has its keys in double quotes" SHELL_ADVICE
 
 enum {
   MAX_JSON_DEPTH = 98,
@@ -17,167 +19,122 @@ enum {
   MAX_JSON_VALUES = OCC_MAX_SIZE / 8, /* More could not fit in a document. */
 };
 
-/* The text is a Lua string, so a zero follows it and stops every search. */
-typedef struct {
-  occ_buffer *output;
-  const char *at, *end;
-  const char *wrapper; /* The key just read, from its quote on, if it may be Extended JSON's. */
-  bool plain;
-  int depth;
-  size_t values;
-} scanner;
-
-static size_t spaces_at(const char *at) {
-  return strspn(at, " \t\r\n");
+static bool is_key(const occ_scanner *s, size_t length) {
+  return s->at[length + occ_spaces_at(s->at + length)] == ':';
 }
 
-static size_t digits_at(const char *at) {
-  return strspn(at, "0123456789");
-}
-
-static void copy(scanner *s, size_t length) {
-  occ_buffer_add(s->output, s->at, length);
-  s->at += length;
-}
-
-/* libbson reads few forms of a date, and takes 30 February, so it is given the milliseconds. */
-static const char *copy_date(scanner *s, const char *end) {
-  char text[OCC_TEXT_SIZE];
-  size_t length = 0;
-  const char *at = s->at + 1;
-  for (; at < end - 1 && length < sizeof text; length++) {
-    bool is_escape = end - at > 6 && strncmp(at, "\\u00", 4) == 0; /* .NET escapes the plus sign. */
-    text[length] = (char)(is_escape ? strtol((char[]){at[4], at[5], 0}, NULL, 16) : *at);
-    at += is_escape ? 6 : 1;
-  }
-  int64_t ms;
-  if (at != end - 1 || !occ_parse_date(text, length, &ms)) {
-    return "a $date must name a real day and be " OCC_DATE_FORM;
-  }
-  int size = bson_snprintf(text, sizeof text, "{\"$numberLong\":\"%" PRId64 "\"}", ms);
-  occ_buffer_add(s->output, text, (size_t)size);
-  s->at = end;
-  s->wrapper = NULL;
-  return NULL;
-}
-
-static bool is_inside(const scanner *s, const char *quoted_key) {
-  return s->wrapper != NULL && strncmp(s->wrapper, quoted_key, strlen(quoted_key)) == 0;
-}
-
-static bool is_decimal(lua_State *L, const char *text, size_t length) {
-  bson_decimal128_t number;
-  lua_pushlstring(L, text, length); /* libbson needs a zero after "NaN". */
-  bool is_valid = bson_decimal128_from_string(lua_tostring(L, -1), &number);
-  lua_pop(L, 1);
-  return is_valid;
-}
-
-static bool is_double(const char *text, size_t length) {
-  char *end;
-  return length > 0 && (strtod(text, &end), end == text + length);
-}
-
-static bool has_zero(const char *text, size_t length) {
-  size_t at = 0;
-  while (at < length && strncmp(text + at, "\\u0000", 6) != 0) {
-    at += text[at] == '\\' ? 2 : 1;
-  }
-  return at < length;
-}
-
-/* libbson reads these as zero, NaN or a shorter text. */
-static const char *check_wrapped(const scanner *s, const char *text, size_t length) {
-  if (is_inside(s, "\"$oid\"") && (length != 24 || strspn(text, "0123456789abcdefABCDEF") != 24)) {
-    return "an $oid must be 24 hexadecimal digits";
-  }
-  if (is_inside(s, "\"$numberDouble\"") && !is_double(text, length)) {
-    return "a $numberDouble must be a number";
-  }
-  if (is_inside(s, "\"$numberDecimal\"") && !is_decimal(s->output->L, text, length)) {
-    return "a $numberDecimal must be a number of at most 34 digits";
-  }
-  if (is_inside(s, "\"$code\"") && has_zero(text, length)) {
-    return "a $code cannot have a zero byte";
-  }
-  return NULL;
-}
-
-static const char *copy_string(scanner *s) {
-  const char *end = s->at + 1;
-  for (end += strcspn(end, "\"\\"); *end == '\\' && end[1] != '\0'; end += strcspn(end, "\"\\")) {
-    end += 2;
-  }
-  if (*end++ != '"') {
+/* A key that could start with $ gains a mark, which hides it from libbson. */
+static const char *copy_string(occ_scanner *s) {
+  size_t length = occ_string_length(s->at);
+  if (length == 0) {
     return "a string has no end";
   }
-  bool is_key = end[spaces_at(end)] == ':';
-  if (!is_key && is_inside(s, "\"$date\"")) {
-    return copy_date(s, end);
-  }
   char first = s->at[1];
-  const char *problem = is_key ? NULL : check_wrapped(s, s->at + 1, (size_t)(end - s->at) - 2);
-  const char *key = is_key && !s->plain && first == '$' ? s->at : NULL;
-  if (is_key && s->plain && (first == '$' || first == '\\' || first == KEY_MARK)) {
-    copy(s, 1);
-    occ_buffer_add_byte(s->output, KEY_MARK);
+  if ((first == '$' || first == '\\' || first == KEY_MARK) && is_key(s, length)) {
+    const char *problem = s->plain || s->depth == 1 ? NULL : occ_json_check_loose_key(s);
+    if (problem != NULL || (s->scope_depth > 0 && first == '$')) {
+      return problem ? problem : "a key in a $scope cannot start with $";
+    }
+    occ_scanner_copy(s, 1);
+    length--;
+    if (s->scope_depth == 0) { /* A scope is one value, from which no mark is taken off. */
+      occ_buffer_add_byte(s->output, KEY_MARK);
+    }
   }
-  s->wrapper = key;
-  copy(s, (size_t)(end - s->at));
-  return problem;
+  occ_scanner_copy(s, length);
+  return NULL;
 }
 
 /* libbson lets a long integer wrap around. */
-static const char *copy_number(scanner *s) {
-  size_t length = strspn(s->at, "0123456789+-.eE");
+static const char *copy_number(occ_scanner *s) {
+  size_t length = occ_number_length(s->at);
   size_t sign = *s->at == '-';
   int64_t integer;
-  if (length > 18 && digits_at(s->at + sign) == length - sign &&
+  if (is_key(s, length)) {
+    return BARE_KEY;
+  }
+  if (length > 18 && strspn(s->at + sign, DIGITS) == length - sign &&
       !occ_parse_integer(s->at, length, &integer)) {
     return "an integer does not fit 64 bits; send it as a string or with an exponent";
   }
-  copy(s, length);
+  s->follows_value = length > sign; /* -Infinity goes on. */
+  occ_scanner_copy(s, length);
   return NULL;
+}
+
+static const char *copy_word(occ_scanner *s) {
+  static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", NULL};
+  size_t length = strspn(s->at, LETTERS DIGITS ".");
+  if (is_key(s, length)) {
+    return BARE_KEY;
+  }
+  for (const char *const *word = words; *word != NULL; word++) {
+    if (length == strlen(*word) && strncmp(s->at, *word, length) == 0) {
+      occ_scanner_copy(s, length);
+      return NULL;
+    }
+  }
+  return s->at[length] == '(' || strncmp(s->at, "new ", 4) == 0
+             ? "a call such as ObjectId(...) or ISODate(...) is not JSON" SHELL_ADVICE
+             : "JSON has its text in double quotes, and no words but true, false and null";
 }
 
 /* What people write by hand. libbson would name only a byte's position in the prepared text. */
 static const char *common_slip(const char *at) {
   if (*at == '/' || *at == '#') {
-    return "JSON has no comments";
+    return "JSON has no comments, and no patterns between slashes";
   }
   if (*at == '\'') {
     return "JSON has its strings in double quotes";
   }
-  const char *next = *at == ',' ? at + 1 + spaces_at(at + 1) : "";
+  if ((unsigned char)*at > '~') {
+    return "a character such as a curly quote or a non-breaking space stands outside a string";
+  }
+  const char *next = *at == ',' ? at + 1 + occ_spaces_at(at + 1) : "";
   return *next == '}' || *next == ']' ? "JSON has no comma before a closing bracket" : NULL;
 }
 
-static const char *copy_token(scanner *s) {
+const char *occ_json_copy_punctuation(occ_scanner *s) {
   char c = *s->at;
-  const char *slip = common_slip(s->at);
-  if (slip != NULL) {
-    return slip;
-  }
-  if (c == '"') {
-    return copy_string(s);
-  }
-  if (c == '-' || (c >= '0' && c <= '9')) {
-    return copy_number(s);
-  }
-  s->depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+  s->follows_value = c == '}' || c == ']';
+  s->depth += (c == '{' || c == '[') - s->follows_value;
   s->values += c == ',';
-  s->wrapper = c == ',' || c == '[' ? NULL : s->wrapper;
+  occ_scanner_copy(s, 1);
   if (s->depth > MAX_JSON_DEPTH) {
     return "it is nested deeper than 98 levels";
   }
-  if (s->values > MAX_JSON_VALUES) {
-    return "it has more values than fit in a document of 16 MiB";
+  if (s->depth < s->scope_depth) {
+    s->scope_depth = 0;
+    return s->at[occ_spaces_at(s->at)] == '}' ? NULL
+                                              : "a $scope must be the last key of its object";
   }
-  copy(s, 1);
-  return NULL;
+  return s->values > MAX_JSON_VALUES ? "it has more values than fit in a document of 16 MiB" : NULL;
 }
 
-static const char *copy_object(scanner *s) {
+static const char *copy_token(occ_scanner *s) {
+  const char *start = s->at;
+  const char *problem = common_slip(start);
+  if (problem != NULL) {
+    return problem;
+  }
+  if (s->follows_value && strchr(",:]}", *start) == NULL) {
+    return "it is malformed: a comma or a colon is missing";
+  }
+  s->follows_value = true;
+  if (*start == '"') {
+    return copy_string(s);
+  }
+  if (*start == '-' || (*start >= '0' && *start <= '9')) {
+    return copy_number(s);
+  }
+  if (strchr(",:[]{}", *start) == NULL) {
+    return copy_word(s);
+  }
+  problem = *start == '{' && s->depth > 0 && !s->plain ? occ_json_copy_wrapper(s) : NULL;
+  return problem != NULL || s->at != start ? problem : occ_json_copy_punctuation(s);
+}
+
+static const char *copy_object(occ_scanner *s) {
   if (*s->at != '{' && *s->at != '[' && common_slip(s->at) == NULL) {
     return s->at == s->end ? "it is empty"
                            : "it must be an object or a list, which start with { or [";
@@ -187,8 +144,8 @@ static const char *copy_object(scanner *s) {
     if (problem != NULL) {
       return problem;
     }
+    s->at += occ_spaces_at(s->at);
   } while (s->depth > 0);
-  s->at += spaces_at(s->at);
   return s->at == s->end ? NULL : "more text follows the document; read one at a time";
 }
 
@@ -199,9 +156,9 @@ const char *occ_json_prepare(occ_codec *codec, const char *text, size_t length, 
   if (strlen(text) != length || !occ_is_utf8(text, length)) {
     return "the JSON is not UTF-8 text, or has a zero byte; save it as UTF-8";
   }
-  scanner s = {.output = &codec->output, .at = text, .end = text + length, .plain = plain};
+  occ_scanner s = {.output = &codec->output, .at = text, .end = text + length, .plain = plain};
   s.at += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-  s.at += spaces_at(s.at);
+  s.at += occ_spaces_at(s.at);
   codec->output.length = 0;
   const char *problem = copy_object(&s);
   if (problem == NULL) {
@@ -238,7 +195,7 @@ const char *occ_json_restore(occ_codec *codec, const occ_field *document, bool p
   occ_buffer_extend(output, 4);
   occ_field field;
   for (occ_reader reader = occ_open(document); problem == NULL && occ_read(&reader, &field);) {
-    size_t mark = plain && field.key[0] == KEY_MARK;
+    size_t mark = field.key[0] == KEY_MARK;
     occ_buffer_add_byte(output, field.type);
     occ_buffer_add(output, field.key + mark, field.key_length + 1 - mark);
     if (occ_is_container(field.type)) {
