@@ -19,7 +19,7 @@ local transact = require("mongo_occ.call.transact")
 ---@class mongo_occ.Client
 ---@field db? string The URI's database.
 ---@field hosts string As the URI lists them.
----@field defaults mongo_occ.CallOptions
+---@field defaults mongo_occ.ReadOptions
 ---@field host mongo_occ.Host
 ---@field pool any
 ---@field closed boolean
@@ -56,15 +56,25 @@ function client.connect(uri, opts)
   local given = check.options(opts, options.client)
   local adapter, threads, most =
     host.find(given.host), given.threads or 32, given.max_queue or 10000
-  local pool, detail, hosts, ignored =
-    core.pool(uri, threads, most, given.batch ~= false, adapter.shares_pools, given.on_notice)
+  local pool, detail, hosts, ignored, read_level = core.pool(
+    uri,
+    threads,
+    most,
+    given.batch ~= false,
+    adapter.shares_pools,
+    given.on_notice,
+    given.server_api
+  )
   if not pool then
     return failure.results(failure.new("invalid", "the URI: " .. detail))
   end
   local self = {
     db = detail ~= "" and detail or nil,
     hosts = hosts,
-    defaults = { timeout = given.timeout or options.DEFAULT_TIMEOUT },
+    defaults = {
+      timeout = given.timeout or options.DEFAULT_TIMEOUT,
+      linearizable = read_level == "linearizable" or nil,
+    },
     host = adapter,
     pool = pool,
     closed = false,

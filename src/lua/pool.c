@@ -54,12 +54,14 @@ static void push_texts(lua_State *L, const bson_t *texts) {
   }
 }
 
-/* pool(uri, threads, max_queue, mixes, shared, listens): the pool, the URI's database, its hosts,
- * and a message for each of its options that the driver ignores. */
+/* pool(uri, threads, max_queue, mixes, shared, listens, declares_api): the pool, the URI's
+ * database, its hosts, a message for each of its options that has no effect, and the read level
+ * that it asks for. */
 static int new_pool(lua_State *L) {
   const char *text = luaL_checkstring(L, 1);
   occ_pool_limits limits = {.threads = (int)luaL_checkinteger(L, 2),
-                            .max_queue = (int)luaL_checkinteger(L, 3)};
+                            .max_queue = (int)luaL_checkinteger(L, 3),
+                            .declares_api = lua_toboolean(L, 7)};
   bool mixes = lua_toboolean(L, 4);
   bool shared = lua_toboolean(L, 5);
   bool listens = lua_toboolean(L, 6);
@@ -74,13 +76,15 @@ static int new_pool(lua_State *L) {
   handle->mixes = mixes;
   handle->listens = listens;
   if (shared) {
-    handle->shared_as = bson_strdup_printf("%d %d %s", limits.threads, limits.max_queue, text);
+    handle->shared_as = bson_strdup_printf("%d %d %d %s", limits.threads, limits.max_queue,
+                                           limits.declares_api, text);
   }
   lua_pushstring(L, mongoc_uri_get_database(handle->uri));
   push_hosts(L, handle->uri);
   push_texts(L, ignored->doc);
   occ_scratch_free(ignored);
-  return 4;
+  lua_pushstring(L, occ_uri_read_level(handle->uri));
+  return 5;
 }
 
 static int close_pool(lua_State *L) {
@@ -171,6 +175,14 @@ static int trouble(lua_State *L) {
   return 1;
 }
 
+static int majority_trouble(lua_State *L) {
+  occ_pool *pool = occ_running_pool(L, 1);
+  bson_error_t cause =
+      pool ? occ_driver_majority_trouble(occ_pool_driver(pool)) : (bson_error_t){0};
+  lua_pushstring(L, cause.message[0] ? cause.message : NULL);
+  return 1;
+}
+
 static int marks(lua_State *L) {
   occ_pool *pool = check_pool(L);
   char words[OCC_MARKS_SIZE] = "";
@@ -183,9 +195,15 @@ static int marks(lua_State *L) {
 
 void occ_open_pool(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"submit", submit},           {"close", close_pool}, {"load", load},
-      {"trouble", trouble},         {"marks", marks},      {"add", add},
-      {"take_notice", take_notice}, {NULL, NULL},
+      {"submit", submit},
+      {"close", close_pool},
+      {"load", load},
+      {"trouble", trouble},
+      {"marks", marks},
+      {"add", add},
+      {"take_notice", take_notice},
+      {"majority_trouble", majority_trouble},
+      {NULL, NULL},
   };
   occ_define_type(L, POOL, methods, close_pool);
   lua_pushcfunction(L, new_pool);

@@ -3,13 +3,18 @@
 #include <math.h>
 
 #include "bson/fields.h"
+#include "occ/backoff.h"
 #include "occ/classify.h"
+#include "occ/read_level.h"
 #include "pool/platform.h"
 
 #define MAX_DOCUMENTS 100000
 #define MAX_BYTES ((size_t)64 * 1024 * 1024)
 /* Room for the two documents that show a key not to be unique. Keys that find more go alone. */
 #define MAX_BYTES_BY_KEY ((size_t)33 * 1024 * 1024)
+
+#define PAUSE_BASE 0.01
+#define PAUSE_CAP 0.5
 
 void occ_append_time_limit(bson_t *command, double deadline) {
   double milliseconds = ceil((deadline - occ_now()) * 1000);
@@ -29,9 +34,9 @@ static void append_read_concern(const occ_reading *reading, bson_t *command) {
   if (reading->freshness == OCC_LINEARIZABLE && !link->standalone) {
     BSON_APPEND_UTF8(&concern, "level", "linearizable");
   } else {
-    BSON_APPEND_UTF8(&concern, "level", driver->uses_majority ? "majority" : "local");
+    BSON_APPEND_UTF8(&concern, "level", driver->reads_majority ? "majority" : "local");
     if (time != 0 && !link->standalone &&
-        (driver->uses_majority || reading->freshness == OCC_ALL_SEEN)) {
+        (driver->reads_majority || reading->freshness == OCC_ALL_SEEN)) {
       BSON_APPEND_TIMESTAMP(&concern, "afterClusterTime", (uint32_t)(time >> 32), (uint32_t)time);
     }
   }
@@ -42,6 +47,7 @@ typedef struct {
   int64_t id; /* 0 once the server has no more. */
   char *collection;
   size_t count;
+  int put_off; /* How often in a row a busy server has turned a getMore away. */
 } cursor;
 
 bool occ_take_batch(const bson_t *reply, occ_batch *batch, occ_bytes *documents) {
@@ -74,7 +80,8 @@ static void fetch(const occ_reading *reading, const bson_t *command, cursor *ope
   if (!occ_take_batch(&exchange.reply, &batch, &outcome->documents) && exchange.ok) {
     occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
   }
-  open->id = batch.id;
+  open->put_off = open->id != 0 && occ_was_put_off(&exchange) ? open->put_off + 1 : 0;
+  open->id = open->put_off > 0 ? open->id : batch.id;
   open->count += batch.count;
   if (open->id != 0 && !open->collection) {
     open->collection = bson_strdup(batch.collection);
@@ -110,12 +117,15 @@ void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outc
     bson_t *more = BCON_NEW("getMore", BCON_INT64(open.id), "collection", open.collection);
     fetch(reading, more, &open, outcome);
     bson_destroy(more);
+    if (open.put_off > 0) {
+      occ_sleep(occ_backoff(open.put_off, PAUSE_BASE, PAUSE_CAP));
+    }
   }
   if (is_past_cap(reading, &open, outcome)) {
     occ_outcome_set(
         outcome, OCC_PAST_LIMIT, false, 0,
         "the result is past 100,000 documents or 64 MiB; use a limit, or scan or client:cursor");
-  } else if (open.id != 0) {
+  } else if (open.id != 0 && open.put_off == 0) {
     occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, "no reply came in time");
   }
   if (open.id != 0) {
@@ -134,8 +144,12 @@ void occ_run_command(occ_link *link, const occ_statement *statement, double dead
   } else if (statement->takes_concern) {
     bson_concat(&command, link->driver->write_concerns[link->standalone]);
   }
+  occ_append_asked_level(link, &command);
+  /* Any other command may be meant for the very member that the URI names. */
+  bool needs_primary = statement->action == OCC_ASK && occ_reads_documents(&command);
+  occ_delivery delivery = needs_primary ? OCC_TO_PRIMARY : OCC_BY_DRIVER;
   occ_exchange exchange;
-  occ_link_send(link, &(occ_message){statement->db, &command, OCC_BY_DRIVER, NULL}, &exchange);
+  occ_link_send(link, &(occ_message){statement->db, &command, delivery, NULL}, &exchange);
   occ_classify(link, &exchange, statement->action == OCC_ASK ? OCC_READS : OCC_COMMANDS, outcome,
                1);
   occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
