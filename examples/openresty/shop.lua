@@ -192,7 +192,7 @@ routes["DELETE /jobs/ID"] = function(id)
 end
 
 routes["GET /sales"] = function()
-  local since = check(occ.date(argument("since") or "1970-01-01"))
+  local since = check(occ.parse("date", argument("since") or "1970-01-01"))
   local units, revenue = { ["$sum"] = "$lines.quantity" }, { ["$sum"] = "$lines.cost" }
   local sales = check(orders:aggregate {
     { ["$match"] = { at = { ["$gte"] = since } } },

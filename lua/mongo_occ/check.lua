@@ -58,7 +58,7 @@ end
 function check.list(value, name)
   local list = check.as_list(value)
   if not list then
-    local advice = "; a constructor such as occ.object_id gives nil for bad text"
+    local advice = "; occ.parse gives nil for bad text"
     check.misuse("%s must be a list with no holes%s", name, type(value) == "table" and advice or "")
   end
   return list --[[@as any]]

@@ -321,8 +321,8 @@ function Collection:etag(doc_or_version)
   return (self.rules:etag(primitive.encode_version(self, version)))
 end
 
--- These can be given all three results of a constructor that failed, as in
--- coll:delete(occ.object_id(text_from_a_url)). They return its failure.
+-- These can be given all three results of a call that failed, as in
+-- coll:delete(occ.parse("object_id", text_from_a_url)). They return its failure.
 for _, name in ipairs({ "get", "delete", "acquire", "insert" }) do
   local method = Collection[name]
   rawset(Collection, name, function(self, first, opts, malformed)

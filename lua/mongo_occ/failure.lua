@@ -20,7 +20,7 @@
 
 ---@class mongo_occ.Failure
 ---@field kind mongo_occ.Kind
----@field message string
+---@field message string It holds no value of a document or of a `where` key, but for the `_id`.
 ---@field key? any The key of the call.
 ---@field current? table With `conflict`: the stored document.
 ---@field paths? string[] With `conflict` from a merge: the paths that no rule settled.
@@ -30,6 +30,7 @@
 ---@field fields? string[] With `duplicate_key`: its paths.
 ---@field holder? string With `leased`: the name of who has the lease.
 ---@field code? integer The server's error code.
+---@field detail? string The server's own text, which may quote values.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.
 ---@field docs? (table|false)[] With `partial`: the document of each item that succeeded.
 

@@ -34,6 +34,7 @@ local occ = {
   decimal = values.decimal,
   timestamp = values.timestamp,
   regex = values.regex,
+  parse = values.parse,
   pack = pack.pack,
   unpack = pack.unpack,
   encode = values.encode,

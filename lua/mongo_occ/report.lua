@@ -42,12 +42,33 @@ local function render(value, depth)
   return "{" .. table.concat(parts, ", ") .. "}"
 end
 
----A key as a message shows it.
+---A key as a message shows it. The values of a `where` key may be secrets, such as a token.
 ---@param given any
 ---@return string
 function report.describe(given)
-  local where = markers.fields_of(given)
-  return where and "where " .. render(where, 0) or render(given, 0)
+  local where, paths = markers.fields_of(given), {}
+  if not where then
+    return render(given, 0)
+  end
+  for path in pairs(where) do
+    paths[#paths + 1] = render(path, 0)
+  end
+  table.sort(paths)
+  return "where " .. table.concat(paths, ", ")
+end
+
+---What the caller may have meant by a key that found nothing.
+local function advice(key)
+  if type(key) == "string" then
+    local meant = core.object_id(key) and "an object id is occ.object_id(text)"
+      or core.uuid(key) and "a UUID is occ.uuid(text)"
+      or key:find("^%-?%d+$") and "a number is tonumber(text)"
+    return meant and "; this key is text, and " .. meant or ""
+  elseif type(key) ~= "table" or markers.is(key) then
+    return ""
+  end
+  return "; a table is taken as the _id itself, and a key on other fields is occ.where(path, value)"
+    .. (core.has_order(key) and "" or "; to give an _id's fields in order, use occ.ordered")
 end
 
 ---A copy that names the collection and the key: one inner failure can reach many callers.
@@ -61,7 +82,9 @@ function report.about(subject, key, problem)
   local public = failure.copy(problem)
   public.key = key
   public.message = type(reason) == "string" and reason or where .. ": " .. problem.message
-  if problem.kind == "unknown" then
+  if problem.kind == "not_found" then
+    public.message = public.message .. advice(key)
+  elseif problem.kind == "unknown" then
     subject.client.counts.unknown = subject.client.counts.unknown + 1
   elseif problem.kind == "conflict" then
     report.origins[public] = subject.client

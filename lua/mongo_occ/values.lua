@@ -1,5 +1,7 @@
--- BSON values, and documents as bytes or JSON. Bad data is a failure; misuse raises.
+-- BSON values, and documents as bytes or JSON. Bad data is a failure and misuse raises, but a
+-- constructor raises for both: its nil would vanish in a table, with the field or the condition.
 
+local check = require "mongo_occ.check"
 local core = require "mongo_occ.core"
 local failure = require "mongo_occ.failure"
 local merge_patch = require "mongo_occ.merge_patch"
@@ -43,13 +45,27 @@ local merge_patch = require "mongo_occ.merge_patch"
 
 local values = {}
 
----Success is one result, so that a constructor can stand last in a list.
+---Success is one result, so that a call can stand last in a list.
 ---@return any, string?, mongo_occ.Failure?
 local function checked(result, message)
   if result == nil then
     return failure.results(failure.new("invalid", message))
   end
   return result
+end
+
+local function made(kind, value, message)
+  if value == nil then
+    check.misuse('%s; to test input, call occ.parse("%s", ...)', message, kind)
+  end
+  return value
+end
+
+---Raises if these are the results of a call that failed, which stood last among the arguments.
+local function check_not_failed(value, message, problem)
+  if value == nil and failure.is(problem) then
+    check.misuse("%s", message)
+  end
 end
 
 local function check_type(value, expected, name)
@@ -89,7 +105,8 @@ values.null = core.null
 ---Marks a table as an array, so that it is one even when empty.
 ---@param list? table
 ---@return table list The same table, or a new one.
-function values.array(list)
+function values.array(list, ...)
+  check_not_failed(list, ...)
   return core.array(list == nil and {} or list)
 end
 
@@ -99,58 +116,55 @@ end
 function values.ordered(...)
   local count = select("#", ...)
   if count >= 4 then
-    -- A constructor that failed in last place would add its message as a key.
-    local value, message, problem = select(count - 2, ...)
-    if value == nil and type(problem) == "table" and rawget(problem, "message") == message then
-      error(message, 2)
-    end
+    check_not_failed(select(count - 2, ...))
   end
   return core.ordered(...)
 end
 
 ---The object id of 24 hex digits or, with no argument, a new one.
 ---@param ... string
----@return mongo_occ.ObjectId?, string?, mongo_occ.Failure?
+---@return mongo_occ.ObjectId
 function values.object_id(...)
-  return checked(core.object_id(...))
+  return made("object_id", core.object_id(...))
 end
 
 ---The date at so many milliseconds since 1970 or, with no argument, now.
 ---@param ... number|mongo_occ.Number
----@return mongo_occ.Date?, string?, mongo_occ.Failure?
+---@return mongo_occ.Date
 function values.date_ms(...)
-  return checked(core.date_ms(...))
+  return made("date_ms", core.date_ms(...))
 end
 
 ---The date of ISO 8601 text: a time with its zone, or a day, which is its midnight in UTC.
 ---@param text string Such as "2023-11-14T22:13:20Z".
----@return mongo_occ.Date?, string?, mongo_occ.Failure?
+---@return mongo_occ.Date
 function values.date(text)
-  return checked(core.date(text))
+  return made("date", core.date(text))
 end
 
 ---@param bytes string
 ---@param subtype? integer 0 by default.
----@return mongo_occ.Binary?, string?, mongo_occ.Failure?
+---@return mongo_occ.Binary
 function values.binary(bytes, subtype)
-  return checked(core.binary(bytes, subtype))
+  return made("binary", core.binary(bytes, subtype))
 end
 
 ---The UUID of a text or, with no argument, a random one.
 ---@param ... string
----@return mongo_occ.Binary?, string?, mongo_occ.Failure?
+---@return mongo_occ.Binary
 function values.uuid(...)
-  return checked(core.uuid(...))
+  return made("uuid", core.uuid(...))
+end
+
+local function digits_of_cdata(n)
+  return type(n) == "cdata" and tostring(n):match("^(-?%d+)U?LL$") or n
 end
 
 ---An integer that is stored in 64 bits, and is exact on every runtime.
 ---@param n any A whole number, its digits as a string, or a LuaJIT 64-bit integer.
----@return mongo_occ.Number?, string?, mongo_occ.Failure?
+---@return mongo_occ.Number
 function values.int64(n)
-  if type(n) == "cdata" then
-    n = tostring(n):match("^(-?%d+)U?LL$") or n
-  end
-  return checked(core.int64(n))
+  return made("int64", core.int64(digits_of_cdata(n)))
 end
 
 ---A number that is stored as a double, even when it is whole.
@@ -161,23 +175,72 @@ function values.double(n)
 end
 
 ---@param text string Such as "19.99".
----@return mongo_occ.Decimal?, string?, mongo_occ.Failure?
+---@return mongo_occ.Decimal
 function values.decimal(text)
-  return checked(core.decimal(text))
+  return made("decimal", core.decimal(text))
 end
 
 ---@param t integer Seconds since 1970.
 ---@param i integer The place within that second.
----@return mongo_occ.Timestamp?, string?, mongo_occ.Failure?
+---@return mongo_occ.Timestamp
 function values.timestamp(t, i)
-  return checked(core.timestamp(t, i))
+  return made("timestamp", core.timestamp(t, i))
 end
 
 ---@param pattern string
 ---@param flags? string Of i, l, m, s, u and x.
----@return mongo_occ.Regex?, string?, mongo_occ.Failure?
+---@return mongo_occ.Regex
 function values.regex(pattern, flags)
-  return checked(core.regex(pattern, flags))
+  return made("regex", core.regex(pattern, flags))
+end
+
+local Value = getmetatable(core.double(0))
+
+local function as_text(input)
+  return type(input) == "string" and input or nil
+end
+
+local function as_number(input)
+  return (type(input) == "string" or type(input) == "number") and tonumber(input) or nil
+end
+
+-- Digits stay text, which is exact on every runtime.
+local function as_integer(input)
+  local is_int64 = getmetatable(input) == Value and input.type == "int64"
+  return is_int64 and input or as_text(digits_of_cdata(input)) or as_number(input)
+end
+
+-- For each constructor: what it takes in words, and a reader for each argument, which gives nil for
+-- the wrong type.
+local TAKES = {
+  object_id = { "text", as_text },
+  date = { "text", as_text },
+  uuid = { "text", as_text },
+  decimal = { "text", as_text },
+  date_ms = { "a number", as_number },
+  double = { "a number", as_number },
+  int64 = { "a number or its digits", as_integer },
+  binary = { "a string, and may take a subtype", as_text, as_number },
+  regex = { "text, and may take flags", as_text, as_text },
+  timestamp = { "two numbers", as_number, as_number },
+}
+
+---As the constructor of that name, for input that may be bad, missing or of any type.
+---@param kind string Such as "object_id" or "date".
+---@param input any
+---@param more? any A subtype, flags, or a timestamp's second part.
+---@return any, string?, mongo_occ.Failure?
+function values.parse(kind, input, more)
+  local takes = TAKES[kind]
+  if not takes then
+    check.misuse('occ.parse takes the name of a constructor first, such as "object_id" or "date"')
+  end
+  local first, second = takes[2](input), takes[3] and takes[3](more)
+  if not first or (takes[3] and not second and (more ~= nil or kind == "timestamp")) then
+    local given = first and type(more) or type(input)
+    return checked(nil, ("occ.%s takes %s, not this %s"):format(kind, takes[1], given))
+  end
+  return checked(core[kind](first, second))
 end
 
 ---A document as BSON.

@@ -61,7 +61,7 @@ describe("get", function()
     for _, key in ipairs { "\255", { 1, 2 }, occ.regex("a"), print } do
       db.fails("invalid", t.coll:get(key))
     end
-    db.fails("invalid", t.coll:get(occ.object_id("from a URL")))
+    db.fails("invalid", t.coll:get(occ.parse("object_id", "from a URL")))
   end)
 
   it("refuses to choose between two documents with one where key", function()

@@ -61,17 +61,50 @@ describe("a value", function()
     assert.is_true(values.date_ms(-1) < values.date_ms(1))
   end)
 
-  it("is invalid when made from bad data", function()
-    check.invalid({ "24" }, values.object_id(HEX:sub(2) .. "g"))
-    check.invalid({ "24" }, values.object_id(HEX .. "\0"))
-    check.invalid({ "UUID" }, values.uuid(UUID:sub(2)))
-    check.invalid({ "decimal" }, values.decimal("19,90"))
-    check.invalid({ "int64" }, int64(1.5))
-    check.invalid({ "int64" }, int64("9223372036854775808"))
-    check.invalid({ "date" }, values.date_ms(0 / 0))
-    check.invalid({ "subtype" }, values.binary("", 256))
-    check.invalid({ "timestamp" }, values.timestamp(-1, 0))
-    check.invalid({ "flags" }, values.regex("a", "g"))
+  it("raises when made from bad data, which occ.parse calls invalid", function()
+    local function refuses(text, kind, ...)
+      check.invalid({ text }, values.parse(kind, ...))
+      local ok, message = pcall(values[kind], ...)
+      assert.is_false(ok)
+      assert.matches(text .. '.*occ.parse%("' .. kind, message)
+    end
+    refuses("24", "object_id", HEX:sub(2) .. "g")
+    refuses("24", "object_id", HEX .. "\0")
+    refuses("UUID", "uuid", UUID:sub(2))
+    refuses("decimal", "decimal", "19,90")
+    refuses("int64", "int64", 1.5)
+    refuses("int64", "int64", "9223372036854775808")
+    refuses("date", "date", "31/12/2024")
+    refuses("date", "date_ms", 0 / 0)
+    refuses("subtype", "binary", "", 256)
+    refuses("16 MiB", "binary", ("x"):rep(17 * 1024 * 1024))
+    refuses("timestamp", "timestamp", -1, 0)
+    refuses("flags", "regex", "a", "g")
+  end)
+
+  it("is parsed from whatever a request holds, and is then never a new one", function()
+    for kind, case in pairs {
+      object_id = { values.object_id(HEX), HEX },
+      uuid = { values.uuid(UUID), UUID },
+      date = { values.date_ms(0), "1970-01-01" },
+      date_ms = { values.date_ms(5), "5" },
+      decimal = { values.decimal("1.50"), "1.50" },
+      int64 = { int64("9007199254740993"), "9007199254740993" },
+      double = { values.double(1.5), "1.5" },
+      binary = { values.binary("x"), "x" },
+      regex = { values.regex("a", "i"), "a", "i" },
+      timestamp = { values.timestamp(7, 1), "7", 1 },
+    } do
+      assert.same({ case[1] }, { values.parse(kind, case[2], case[3]) })
+      check.invalid({ kind, "nil" }, values.parse(kind))
+      for _, input in ipairs { true, { case[2] }, values.null } do
+        check.invalid({ kind }, values.parse(kind, input, case[3]))
+      end
+    end
+    check.invalid({ "two numbers" }, values.parse("timestamp", 7))
+    assert.error_matches(function()
+      values.parse("objectid", HEX)
+    end, "name of a constructor")
   end)
 end)
 
@@ -146,7 +179,7 @@ describe("occ.date", function()
       "1700000000",
       "+999999999-01-01",
     } do
-      local date, message, failure = values.date(text)
+      local date, message, failure = values.parse("date", text)
       assert.same({ false, "invalid" }, { date ~= nil, failure and failure.kind }, text)
       assert.matches("time zone", message)
     end

@@ -217,14 +217,14 @@ describe("client:stats()", function()
   end)
 end)
 
-describe("the results of a constructor that failed", function()
+describe("the results of a parse that failed", function()
   it("are invalid in every call that they can be passed to whole", function()
     local coll = db.open().coll
-    local _, cause = occ.object_id("bad")
+    local _, cause = occ.parse("object_id", "bad")
     for _, name in ipairs { "get", "delete", "acquire" } do
       assert.matches(
         cause,
-        db.fails("invalid", coll[name](coll, occ.object_id("bad"))).message,
+        db.fails("invalid", coll[name](coll, occ.parse("object_id", "bad"))).message,
         1,
         true
       )
@@ -235,10 +235,10 @@ describe("the results of a constructor that failed", function()
   it("raise elsewhere, and the message names the cause", function()
     local coll = db.open().coll
     assert.error_matches(function()
-      coll:modify(occ.object_id("bad"), increment)
+      coll:modify(occ.parse("object_id", "bad"), increment)
     end, "gives nil for bad text")
     assert.error_matches(function()
-      coll:get_many { 1, occ.object_id("bad") }
+      coll:get_many { 1, occ.parse("object_id", "bad") }
     end, "gives nil for bad text")
   end)
 end)

@@ -27,17 +27,6 @@ local function aim(call, target, given)
   return problem
 end
 
----What the caller may have meant by a key that found nothing.
-local function advice(given)
-  if type(given) == "string" and #given == 24 and not given:find("%X") then
-    return "; this key is text, and an object id is occ.object_id(text)"
-  elseif type(given) ~= "table" or markers.is(given) then
-    return ""
-  end
-  return "; a table is taken as the _id itself, and a key on other fields is occ.where(path, value)"
-    .. (core.has_order(given) and "" or "; to give an _id's fields in order, use occ.ordered")
-end
-
 ---@param call mongo_occ.Single
 ---@param given any The key.
 ---@return table?, mongo_occ.Failure?
@@ -49,11 +38,8 @@ function get.one(call, given)
   local state, problem = read.one(call, call)
   if state then
     return fields.open(call, state)
-  elseif not problem then
-    problem = conflict.with(call.coll, false)
-    problem.message = problem.message .. advice(given)
   end
-  return nil, problem
+  return nil, problem or conflict.with(call.coll, false)
 end
 
 ---A failure that is about one of the keys leaves that in `call.culprit`.

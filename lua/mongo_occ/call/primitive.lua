@@ -7,6 +7,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 local validate = require("mongo_occ.store.validate")
@@ -47,7 +48,7 @@ local function attempt(call, given, version, build, ...)
   local version_bytes, made = primitive.encode_version(call.coll, version), nil
   local key, problem = read.key(given)
   if key then
-    call.key = key
+    call.key, call.given = key, given
     made, problem = build(call, version_bytes, ...)
   end
   problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
@@ -78,7 +79,11 @@ local function build_update(call, version, update)
   elseif call.previews then
     return change.write(call, call.stored)
   end
-  return write.new(call.coll.rules:update(call, "at", version))
+  local pinned, missing = pin.call(call)
+  if not pinned then
+    return nil, missing
+  end
+  return write.new(call.coll.rules:update(pinned, "at", version))
 end
 
 ---@param call mongo_occ.Single
@@ -127,7 +132,11 @@ local function build_replacement(call, version, doc)
   if refused then
     return nil, refused
   end
-  return write.new(coll.rules:replace_if(call.key, version, content))
+  local pinned, missing = pin.call(call)
+  if not pinned then
+    return nil, missing
+  end
+  return write.new(coll.rules:replace_if(pinned.key, version, content))
 end
 
 ---@param call mongo_occ.Single
@@ -140,13 +149,17 @@ function primitive.replace_if(call, given, version, doc)
   local made, problem = attempt(call, given, version, build_replacement, doc)
   if problem and problem.code == IMMUTABLE_FIELD then
     -- With a `where` key, only the server knows the `_id`.
-    return failure.invalid(problem.message)
+    problem.kind = "invalid"
   end
   return made and held.version(call.coll, made.state), problem
 end
 
 local function build_delete(call, version)
-  return write.new(call.coll.rules:delete_if(call.key, version))
+  local pinned, missing = pin.call(call)
+  if not pinned then
+    return nil, missing
+  end
+  return write.new(call.coll.rules:delete_if(pinned.key, version))
 end
 
 ---@param call mongo_occ.Single
@@ -158,16 +171,27 @@ function primitive.delete_if(call, given, version)
   return made and true, problem
 end
 
+local function delete(call)
+  local pinned, problem = pin.call(call)
+  problem = problem or write.send(call, assert(write.new(call.coll.rules:update(pinned, "delete"))))
+  if not (problem and problem.kind == "missed") then
+    return problem
+  elseif pin.is_needed(call) then
+    return delete(call) -- Since the read, another document may have taken the key.
+  end
+  return conflict.with(call.coll, false)
+end
+
 ---@param call mongo_occ.Single
 ---@param given any
 ---@return true?, mongo_occ.Failure?
 function primitive.delete(call, given)
   local key, problem = read.key(given)
-  if key then
-    call.key = key
-    problem = write.send(call, assert(write.new(call.coll.rules:update(call, "delete"))))
+  if not key then
+    return nil, problem
   end
-  return true, problem and problem.kind == "missed" and conflict.with(call.coll, false) or problem
+  call.key, call.given = key, given
+  return true, delete(call)
 end
 
 return primitive

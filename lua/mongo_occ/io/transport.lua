@@ -6,6 +6,7 @@ local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local inbox = require("mongo_occ.io.inbox")
 local notice = require("mongo_occ.notice")
+local server_text = require("mongo_occ.io.server_text")
 
 ---One operation, as C makes it.
 ---@class mongo_occ.Job
@@ -90,8 +91,11 @@ function transport.result(call, job, accepted)
   local first, count, kind, message, code, index = job:result()
   if not kind then
     return first, nil, count
-  elseif kind == "unavailable" and call.client.closed then
-    kind, message, code = "closed", "the client is closed", 0
+  end
+  local detail = code ~= 0 and message or nil
+  message = detail and server_text.cause(code --[[@as integer]], detail) or message
+  if kind == "unavailable" and call.client.closed then
+    kind, message, code, detail = "closed", "the client is closed", 0, nil
   elseif kind == "unavailable" and not message then
     kind, message = cause_of(call.client, accepted)
   elseif kind == "unknown" then
@@ -100,10 +104,9 @@ function transport.result(call, job, accepted)
     message = "a document with this _id exists"
   end
   local problem = failure.new(kind --[[@as mongo_occ.Kind]], message or "another write came first")
-  problem.code = code ~= 0 and code or nil
+  problem.code, problem.detail = code ~= 0 and code or nil, detail
   if index and kind ~= "exists" then
-    problem.index = problem.message:match(" index: (.-) collation: {")
-      or problem.message:match(" index: (.-) dup key: {")
+    problem.index = detail and server_text.index(detail)
     problem.fields = core.field_names(index)
   end
   return nil, problem, count

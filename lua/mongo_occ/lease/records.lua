@@ -5,6 +5,7 @@ local command = require("mongo_occ.call.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local transport = require("mongo_occ.io.transport")
+local server_text = require("mongo_occ.io.server_text")
 local values = require("mongo_occ.values")
 
 local records = {}
@@ -27,8 +28,8 @@ local function change(call, db, verb, statement)
     command.run(call, db, values.ordered(verb, NAME, verb .. "s", { statement }), "write")
   local refusal = reply and (reply.writeErrors and reply.writeErrors[1] or reply.writeConcernError)
   if refusal then
-    problem = failure.new("server", NAME .. ": " .. tostring(refusal.errmsg))
-    problem.code = refusal.code
+    problem = failure.new("server", NAME .. ": " .. server_text.cause(refusal.code, refusal.errmsg))
+    problem.code, problem.detail = refusal.code, refusal.errmsg
   end
   return reply and not problem and reply.n or nil, problem
 end

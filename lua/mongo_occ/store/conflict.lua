@@ -29,6 +29,27 @@ function conflict.with(coll, stored)
   return problem
 end
 
+local function may_be_ours(tag)
+  return tag == "none" or tag:find("^%-?%d+$") or (#tag == 32 and not tag:find("%X"))
+end
+
+---The failure of an If-Match that does not list the stored document's tag.
+---@param coll mongo_occ.Collection
+---@param stored mongo_occ.State
+---@param header string
+---@return mongo_occ.Failure
+function conflict.of_tags(coll, stored, header)
+  local problem = conflict.with(coll, stored)
+  for tag in header:gmatch('"(.-)"') do
+    if may_be_ours(tag) then
+      return problem
+    end
+  end
+  problem.message = "conflict: the tag in If-Match is not one of this library's entity tags;"
+    .. ' a proxy may have rewritten it, as Apache adds "-gzip"'
+  return problem
+end
+
 ---Reads the documents of writes that missed, and gives each target its problem. A creator whose
 ---rival has gone again has merely lost a race.
 ---@param call mongo_occ.Call

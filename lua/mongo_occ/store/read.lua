@@ -22,7 +22,7 @@ local read = {}
 ---@return string?, mongo_occ.Failure?
 function read.key(given)
   if given == nil then
-    check.misuse("the key is nil; a constructor such as occ.object_id gives nil for bad text")
+    check.misuse("the key is nil; occ.parse gives nil for bad text")
   end
   local key, message = core.encode(markers.fields_of(given) or { _id = given })
   message = message or core.key_fault(key)

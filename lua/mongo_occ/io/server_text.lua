@@ -1,0 +1,87 @@
+-- The server's errors quote documents, filters and whole commands, and messages go to logs and to
+-- users. So a message has the server's words only where they are known to hold no value.
+
+local server_text = {}
+
+local DUPLICATE_KEY, UNAUTHORIZED = 11000, 13
+
+-- These are about the server, the login or the collection, and never about a document.
+local IS_ABOUT_SERVER = {}
+for code in
+  ([[
+  6 7 18 20 24 26 43 48 50 59 64 73 79 89 91 100 112 133 134 166 189 262 292 9001 10107 11600
+  11601 11602 13435 13436
+]]):gmatch("%d+")
+do
+  IS_ABOUT_SERVER[tonumber(code)] = true
+end
+
+-- Whatever the code, these openings name only a part of the query language.
+local HARMLESS_OPENINGS = {
+  "^unknown operator: %$%a+",
+  "^unknown top level operator: %$%a+",
+  "^Unknown modifier: %$%a+",
+  "^Unrecognized pipeline stage name: '%$%a+'",
+  "^[Cc]ommand %a+ requires authentication",
+}
+
+local TOO_LARGE = "the document or the reply would be larger than 16 MiB"
+local INDEX_CLASH = "an index with this name or these keys exists, with other options"
+
+local CAUSES = {
+  [2] = "the server cannot use a value, an operator or a hint",
+  [9] = "the server cannot parse the filter, the update or the command",
+  [UNAUTHORIZED] = "the user is not authorized to do this",
+  [14] = "an operator met a value of the wrong type",
+  [15] = "the document is nested too deep",
+  [28] = "a path leads through a value that is not a document",
+  [40] = "the update changes one path twice",
+  [61] = "the key or the filter lacks the shard key",
+  [66] = 'the write would change "_id" or another immutable field',
+  [85] = INDEX_CLASH,
+  [86] = INDEX_CLASH,
+  [121] = "the document failed the collection's validation",
+  [241] = "a value cannot be converted",
+  [10334] = TOO_LARGE,
+  [17419] = TOO_LARGE,
+  [17420] = TOO_LARGE,
+}
+
+---The name of the index in a duplicate key's error. The key's values follow it.
+---@param text string
+---@return string?
+function server_text.index(text)
+  local head = text:match(" index: (.-) dup key: {")
+  return head and (head:match("^(.-) collation: {") or head)
+end
+
+local function cause_of(code, text)
+  if code == DUPLICATE_KEY then
+    local index = server_text.index(text)
+    return "duplicate key in " .. (index and "the unique index " .. index or "a unique index")
+  end
+  local db, command = text:match("^not authorized on (%S+) to execute command { (%a+):")
+  if code == UNAUTHORIZED and db then
+    return ("the user is not authorized to run %s on %s"):format(command, db)
+  end
+  for _, opening in ipairs(HARMLESS_OPENINGS) do
+    if text:find(opening) then
+      return text:match(opening)
+    end
+  end
+  return CAUSES[code] or "the server reported an error"
+end
+
+---What a failure's message may say of an error.
+---@param code integer The server's.
+---@param text string
+---@return string
+function server_text.cause(code, text)
+  -- mongos may add the command that it was passing on.
+  if IS_ABOUT_SERVER[code] and not text:find("{", 1, true) then
+    return text
+  end
+  return ("%s (code %d; see failure.detail)"):format(cause_of(code, text), code)
+end
+
+return server_text
