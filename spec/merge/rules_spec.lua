@@ -13,6 +13,18 @@ local function on_v(rule, base, mine, theirs)
   return { rules = { v = rule }, base = { v = base }, mine = { v = mine }, theirs = { v = theirs } }
 end
 
+local function letters(text)
+  local list = {}
+  for letter in text:gmatch(".") do
+    list[#list + 1] = letter
+  end
+  return list
+end
+
+local function on_letters(base, mine, theirs)
+  return on_v("items", letters(base), letters(mine), letters(theirs))
+end
+
 local function bytes(list)
   return bson.doc(list).bytes
 end
@@ -179,6 +191,18 @@ describe("the rule", function()
     conflicts({ "v" }, on_v("items", { "a" }, { "a", "b" }, "text"))
   end)
 
+  it('"items" keeps the order that one side chose', function()
+    gives({ v = letters("abcd") }, on_letters("cab", "abc", "cabd"))
+    gives({ v = letters("abcd") }, on_letters("cab", "cabd", "abc"))
+    gives({ v = letters("mac") }, on_letters("cab", "mabc", "ca"))
+    gives({ v = letters("abcd") }, on_letters("cab", "abc", "abcd"))
+    conflicts({ "v" }, on_letters("cab", "abc", "cba"))
+  end)
+
+  it('"items" does not take the removal of one of two equal elements for a new order', function()
+    gives({ v = letters("bpa") }, on_letters("xpapby", "apb", "xbppay"))
+  end)
+
   it('"items" lets no element be taken twice', function()
     conflicts({ "v" }, on_v("items", { "a", "b" }, { "b" }, { "b", "t" }))
     conflicts({ "v" }, on_v("items", { { n = 1 } }, { { n = 2 } }, { { n = 3 } }))
@@ -210,7 +234,14 @@ describe("the rule", function()
     case.rules, case.int_keys = { ["v.*"] = union }, { "v", "v.*" }
     gives({ v = { [5] = { [1] = true, [20] = true } } }, case)
     gives({ v = false }, on_v(returning(false), 1, 2, 3))
-    gives({}, on_v(returning(nil), 1, 2, 3))
+    gives({}, on_v(returning(occ.DELETE), 1, 2, 3))
+    gives({}, on_v(returning(occ.DELETE), 1, 2, nil))
+  end)
+
+  it("of a function that returns nothing is a conflict", function()
+    local problem = conflicts({ "v" }, on_v(function() end, 1, 2, 3))
+    assert.matches("occ.DELETE", problem.message, 1, true)
+    assert.is_nil(problem.reason)
   end)
 
   it("of a function may decline, fail or raise, and the table stays", function()

@@ -66,12 +66,42 @@ static bool remove_twins(const occ_index *base, uint8_t *fates) {
   return owed == 0;
 }
 
+static bool survives(const uint8_t *fates, uint32_t source) {
+  return source != OCC_UNPAIRED && fates[source] == IN_BOTH;
+}
+
+/* Whether a side's survivors come in this order in `list` too. Equal elements stand for each other.
+ */
+static bool is_in_order_of(const side *s, const uint8_t *fates, const occ_index *list) {
+  size_t at = 0;
+  for (size_t i = 0; i < s->elements.count; i++) {
+    bool is_sought = survives(fates, s->sources[i]);
+    while (is_sought && at < list->count) {
+      is_sought = !occ_same_content(&s->elements.entries[i].field, &list->entries[at++].field);
+    }
+    if (is_sought) {
+      return false;
+    }
+  }
+  return true;
+}
+
 typedef struct {
   occ_bytes *out;
   int64_t count;
-  const side *mine;
+  const side *leader; /* The side whose order holds. */
+  const side *follower;
   const uint8_t *fates;
 } writer;
+
+/* A side that chose a new order leads, and otherwise the stored one. False if they chose two. */
+static bool choose_leader(writer *w, const occ_index *base, const side *mine, const side *theirs) {
+  bool theirs_holds =
+      is_in_order_of(mine, w->fates, base) || is_in_order_of(mine, w->fates, &theirs->elements);
+  w->leader = theirs_holds ? theirs : mine;
+  w->follower = theirs_holds ? mine : theirs;
+  return theirs_holds || is_in_order_of(theirs, w->fates, base);
+}
 
 static void add_element(writer *w, const occ_entry *element) {
   char key[OCC_INTEGER_TEXT_SIZE];
@@ -79,42 +109,38 @@ static void add_element(writer *w, const occ_entry *element) {
   occ_add_field(w->out, key, &element->field);
 }
 
-static bool survives(const writer *w, uint32_t source) {
-  return source != OCC_UNPAIRED && w->fates[source] == IN_BOTH;
-}
-
-/* Adds what the table put between the last survivor and its own position `end`. */
-static void add_mine_before(writer *w, size_t end) {
+/* Adds what the follower put between the last survivor and its own position `end`. */
+static void add_followers_before(writer *w, size_t end) {
   size_t i = end;
-  while (i > 0 && !survives(w, w->mine->sources[i - 1])) {
+  while (i > 0 && !survives(w->fates, w->follower->sources[i - 1])) {
     i--;
   }
   for (; i < end; i++) {
-    if (w->mine->sources[i] == OCC_UNPAIRED) {
-      add_element(w, &w->mine->elements.entries[i]);
+    if (w->follower->sources[i] == OCC_UNPAIRED) {
+      add_element(w, &w->follower->elements.entries[i]);
     }
   }
 }
 
-/* The stored order holds, and each of the table's additions stays before its next survivor. */
-static void add_elements(writer *w, const side *theirs, size_t base_count) {
-  size_t *in_mine = bson_malloc0((base_count + 1) * sizeof *in_mine);
-  for (size_t i = 0; i < w->mine->elements.count; i++) {
-    if (survives(w, w->mine->sources[i])) {
-      in_mine[w->mine->sources[i]] = i;
+/* Each of the follower's additions stays before its next survivor. */
+static void add_elements(writer *w, size_t base_count) {
+  size_t *in_follower = bson_malloc0((base_count + 1) * sizeof *in_follower);
+  for (size_t i = 0; i < w->follower->elements.count; i++) {
+    if (survives(w->fates, w->follower->sources[i])) {
+      in_follower[w->follower->sources[i]] = i;
     }
   }
-  for (size_t i = 0; i < theirs->elements.count; i++) {
-    uint32_t source = theirs->sources[i];
-    if (survives(w, source)) {
-      add_mine_before(w, in_mine[source]);
+  for (size_t i = 0; i < w->leader->elements.count; i++) {
+    uint32_t source = w->leader->sources[i];
+    if (survives(w->fates, source)) {
+      add_followers_before(w, in_follower[source]);
     }
-    if (survives(w, source) || source == OCC_UNPAIRED) {
-      add_element(w, &theirs->elements.entries[i]);
+    if (survives(w->fates, source) || source == OCC_UNPAIRED) {
+      add_element(w, &w->leader->elements.entries[i]);
     }
   }
-  add_mine_before(w, w->mine->elements.count);
-  bson_free(in_mine);
+  add_followers_before(w, w->follower->elements.count);
+  bson_free(in_follower);
 }
 
 static bool is_list(const occ_field *value) {
@@ -135,12 +161,12 @@ bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out) {
   uint8_t *fates = bson_malloc0(base.count + 1);
   side mine = read_side(&base, sides.mine, IN_MINE, fates);
   side theirs = read_side(&base, sides.theirs, IN_THEIRS, fates);
-  bool settled = remove_twins(&base, fates);
+  writer w = {.out = out, .fates = fates};
+  bool settled = remove_twins(&base, fates) && choose_leader(&w, &base, &mine, &theirs);
   if (settled) {
     size_t before = out->length;
     size_t start = occ_begin_container(out, key, BSON_TYPE_ARRAY);
-    writer w = {out, 0, &mine, fates};
-    add_elements(&w, &theirs, base.count);
+    add_elements(&w, base.count);
     occ_end_container(out, start);
     if (w.count == 0 && (sides.mine == NULL || sides.theirs == NULL)) {
       out->length = before;

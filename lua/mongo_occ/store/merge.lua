@@ -4,6 +4,7 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local markers = require("mongo_occ.markers")
 
 ---@class mongo_occ.MergeRule
 ---@field path string
@@ -24,6 +25,9 @@ local KINDS = { sum = true, max = true, min = true, mine = true, theirs = true }
 KINDS.items, KINDS.strict = true, true
 
 local EDITED = "the table changed while validate or a merge rule ran; they must not edit it or wait"
+
+local NO_RESULT = "a rule's function returned nil; to remove the field, return occ.DELETE"
+  .. " (see CHANGELOG.md)"
 
 local NONE = {}
 local PATHS_SHOWN, LONGEST_PATH = 5, 80
@@ -96,16 +100,18 @@ local function unwrap(coll, bytes, depth)
   return { root = root, parent = parent, key = key, value = value, bytes = bytes }
 end
 
----What C calls for a function rule. It sets `called`, `reason` and `invalid` in `notes`.
+---What C calls for a function rule. It sets `called`, `reason`, `remark` and `invalid` in `notes`.
 local function decider(coll, rules, notes)
   return function(position, depth, base, mine, theirs)
     base, mine, theirs =
       unwrap(coll, base, depth), unwrap(coll, mine, depth), unwrap(coll, theirs, depth)
     notes.called = true
     local result, reason = rules[position].fn(base.value, mine.value, theirs.value)
-    if result == nil and reason ~= nil then
-      notes.reason = notes.reason or reason
+    if result == nil then
+      notes.reason, notes.remark = notes.reason or reason, reason == nil and NO_RESULT or nil
       return nil
+    elseif rawequal(result, markers.DELETE) then
+      result = nil
     end
     -- The result takes the place of a side's value, and so keeps its number types.
     local side = theirs.key and theirs or mine.key and mine or base
@@ -117,10 +123,10 @@ local function decider(coll, rules, notes)
 end
 
 ---@param paths string[]
----@param reason any
+---@param notes { reason: any, remark: string? }
 ---@return mongo_occ.Failure
-local function conflict(paths, reason)
-  local shown = {}
+local function conflict(paths, notes)
+  local shown, remark = {}, notes.reason or notes.remark
   for i = 1, math.min(#paths, PATHS_SHOWN) do
     -- Keys come from players and messages go to logs.
     local path = paths[i]:sub(1, LONGEST_PATH)
@@ -133,11 +139,11 @@ local function conflict(paths, reason)
     ("conflict: another writer changed %s%s%s; %s"):format(
       table.concat(shown, ", "),
       #paths > #shown and (" and %d more"):format(#paths - #shown) or "",
-      type(reason) == "string" and (" (%s)"):format(reason) or "",
+      type(remark) == "string" and (" (%s)"):format(remark) or "",
       'give merge a rule that settles it, or pass otherwise = "mine" or "theirs"'
     )
   )
-  problem.paths, problem.reason = paths, reason
+  problem.paths, problem.reason = paths, notes.reason
   return problem
 end
 
@@ -150,7 +156,7 @@ local function three_way(coll, base, mine, stored, how, notes)
   if notes.invalid then
     return failure.invalid("the result of a merge rule cannot be stored: " .. notes.invalid)
   elseif paths then
-    return nil, conflict(paths, notes.reason)
+    return nil, conflict(paths, notes)
   elseif not merged then
     return failure.invalid("the merged document is past the limit of 16 MiB; remove some of it")
   end
