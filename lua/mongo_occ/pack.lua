@@ -45,18 +45,21 @@ end
 
 ---@param doc table
 ---@param record mongo_occ.Record
+---@param sharing mongo_occ.Record[] Gets the record, if a copy may now save its edits.
 ---@return table?, string?
-local function flatten_held(doc, record)
+local function flatten_held(doc, record, sharing)
   -- Nobody can foresee a background save. The copy is what it would have been just before that.
   if record.write and not record.write.is_automatic then
     return nil, "a save of this document is in flight or in doubt; save it first, then pack it"
   end
-  local source, state = record.coll, record.state
+  local source, state, fence = record.coll, record.state, record.fence
   local content, message = core.encode(doc, source.layout, state)
   if not content then
     return nil, message
   end
   local edits = not core.is_unedited(content, state, source.layout) and content
+  local is_leased = record.shared == "lease" or fence and not fence.lost and fence:holds(state)
+  sharing[#sharing + 1] = edits and not is_leased and record or nil
   return {
     "held",
     origin_of(source),
@@ -67,16 +70,18 @@ local function flatten_held(doc, record)
     state,
     edits,
     edits and boxed_numbers(doc),
+    edits and is_leased or nil,
   }
 end
 
 ---@param value table
+---@param sharing mongo_occ.Record[]
 ---@return table? list Nil for an ordinary table.
 ---@return string? message
-local function flatten(value)
+local function flatten(value, sharing)
   local record = held.find(value)
   if record then
-    return flatten_held(value, record)
+    return flatten_held(value, record, sharing)
   elseif not markers.is(value) then
     return nil
   end
@@ -124,7 +129,11 @@ local function revive_held(list)
     end
     doc[name] = box
   end
-  return doc and held.hold(source --[[@as any]], doc, state)
+  if doc then
+    held.hold(source --[[@as any]], doc, state)
+    held.record(doc).shared = edits and (list[10] and "lease" or "copies") or nil
+  end
+  return doc
 end
 
 ---@param list any From outside.
@@ -156,7 +165,14 @@ end
 ---@param value any
 ---@return string?, string?, mongo_occ.Failure?
 function pack.pack(value)
-  return results(core.pack(value, flatten))
+  local sharing = {}
+  local succeeded, result = core.pack(value, function(special)
+    return flatten(special, sharing)
+  end)
+  for _, record in ipairs(succeeded and sharing or {}) do
+    record.shared = "copies"
+  end
+  return results(succeeded, result)
 end
 
 ---The value that `occ.pack` made these bytes of, in this Lua state or another.

@@ -18,6 +18,9 @@ local refresh = {}
 local REMADE = "conflict: the document was deleted and made again;"
   .. ' refresh(doc, { discard = true }) drops your edits, and refresh(doc, { otherwise = "mine" })'
   .. " applies them to it"
+local PACKED = "conflict: this table was packed with unsaved edits, and a copy may have saved them;"
+  .. " refresh(doc, { discard = true }) drops them. To keep merging, save before you pack"
+  .. " (see CHANGELOG.md)"
 
 ---The call's merge options, over its collection's. `rules` is nil if neither asks for a merge.
 ---@param call mongo_occ.SaveCall
@@ -63,11 +66,17 @@ local function take_in(item, how, base)
   if not (problem or how.discard or how.trusts) and was_remade(item) then
     problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", REMADE)
   end
+  -- One copy at most can save packed edits, but only while all are bound to the same version.
+  local moves = record.shared and coll.rules:etag(stored) ~= coll.rules:etag(record.state)
+  if moves and not (problem or how.discard) and rawequal(base, record.state) then
+    problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", PACKED)
+  end
   if not problem then
     paths, problem = merge.into(coll, item.doc, base, stored, how)
   end
   if paths then
     record.state, record.write = stored, nil
+    record.shared = not (moves or how.discard) and record.shared or nil
     if how.discard and record.fence then
       record.fence.transfer = nil
     end

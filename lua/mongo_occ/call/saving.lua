@@ -55,6 +55,8 @@ local WAYS_ON = {
 }
 local IN_DOUBT = "; if saving again cannot tell, look at the stored document, then call"
   .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
+local LEASE_COPY = "conflict: this is a copy of a leased table with unsaved edits, which the lease"
+  .. " saves; refresh(doc, { discard = true }) drops them from the copy"
 local UNENDED = "an earlier save of this table has not ended"
 local FENCED = "; the lease has ended, and only the stored document can show whether it did"
 
@@ -78,7 +80,7 @@ function saving.absorb(item, made)
       transfer.land(record, made)
     end
     if not whole.problem and not rawequal(made.state, record.state) then
-      record.state = made.state
+      record.state, record.shared = made.state, nil
       item.doc[item.coll.field] = held.version(item.coll, made.state)
     end
   end
@@ -187,6 +189,9 @@ function saving.prepare(call, item)
     end
     item.settled = true
     return false
+  elseif after and item.record.shared == "lease" then
+    item.advised = failure.new("conflict", LEASE_COPY)
+    return nil, item.advised
   elseif after and fence and fence.transfer and not call.transfer then
     return transfer.refuse(fence)
   elseif after and coll.validate then
