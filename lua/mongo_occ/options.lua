@@ -42,7 +42,8 @@ local core = require("mongo_occ.core")
 ---@field db? string
 ---@field version? mongo_occ.VersionOptions
 ---@field guard? "changes"|"version"|"document" What a write must find unchanged; "changes".
----@field receipts? integer How many commits and `once` keys each document remembers.
+---@field receipts? integer How many commits each document remembers, to settle lost replies.
+---@field once_for? number Seconds that a `once` key is remembered; 30 days.
 ---@field int_keys? string[] The paths of maps with integer keys.
 ---@field shard_key? string|string[] Fields that a held document adds to its filter.
 ---@field collation? table How its filters and `where` keys compare text.
@@ -51,6 +52,7 @@ local core = require("mongo_occ.core")
 
 ---@class mongo_occ.TransactOptions: mongo_occ.RetryOptions
 ---@field once? string An idempotency key.
+---@field fingerprint? string What must be the same in a repeat, such as the request's body.
 
 ---@class mongo_occ.ModifyManyOptions: mongo_occ.TransactOptions
 ---@field create? table The document to start from where there is none.
@@ -85,6 +87,7 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.UpdateOptions: mongo_occ.FindAndModifyOptions
 ---@field create? table The document to start from where there is none.
 ---@field once? string An idempotency key.
+---@field fingerprint? string What must be the same in a repeat, such as the request's body.
 
 ---@class mongo_occ.UpdateManyOptions: mongo_occ.UpdateIfOptions
 ---@field collation? table
@@ -215,7 +218,10 @@ local function at_least_zero(strictly)
   }
 end
 
+local CENTURY = 100 * 366 * 86400
+
 options.DEFAULT_TIMEOUT = 15
+options.DEFAULT_ONCE_FOR = 30 * 86400
 
 options.call = { timeout = at_least_zero(true) }
 
@@ -247,7 +253,7 @@ local retrying = extend(options.call, {
 })
 
 options.retry = retrying
-options.transact = extend(retrying, { once = STRING, linearizable = BOOLEAN })
+options.transact = extend(retrying, { once = STRING, fingerprint = STRING, linearizable = BOOLEAN })
 options.modify_many = extend(options.transact, { create = TABLE })
 options.modify = extend(options.modify_many, { from = TABLE, if_match = STRING })
 
@@ -267,6 +273,12 @@ options.collection = extend(options.save, {
   }),
   guard = one_of("changes", "version", "document"),
   receipts = whole(0, 10000),
+  once_for = {
+    function(value)
+      return type(value) == "number" and value > 0 and value <= CENTURY
+    end,
+    "a positive number of seconds, up to 100 years",
+  },
   int_keys = TABLE,
   shard_key = either(PATH, list_of(PATH, 32)),
   combine = BOOLEAN,
@@ -277,7 +289,8 @@ options.collection = extend(options.save, {
 
 options.update_if = extend(options.call, { array_filters = TABLE })
 options.find_and_modify = extend(options.update_if, { returning = one_of("before", "after") })
-options.update = extend(options.find_and_modify, { create = TABLE, once = STRING })
+options.update =
+  extend(options.find_and_modify, { create = TABLE, once = STRING, fingerprint = STRING })
 options.update_many = extend(options.filter, { array_filters = TABLE })
 options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 

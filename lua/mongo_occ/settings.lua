@@ -18,6 +18,7 @@ local options = require("mongo_occ.options")
 ---@field version_type string
 ---@field guards_document boolean
 ---@field receipts integer
+---@field once_for number
 ---@field shard_fields? string[]
 ---@field combines boolean
 ---@field origin? string In place of `client`, for an unpacked table: the cluster that it is from.
@@ -72,6 +73,7 @@ function settings.read(client, name, given)
     version_type = version_type,
     guards_document = opts.guard == "document",
     receipts = opts.receipts or 0,
+    once_for = opts.once_for or options.DEFAULT_ONCE_FOR,
     shard_fields = type(opts.shard_key) == "string" and { opts.shard_key } or opts.shard_key,
     combines = opts.combine ~= false,
     merge_rules = opts.merge and merge.compile(opts.merge, field) or nil,

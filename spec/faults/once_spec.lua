@@ -11,7 +11,7 @@ describe("once", function()
   local t
 
   before_each(function()
-    t = db.open { collection = { receipts = 3 } }
+    t = db.open()
     t:put { _id = 1, n = 0, version = 1 }
   end)
 
@@ -31,10 +31,10 @@ describe("once", function()
     assert.equal(3, t:stored(1).version)
   end)
 
-  it("remembers the last N keys, whatever writes come between", function()
+  it("remembers its keys, whatever writes come between", function()
     for _, key in ipairs { "a", "b", "c" } do
       assert.is_false(is_replayed(key))
-      for _, coll in ipairs { t.coll, t:rival() } do
+      for _, coll in ipairs { t.coll, t:rival { receipts = 1 } } do
         local doc = assert(coll:modify(1, increment))
         local version = assert(coll:update_if(1, doc.version, { ["$inc"] = { n = 1 } }))
         assert(coll:replace_if(1, version, { n = 0 }))
@@ -43,7 +43,7 @@ describe("once", function()
     assert.is_true(is_replayed("a"))
     assert.is_false(is_replayed("d"))
     assert.is_true(is_replayed("b"))
-    assert.is_false(is_replayed("a"))
+    assert.is_true(is_replayed("a"))
   end)
 
   it("records the key of a no-op or a replacement, but not of a decline or an error", function()
@@ -99,16 +99,10 @@ describe("once", function()
     end
   end)
 
-  it("raises without receipts", function()
-    assert.error_matches(function()
-      t:rival():modify(1, increment, { once = "a" })
-    end, "receipts")
-  end)
-
   it("applies once among racing clients", function()
     local tasks = {}
     for i = 1, 8 do
-      local coll = db.connect(t.uri, { host = loop.host }):collection(t.name, { receipts = 3 })
+      local coll = db.connect(t.uri, { host = loop.host }):collection(t.name)
       tasks[i] = function()
         assert(coll:modify(2, increment, { once = "a", create = { n = 0 } }))
       end

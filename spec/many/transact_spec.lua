@@ -200,14 +200,14 @@ describe("transact", function()
     end)
   end
 
-  it("runs once for a once key, also when it changes no document with receipts", function()
-    assert(other:insert { _id = 1, n = 0 })
+  it("runs once for a once key, which only the documents that it changes keep", function()
+    local first = assert(other:insert { _id = 1, n = 0 }).version
     local entries = { { t.coll, 1 }, { other, 1 } }
     for once, fn in pairs { both = move, first = increment } do
       assert.is_false(select(2, t.client:transact(entries, fn, { once = once })).replayed)
       assert.is_true(select(2, t.client:transact(entries, error, { once = once })).replayed)
     end
-    assert.same({ 3, 3 }, { t:stored(1).version, other:get(1).version })
+    assert.same({ 3, first + 1 }, { t:stored(1).version, other:get(1).version })
   end)
 
   it("raises for a document given twice, and for other misuse", function()
@@ -223,7 +223,6 @@ describe("transact", function()
     raises("another client", { { t.coll, 1 }, { t:rival(), 2 } })
     raises("entry 2 must be", { { t.coll, 1 }, 2 })
     raises("creat", { { t.coll, 1, creat = {} } })
-    raises("once needs receipts", pair(t.coll), { once = "a" })
     assert.same({ 0, 0 }, column(t:all(), "n"))
   end)
 

@@ -11,6 +11,7 @@ __attribute__((visibility("default"))) int luaopen_mongo_occ_core(lua_State *L) 
   occ_open_cursor(L);
   occ_open_keys(L);
   occ_open_merge(L);
+  occ_open_once(L);
   occ_open_pack(L);
   occ_open_pool(L);
   occ_open_rules(L);

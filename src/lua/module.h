@@ -12,6 +12,7 @@ void occ_open_job(lua_State *L);
 void occ_open_cursor(lua_State *L);
 void occ_open_keys(lua_State *L);
 void occ_open_merge(lua_State *L);
+void occ_open_once(lua_State *L);
 void occ_open_pack(lua_State *L);
 void occ_open_pool(lua_State *L);
 void occ_open_rules(lua_State *L);

@@ -6,7 +6,6 @@
 #include "lua/module.h"
 #include "occ/etag.h"
 #include "occ/notes.h"
-#include "occ/receipts.h"
 #include "occ/state.h"
 
 typedef struct {
@@ -112,14 +111,6 @@ static int was_remade(lua_State *L) {
   return compare(L, occ_state_was_remade);
 }
 
-static int remembers(lua_State *L) {
-  bson_t state;
-  size_t size = 0;
-  const char *key = luaL_checklstring(L, 3, &size);
-  lua_pushboolean(L, occ_receipts_have_key(occ_check_bson(L, 2, &state), key, size));
-  return 1;
-}
-
 /* note(state, name): its BSON, or nil. */
 static int note(lua_State *L) {
   bson_t state;
@@ -166,7 +157,6 @@ void occ_open_rules(lua_State *L) {
       {"is_current", is_current},
       {"has_same_values", has_same_values},
       {"was_remade", was_remade},
-      {"remembers", remembers},
       {"note", note},
       {"with_note", with_note},
       {NULL, NULL},

@@ -8,7 +8,7 @@
 enum { UPDATE = 2, STATE };
 
 typedef struct {
-  bson_t key, filter, change, options, array_filters, state;
+  bson_t key, filter, change, options, array_filters, once, once_seen, state;
   occ_update update;
   const occ_rules *rules;
 } arguments;
@@ -35,6 +35,8 @@ static void check_arguments(lua_State *L, arguments *given) {
       .change = bson_field(L, "change", &given->change),
       .options = bson_field(L, "options", &given->options),
       .array_filters = bson_field(L, "array_filters", &given->array_filters),
+      .once = bson_field(L, "once_entry", &given->once),
+      .once_seen = bson_field(L, "once_seen", &given->once_seen),
       .is_pipeline = has_field(L, "is_pipeline"),
       .is_sorted = has_field(L, "is_sorted"),
   };
@@ -43,7 +45,6 @@ static void check_arguments(lua_State *L, arguments *given) {
     occ_view_field(occ_view_bytes(bson_get_data(&given->change), &wrapped), "pipeline",
                    &given->change);
   }
-  update->once = has_field(L, "once") ? lua_tolstring(L, -1, &update->once_size) : NULL;
   lua_getfield(L, UPDATE, "returning");
   update->returning = (occ_returning)luaL_checkoption(L, lua_gettop(L), "nothing", returns);
 }

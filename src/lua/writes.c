@@ -46,9 +46,9 @@ static int write_between(lua_State *L) {
   return push_write(L, occ_check_rules(L), 2, 3);
 }
 
-/* edit(layout, state, table, how, once?, with_write?): the state that the table's content makes of
- * `state`, or false if that is no change; with a write, its job comes second. A state may stand for
- * the table. */
+/* edit(layout, state, table, how, once_entry?, with_write?): the state that the table's content
+ * makes of `state`, or false if that is no change; with a write, its job comes second. A state may
+ * stand for the table. */
 static int edit(lua_State *L) {
   enum { LAYOUT = 2, STATE, TABLE, HOW, ONCE, WITH_WRITE };
   static const char *const hows[] = {"edits",   "replaces",  "overwrites",
@@ -59,7 +59,8 @@ static int edit(lua_State *L) {
   bson_t content;
   occ_check_bson(L, STATE, &before);
   occ_edit change = {.content = &content, .how = (occ_how)luaL_checkoption(L, HOW, "edits", hows)};
-  change.once = luaL_optlstring(L, ONCE, NULL, &change.once_size);
+  bson_t once;
+  change.once = optional_state(L, ONCE, &once);
   occ_scratch *scratch = occ_push_scratch(L);
 
   occ_codec codec;

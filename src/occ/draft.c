@@ -1,6 +1,7 @@
 #include "occ/draft.h"
 
 #include "bson/fields.h"
+#include "occ/once.h"
 #include "occ/receipts.h"
 
 /* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */
@@ -19,7 +20,7 @@ void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action
     bson_init(parts[i]);
   }
   draft->rules = rules;
-  draft->once.value_type = BSON_TYPE_EOD;
+  draft->once = NULL;
   draft->statement = occ_statement_on(rules, action, key);
 }
 
@@ -84,30 +85,39 @@ void occ_draft_guard(occ_draft *draft, const occ_version *version) {
   occ_draft_receipt(draft, version);
 }
 
-typedef void list_adder(const char *list, const bson_t *entries, int32_t slice, bson_t *out);
+/* It keeps the last `most` entries, or all of them if that is 0. */
+typedef void list_adder(const char *list, const bson_t *entries, uint32_t most, bson_t *out);
 
-static void add_to_record(const occ_draft *draft, list_adder *add, bson_t *out) {
-  int32_t slice = -(int32_t)draft->kept_commits;
+static void add_one(list_adder *add, const char *list, bson_value_t entry, uint32_t most,
+                    bson_t *out) {
   bson_t entries = BSON_INITIALIZER;
-  if (draft->statement.receipt) {
-    BSON_APPEND_DOCUMENT(&entries, "0", &draft->receipt);
-    add(OCC_COMMITS, &entries, slice, out);
-  }
-  if (draft->once.value_type == BSON_TYPE_UTF8) {
-    bson_reinit(&entries);
-    BSON_APPEND_VALUE(&entries, "0", &draft->once);
-    add(OCC_ONCE, &entries, slice, out);
-  }
+  BSON_APPEND_VALUE(&entries, "0", &entry);
+  add(list, &entries, most, out);
   bson_destroy(&entries);
 }
 
-static void add_by_operator(const char *list, const bson_t *entries, int32_t slice, bson_t *push) {
-  char path[32];
-  bson_snprintf(path, sizeof path, OCC_RECEIPTS_FIELD ".%s", list);
-  BCON_APPEND(push, path, "{", "$each", BCON_ARRAY(entries), "$slice", BCON_INT32(slice), "}");
+static void add_to_record(const occ_draft *draft, list_adder *add, bson_t *out) {
+  if (draft->statement.receipt) {
+    add_one(add, OCC_COMMITS, occ_document_value(&draft->receipt), draft->kept_commits, out);
+  }
+  if (draft->once) {
+    add_one(add, OCC_KEYS, occ_document_value(draft->once), 0, out);
+    add_one(add, OCC_ONCE, occ_once_key(draft->once), 0, out);
+  }
 }
 
-static void add_by_expression(const char *list, const bson_t *entries, int32_t slice,
+static int32_t slice_of(uint32_t most) {
+  return most > 0 ? -(int32_t)most : INT32_MAX;
+}
+
+static void add_by_operator(const char *list, const bson_t *entries, uint32_t most, bson_t *push) {
+  char path[32];
+  bson_snprintf(path, sizeof path, OCC_RECEIPTS_FIELD ".%s", list);
+  BCON_APPEND(push, path, "{", "$each", BCON_ARRAY(entries), "$slice", BCON_INT32(slice_of(most)),
+              "}");
+}
+
+static void add_by_expression(const char *list, const bson_t *entries, uint32_t most,
                               bson_t *lists) {
   char stored[32];
   bson_snprintf(stored, sizeof stored, "$" OCC_RECEIPTS_FIELD ".%s", list);
@@ -117,7 +127,7 @@ static void add_by_expression(const char *list, const bson_t *entries, int32_t s
       "{", "$ifNull", "[", BCON_UTF8(stored), "[", "]", "]", "}",
       "{", "$literal", BCON_ARRAY(entries), "}",
     "]", "}",
-    BCON_INT32(slice),
+    BCON_INT32(slice_of(most)),
   "]", "}");
   // clang-format on
 }

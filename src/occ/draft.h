@@ -9,7 +9,7 @@ typedef struct {
   /* The library's own operands, which join the caller's in occ_draft_operators. */
   bson_t set, unset, inc, push, current_date;
   uint32_t kept_commits; /* How long the list of commits may be afterwards. */
-  bson_value_t once;     /* An idempotency key to record, if it is text. */
+  const bson_t *once;    /* The entry of a `once` key to record, or NULL. */
   occ_statement statement;
   const occ_rules *rules;
 } occ_draft;

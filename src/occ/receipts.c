@@ -35,26 +35,30 @@ uint32_t occ_receipts_blind_limit(const occ_rules *rules) {
   return chance % (slack_of(rules) + 1) == 0 ? rules->receipts : 2 * rules->receipts;
 }
 
-void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const char *list,
-                      const bson_value_t *entry, bson_t *fields) {
+void occ_receipts_put(const bson_t *doc, const bson_t *parts, bson_t *fields) {
+  bson_t view;
+  bson_t record = BSON_INITIALIZER;
+  bson_t none = BSON_INITIALIZER;
+  occ_put_fields(occ_view_field(doc, OCC_RECEIPTS_FIELD, &view) ? &view : &none, parts, &record);
+  BSON_APPEND_DOCUMENT(fields, OCC_RECEIPTS_FIELD, &record);
+  bson_destroy(&record);
+}
+
+void occ_receipts_add(const occ_rules *rules, const bson_t *doc, const bson_value_t *receipt,
+                      bson_t *fields) {
   bson_t longer = BSON_INITIALIZER;
   bson_t array;
   bson_t view;
   uint32_t length = 0;
-  BSON_APPEND_ARRAY_BEGIN(&longer, list, &array);
-  if (occ_receipts_list(doc, list, &view)) {
+  BSON_APPEND_ARRAY_BEGIN(&longer, OCC_COMMITS, &array);
+  if (occ_receipts_list(doc, OCC_COMMITS, &view)) {
     uint32_t count = bson_count_keys(&view);
     bool has_room = count < rules->receipts + slack_of(rules);
     occ_push_last(&view, has_room ? count : rules->receipts - 1, &array, &length);
   }
-  occ_push(&array, &length, entry);
+  occ_push(&array, &length, receipt);
   bson_append_array_end(&longer, &array);
-
-  bson_t record = BSON_INITIALIZER;
-  bson_t none = BSON_INITIALIZER;
-  occ_put_fields(occ_view_field(doc, OCC_RECEIPTS_FIELD, &view) ? &view : &none, &longer, &record);
-  BSON_APPEND_DOCUMENT(fields, OCC_RECEIPTS_FIELD, &record);
-  bson_destroy(&record);
+  occ_receipts_put(doc, &longer, fields);
   bson_destroy(&longer);
 }
 
@@ -69,22 +73,6 @@ const uint8_t *occ_receipts_newest(const bson_t *doc) {
     }
   }
   return newest;
-}
-
-bool occ_receipts_have_key(const bson_t *doc, const char *key, size_t size) {
-  bson_t keys;
-  bson_iter_t iter;
-  if (!occ_receipts_list(doc, OCC_ONCE, &keys)) {
-    return false;
-  }
-  for (bson_iter_init(&iter, &keys); bson_iter_next(&iter);) {
-    uint32_t length = 0;
-    const char *text = bson_iter_utf8(&iter, &length);
-    if (text && length == size && memcmp(text, key, size) == 0) {
-      return true;
-    }
-  }
-  return false;
 }
 
 static bool same_token(const bson_t *left, const bson_t *right) {

@@ -3,7 +3,7 @@
 #include "bson/equal.h"
 #include "bson/fields.h"
 #include "occ/key.h"
-#include "occ/receipts.h"
+#include "occ/once.h"
 
 static bool refuse_owned(const char *field, bson_error_t *error) {
   return OCC_INVALID(error, "the field \"%s\" belongs to the library; leave it as it is", field);
@@ -128,11 +128,7 @@ static void append_owned(const occ_rules *rules, const bson_t *before, const occ
   }
   occ_version_append(fields, rules->field, version);
   if (edit->once) {
-    bson_value_t key = {
-        .value_type = BSON_TYPE_UTF8,
-        .value.v_utf8 = {.str = (char *)edit->once, .len = (uint32_t)edit->once_size},
-    };
-    occ_receipts_add(rules, before, OCC_ONCE, &key, fields);
+    occ_once_add(before, edit->once, fields);
   } else if (bson_iter_init_find(&iter, before, OCC_RECEIPTS_FIELD)) {
     bson_append_iter(fields, NULL, 0, &iter);
   }

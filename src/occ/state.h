@@ -16,8 +16,7 @@ typedef enum {
 typedef struct {
   const bson_t *content; /* The caller's table, encoded. */
   occ_how how;
-  const char *once; /* An idempotency key to record, or NULL. */
-  size_t once_size;
+  const bson_t *once; /* The entry of a `once` key to record, or NULL. */
 } occ_edit;
 
 bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *state,

@@ -3,6 +3,7 @@
 #include "bson/fields.h"
 #include "occ/draft.h"
 #include "occ/key.h"
+#include "occ/once.h"
 #include "occ/receipts.h"
 #include "occ/stages.h"
 
@@ -83,10 +84,7 @@ static void begin(occ_draft *draft, const occ_rules *rules, const occ_update *up
   draft->statement.options = bson_empty(&draft->options) ? NULL : bson_get_data(&draft->options);
   draft->statement.returning = update->returning;
   draft->statement.needs_reply = update->returning != OCC_RETURN_NOTHING;
-  draft->once = (bson_value_t){
-      .value_type = update->once ? BSON_TYPE_UTF8 : BSON_TYPE_EOD,
-      .value.v_utf8 = {.str = (char *)update->once, .len = (uint32_t)update->once_size},
-  };
+  draft->once = update->once;
 }
 
 static bool end(occ_draft *draft, const occ_update *update, const advance *step, occ_write *write,
@@ -218,7 +216,7 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
   append_choice(update, &draft.filter);
   append_admission(rules, update, &step, true, &draft.filter);
   if (update->once) {
-    occ_append_wrapped(&draft.filter, OCC_RECEIPTS_FIELD "." OCC_ONCE, "$ne", &draft.once);
+    occ_once_guard(update->once_seen, update->once, &draft.filter);
   }
   occ_draft_receipt(&draft, NULL);
   return end(&draft, update, &step, write, error);

@@ -8,8 +8,8 @@ typedef struct {
   const bson_t *key, *filter;            /* One of them is NULL. */
   const bson_t *change;                  /* The operators, or the stages. */
   const bson_t *options, *array_filters; /* Fields of the command, or NULL. */
-  const char *once;                      /* An idempotency key to record, or NULL. */
-  size_t once_size;
+  const bson_t *once;                    /* The entry of a `once` key to record, or NULL. */
+  const bson_t *once_seen; /* For occ_update_unread: a state to which that key was new. */
   occ_returning returning;
   bool is_pipeline;
   bool is_sorted;
@@ -24,7 +24,8 @@ bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_
                    occ_write *write, bson_error_t *error);
 
 /* For a document that nobody has read. It passes over one whose version it could not advance, or
- * that remembers its `once` key; a sorted update fails there instead, with a conversion error. */
+ * that may have seen its `once` key; a sorted update fails there instead, with a conversion error.
+ */
 bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_write *write,
                        bson_error_t *error);
 

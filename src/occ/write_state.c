@@ -4,6 +4,7 @@
 #include "occ/draft.h"
 #include "occ/key.h"
 #include "occ/notes.h"
+#include "occ/once.h"
 #include "occ/receipts.h"
 
 /* States are checked when they are made, so their versions can be read. */
@@ -59,7 +60,7 @@ static const bson_t *seal(occ_draft *draft, const occ_version *base, const bson_
   }
   bson_t fields = BSON_INITIALIZER;
   bson_value_t receipt = occ_document_value(&draft->receipt);
-  occ_receipts_add(draft->rules, state, OCC_COMMITS, &receipt, &fields);
+  occ_receipts_add(draft->rules, state, &receipt, &fields);
   occ_put_fields(state, &fields, sealed);
   bson_destroy(&fields);
   return sealed;
@@ -101,28 +102,6 @@ static void replace_whole(occ_draft *draft, const bson_t *state) {
   }
 }
 
-/* The oplog holds only what is added to a list, but the whole of one that is set or trimmed. */
-static void write_once_keys(occ_draft *draft, const bson_t *before, const bson_t *after) {
-  bson_t earlier;
-  bson_t later;
-  if (!occ_receipts_list(after, OCC_ONCE, &later)) {
-    return;
-  }
-  bool grew = occ_receipts_list(before, OCC_ONCE, &earlier) && earlier.len <= later.len &&
-              memcmp(bson_get_data(&earlier) + 4, bson_get_data(&later) + 4,
-                     earlier.len - OCC_EMPTY_SIZE) == 0;
-  if (!grew) {
-    BSON_APPEND_ARRAY(&draft->set, OCC_RECEIPTS_FIELD "." OCC_ONCE, &later);
-  } else if (later.len > earlier.len) {
-    bson_t added = BSON_INITIALIZER;
-    uint32_t count = 0;
-    occ_push_last(&later, bson_count_keys(&later) - bson_count_keys(&earlier), &added, &count);
-    BCON_APPEND(&draft->push, OCC_RECEIPTS_FIELD "." OCC_ONCE, "{", "$each", BCON_ARRAY(&added),
-                "}");
-    bson_destroy(&added);
-  }
-}
-
 static void write_change(const occ_rules *rules, const bson_t *before, const bson_t *after,
                          occ_write *write) {
   occ_draft draft;
@@ -134,7 +113,7 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
   const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
   if (occ_diff(before, after, ignored, &draft.set, &draft.unset) &&
       draft.set.len + draft.unset.len < OCC_MAX_SIZE) {
-    write_once_keys(&draft, before, after);
+    occ_once_diff(before, after, &draft.push);
     occ_notes_diff(before, after, &draft.set, &draft.unset);
     draft.kept_commits = stored == after ? 0 : occ_receipts_count(stored, OCC_COMMITS);
     occ_version next = version_of(rules, after);

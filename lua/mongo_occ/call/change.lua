@@ -15,6 +15,7 @@ local write = require("mongo_occ.store.write")
 ---@field change string
 ---@field options? string
 ---@field array_filters? string
+---@field once_seen? mongo_occ.State A state to which its `once` key was new.
 ---@field is_pipeline boolean
 ---@field is_sorted? boolean
 ---@field returning? "before"|"after"
@@ -76,7 +77,7 @@ function change.write(call, stored)
     return nil, problem
   end
   local how = stored and "overwrites" or "recreates"
-  made, message = coll.rules:edit(coll.layout, state, content, how, call.once)
+  made, message = coll.rules:edit(coll.layout, state, content, how, call.once_entry)
   if made == nil then
     return failure.invalid(message)
   end

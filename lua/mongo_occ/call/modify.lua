@@ -6,6 +6,7 @@ local held = require("mongo_occ.store.held")
 local lane = require("mongo_occ.combine.lane")
 local origin = require("mongo_occ.store.origin")
 local read = require("mongo_occ.store.read")
+local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
@@ -38,6 +39,9 @@ local function attempt_alone(call)
   if not before then
     before, problem = turn.read(call, call, call, "own_writes")
   end
+  if before ~= nil and call.once then
+    before, problem = recall.one(call, { call }, before)
+  end
   if before == nil then
     return { state = false, failure = problem }
   end
@@ -68,7 +72,7 @@ local function assume(call, doc)
     -- Only the server can compare by a collation, so the first attempt reads after all.
     local is_collated = coll.defaults.collation and type(call.given) == "table"
     return not is_collated and failure.new("invalid", "the from document does not have this key")
-  elseif not (coll.fair or record.write or origin.is_foreign(call.client, record)) then
+  elseif not (coll.fair or call.once or record.write or origin.is_foreign(call.client, record)) then
     call.assumed = record.state
   end
 end

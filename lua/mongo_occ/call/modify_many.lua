@@ -6,6 +6,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local read = require("mongo_occ.store.read")
+local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
@@ -36,6 +37,9 @@ end
 
 local function attempt(call, items)
   local states, unread = read.many(call, items)
+  if states and call.opts.once then
+    states, unread = recall.many(call, items, states)
+  end
   local writes, writers, missed = {}, {}, {}
   call.unread = not call.has_sent and unread
   for i, item in ipairs(items) do

@@ -1,21 +1,13 @@
 -- Checks what a caller asks of one document, before any function runs.
 
-local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local indexes = require("mongo_occ.call.indexes")
 local markers = require("mongo_occ.markers")
+local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
 
 local task = {}
-
-local LONGEST_ONCE_KEY = 256
-
-local function check_once(once)
-  if once == "" or #once > LONGEST_ONCE_KEY or not core.encode({ once = once }) then
-    return failure.new("invalid", "a once key must be UTF-8 text of 1 to 256 bytes")
-  end
-end
 
 ---Puts a value at a dotted path, unless another is there.
 local function put(doc, path, value)
@@ -58,21 +50,20 @@ end
 ---Fills in a task that has its `coll` and `given`.
 ---@param call mongo_occ.Call
 ---@param self mongo_occ.Task
----@param opts { create: table?, once: string?, if_match: string? }
+---@param opts { create: table?, once: string?, fingerprint: string?, if_match: string? }
 ---@return mongo_occ.Failure?
 function task.prepare(call, self, opts)
   local coll, where = self.coll, markers.fields_of(self.given)
-  if opts.once and coll.receipts == 0 then
-    check.misuse("once needs receipts; open the collection with { receipts = N }")
-  end
   local key, problem = read.key(self.given)
-  problem = problem or opts.once and check_once(opts.once) or nil
+  if key and opts.once then
+    self.once, problem = once.new(opts.once, opts.fingerprint)
+  end
   if not key or problem then
     return problem
   elseif opts.if_match and core.if_match(opts.if_match, "") == nil then
     return failure.new("invalid", 'If-Match must be * or a list of quoted entity tags, such as "3"')
   end
-  self.key, self.once, self.if_match = key, opts.once, opts.if_match
+  self.key, self.if_match = key, opts.if_match
   if opts.create then
     self.create, problem = content_to_create(coll, key, where, opts.create)
     problem = problem or where and indexes.require_unique(call, self) or nil

@@ -5,7 +5,9 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
+local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
@@ -67,8 +69,8 @@ local function interpret(proposals, ...)
   return declined
 end
 
----Takes in the edits. The `once` key goes to each changed document that keeps receipts or, if there
----is none, to the first that does and is not deleted.
+---Takes in the edits. The `once` key goes to each changed document or, if there is none, to the
+---first that is not deleted.
 local function close_all(call, proposals)
   local recorded, keeper = not call.opts.once, nil
   for place, item in ipairs(call.tasks) do
@@ -80,15 +82,16 @@ local function close_all(call, proposals)
       proposals[place] = step.close(item, opened)
       if item.once and opened.changed then
         opened.state, recorded = state, true
-        proposals[place] = step.close(item, opened, item.once)
+        proposals[place] = step.close(item, opened, item.once_entry)
       end
       keeper = keeper or item.once and place
     end
   end
   if not (recorded or keeper) then
-    return failure.new("invalid", "once needs a document that keeps receipts and is not deleted")
+    return failure.new("invalid", "once needs a document that is not deleted")
   elseif keeper and not (recorded or proposals[keeper].failure) then
-    proposals[keeper] = step.close(call.tasks[keeper], proposals[keeper], call.tasks[keeper].once)
+    local item = call.tasks[keeper]
+    proposals[keeper] = step.close(item, proposals[keeper], item.once_entry)
   end
 end
 
@@ -127,6 +130,9 @@ end
 ---@return mongo_occ.Failure?
 local function propose_and_commit(call)
   local states, problem = read.many(call, call.tasks)
+  if states and call.opts.once then
+    states, problem = recall.many(call, call.tasks, states, true)
+  end
   if not states then
     return problem
   end
@@ -135,6 +141,9 @@ local function propose_and_commit(call)
   for i, item in ipairs(call.tasks) do
     proposals[i] = step.open(item, states[i])
     docs[i], opened[i] = proposals[i].doc, proposals[i].state
+    if proposals[i].failure and proposals[i].failure.reused then
+      return blame(call, i, proposals[i].failure)
+    end
     failed = failed or proposals[i].failure and i
     call.replayed = call.replayed or proposals[i].replayed or false
   end
@@ -178,7 +187,6 @@ end
 
 ---Returns the task that cannot be attempted, if there is one.
 local function prepare(call, entries)
-  local once, keeps_receipts = call.opts.once, false
   for place, entry in ipairs(entries) do
     local coll = collection_of(entry, place)
     local item = { coll = coll, given = entry[2] }
@@ -186,21 +194,19 @@ local function prepare(call, entries)
       item.given = nil
       item.problem = failure.new("invalid", "a transaction takes at most 5000 documents")
     end
-    local opts =
-      { create = entry.create, if_match = entry.if_match, once = coll.receipts > 0 and once or nil }
+    local opts = { create = entry.create, if_match = entry.if_match }
     call.tasks[place], item.problem = item, item.problem or task.prepare(call, item, opts)
     if item.problem then
       return item
     end
-    keeps_receipts = keeps_receipts or coll.receipts > 0
     if coll.defaults.linearizable and call.opts.linearizable == nil then
       call.freshness = "linearizable"
     end
   end
-  if once and not keeps_receipts then
-    check.misuse("once needs receipts; open one of the collections with { receipts = N }")
-  end
   write.check_members(call, call.tasks)
+  local first = call.tasks[1]
+  first.problem = call.opts.once and once.share(call.tasks, call.opts.once, call.opts.fingerprint)
+  return first.problem and first
 end
 
 local function succeed(call)

@@ -3,9 +3,12 @@
 
 local change = require("mongo_occ.call.change")
 local conflict = require("mongo_occ.store.conflict")
+local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
+local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
+local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local task = require("mongo_occ.call.task")
@@ -26,26 +29,49 @@ local function send(call, stored, made, problem)
   return problem
 end
 
-local function read_and_send(call)
-  local stored, problem
-  if call.key then
-    stored, problem = read.one(call, call)
-  else
-    stored, problem = filtered.first(call, call.filter)
+local function read_stored(call, freshness)
+  if not call.key then
+    return filtered.first(call, call.filter)
   end
-  if stored and call.once and call.coll.rules:remembers(stored, call.once) then
-    call.replayed, call.doc, problem = true, held.open(call.coll, stored)
+  local stored, problem = read.one(call, call, freshness)
+  if stored ~= nil and call.once then
+    return recall.one(call, { call }, stored)
+  end
+  return stored, problem
+end
+
+---A `once` key needs a read, to find the document's archive. The write still needs no version.
+local function send_at_any_version(call)
+  if call.once then
+    local stored, problem = read_stored(call, "own_writes")
+    if not stored or once.record(call.once, stored) then
+      return problem or failure.missed()
+    end
+    call.once_seen = stored
+  end
+  return send(call, nil, write.new(call.coll.rules:update(call, "unread")))
+end
+
+local function read_and_send(call)
+  local stored, problem = read_stored(call)
+  if stored and call.once then
+    call.replayed, problem = once.is_repeat(call.once, stored)
+  end
+  if problem then
+    return problem
+  elseif call.replayed then
+    call.doc, problem = held.open(call.coll, stored)
     return problem
   elseif stored or stored == false and call.create then
     return send(call, stored, change.write(call, stored))
   end
-  return problem or conflict.with(call.coll, false)
+  return conflict.with(call.coll, false)
 end
 
 local function attempt(call)
   local problem
   if not call.previews then
-    problem = send(call, nil, write.new(call.coll.rules:update(call, "unread")))
+    problem = send_at_any_version(call)
   end
   if problem and problem.kind == "missed" and call.is_sorted then
     problem = conflict.with(call.coll, false)

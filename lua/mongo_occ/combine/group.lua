@@ -5,6 +5,7 @@ local gather = require("mongo_occ.combine.gather")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
+local recall = require("mongo_occ.once.recall")
 local turn = require("mongo_occ.combine.turn")
 
 local group = {}
@@ -55,6 +56,25 @@ local function fail(members, problem)
   for _, one in ipairs(members) do
     member.finish(one, { state = false, failure = problem })
   end
+end
+
+---Looks up the members' `once` keys. If that fails, those that have none go on.
+local function recall_keys(call, members, base)
+  local keyed, tasks = {}, {}
+  for _, one in ipairs(members) do
+    if one.call.once then
+      keyed[#keyed + 1], tasks[#tasks + 1] = one, one.call
+    end
+  end
+  if not tasks[1] then
+    return base
+  end
+  local state, problem = recall.one(call, tasks, base)
+  if state == nil then
+    fail(keyed, problem)
+    return base
+  end
+  return state
 end
 
 local function succeed(chain, final, stored)
@@ -126,6 +146,7 @@ function group.serve(lane)
     fail(members, problem)
     return 0
   end
+  base = recall_keys(call, members, base)
   local began = core.now()
   local chain = gather.run(lane, members, base)
   lane.moved = core.now()

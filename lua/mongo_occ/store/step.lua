@@ -6,6 +6,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local once = require("mongo_occ.store.once")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -13,7 +14,8 @@ local write = require("mongo_occ.store.write")
 ---@class mongo_occ.Task: mongo_occ.Target
 ---@field fn? function
 ---@field create? string The content of the document to start from.
----@field once? string
+---@field once? mongo_occ.Once
+---@field once_entry? string The BSON that records its key.
 ---@field if_match? string
 ---@field unseen_rivals? integer How often its key was taken, and then found free.
 ---@field refusal? mongo_occ.Failure If that ended this attempt: what to report if it is the last.
@@ -56,7 +58,13 @@ function step.open(task, stored)
   if not version then
     return failed(stored, failure.new("invalid", message))
   end
-  local replayed = task.once and coll.rules:remembers(state, task.once)
+  local replayed, reused
+  if task.once then
+    replayed, reused = once.is_repeat(task.once, state)
+  end
+  if reused then
+    return failed(stored, reused)
+  end
   if
     task.if_match
     and not replayed
@@ -75,15 +83,15 @@ end
 ---Takes in the edits that were made to a proposal's table.
 ---@param task mongo_occ.Task
 ---@param proposal mongo_occ.Proposal
----@param once? string The key to record.
+---@param once_entry? string Of the key to record.
 ---@param with_write? boolean It will be written by itself.
 ---@return mongo_occ.Proposal
-function step.close(task, proposal, once, with_write)
+function step.close(task, proposal, once_entry, with_write)
   local coll, state, created = task.coll, proposal.state, proposal.created
   local how = proposal.replaces and (created and "recreates" or "replaces")
     or (created and "creates" or "edits")
   local after, job =
-    coll.rules:edit(coll.layout, state, proposal.doc, how, once, with_write and not created)
+    coll.rules:edit(coll.layout, state, proposal.doc, how, once_entry, with_write and not created)
   local problem = after == nil and failure.new("invalid", job)
     or (after or created) and validate.state(coll, after or state --[[@as mongo_occ.State]])
   if problem then
@@ -123,7 +131,7 @@ local function interpret(task, stored, proposal, with_write, ...)
       type(verdict)
     )
   end
-  return step.close(task, proposal, task.once, with_write)
+  return step.close(task, proposal, task.once_entry, with_write)
 end
 
 ---@param task mongo_occ.Task
