@@ -20,6 +20,7 @@ local USUAL = {
   "save_many",
   "insert_many",
   "job_queue",
+  "once",
   "batch_growth",
   "batch_pauses",
   "similar_documents",
