@@ -6,8 +6,7 @@
 local occ = require "mongo_occ"
 
 local client = assert(occ.connect(os.getenv("MONGODB_URI") or "mongodb://127.0.0.1/game"))
--- Receipts let a player remember its last 16 trades, and settle a lost reply.
-local players = client:collection("traders", { receipts = 16 })
+local players = client:collection("traders")
 
 local function take(bag, item)
   for i, carried in ipairs(bag) do
@@ -28,7 +27,7 @@ local function trade(offer)
     end
     table.insert(buyer.bag, offer.item)
     seller.gold, buyer.gold = seller.gold + offer.price, buyer.gold - offer.price
-  end, { once = offer.id })
+  end, { once = offer.id, fingerprint = offer.item .. " for " .. offer.price })
 end
 
 local function show(offer)

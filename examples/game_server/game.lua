@@ -10,7 +10,7 @@ local client, players, save_every
 
 function game.open(uri, seconds_between_saves)
   client = assert(occ.connect(uri, { host = "luv", timeout = 5 }))
-  players = client:collection("players", { merge = { gold = "sum" }, receipts = 50 })
+  players = client:collection("players", { merge = { gold = "sum" } })
   save_every = seconds_between_saves
 end
 

@@ -12,9 +12,7 @@ local web = require "web"
 
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
 local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
-local documents = client:collection("documents", {
-  receipts = 20,
-})
+local documents = client:collection("documents")
 
 -- The client's object is the field `data`, so its own names never meet `_id` or `version`.
 local function answer(doc, info, failure)
@@ -35,7 +33,7 @@ function writes.PUT(id, if_match)
       return nil, "the document exists"
     end
     doc.data = body
-  end, { if_match = if_match, create = create, once = ngx.var.http_idempotency_key }))
+  end, web.idempotent { if_match = if_match, create = create }))
 end
 
 function writes.PATCH(id, if_match)
@@ -43,7 +41,7 @@ function writes.PATCH(id, if_match)
   answer(documents:modify(id, function(doc)
     local patched, message = occ.merge_patch(doc.data, patch)
     return patched ~= nil, message
-  end, { if_match = if_match, once = ngx.var.http_idempotency_key }))
+  end, web.idempotent { if_match = if_match }))
 end
 
 function writes.DELETE(id, if_match)

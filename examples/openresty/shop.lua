@@ -31,14 +31,13 @@ end
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
 local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
 local products = client:collection("products", {
-  receipts = 100,
   validate = function(product)
     local valid = is_whole(product.price, 0) and is_whole(product.stock, 0)
     return valid, "price and stock must be whole numbers, from 0 to a billion"
   end,
 })
 local carts = client:collection("carts")
-local orders = client:collection("orders", { receipts = 1 })
+local orders = client:collection("orders")
 local jobs = client:collection("jobs")
 
 local function expect(condition, message)
@@ -103,7 +102,7 @@ end
 
 -- The server adds, so nothing conflicts. The version advances, so no checkout or PUT undoes it.
 routes["POST /products/ID/stock"] = function(id)
-  local options, add = { once = "delivery " .. idempotency_key() }, web.body().add
+  local options, add = idempotency_key() and web.idempotent {}, web.body().add
   expect(is_whole(add, 1), "add must be a whole number, from 1")
   answer(products, products:update(id, { ["$inc"] = { stock = add } }, options))
 end
@@ -144,8 +143,13 @@ end
 -- The order, its job, the stock and the end of the cart are stored together or not at all.
 routes["POST /carts/ID/checkout"] = function(id)
   local tag, order_id = if_match(), ngx.md5(id .. "/" .. idempotency_key())
-  -- The cart names the products to read. A repeated request finds none, and `once` answers it.
+  -- The cart names the products to read. A late repeat finds no cart, but finds its order. One that
+  -- races the first request has the same entries, and `once` answers it.
   local seen = check(carts:get_many { id })[1] or { items = {} }
+  local made = check(orders:get_many { order_id })[1]
+  if made then
+    return web.send(200, made)
+  end
   -- Products come first and in one order, so a checkout that loses a race for one loses it early.
   local entries = {}
   for product_id in pairs(seen.items) do

@@ -38,7 +38,7 @@ function web.check(result, info, failure)
   if not failure then
     return result, info
   end
-  local status = STATUS[failure.kind] or 500
+  local status = failure.reused and 422 or STATUS[failure.kind] or 500
   if status < 500 then
     return web.refuse(status, failure.kind, failure.message)
   end
@@ -56,6 +56,16 @@ function web.body()
     web.refuse(400, "invalid", "the body must be an object, not a list")
   end
   return body
+end
+
+-- Adds the request's Idempotency-Key, if it has one, to a call's options. Callers share documents,
+-- so the key names its caller: here the user of nginx's auth_basic, whose name has no colon.
+function web.idempotent(options)
+  local key = ngx.var.http_idempotency_key
+  ngx.req.read_body()
+  options.once = key and (ngx.var.remote_user or "") .. ":" .. key
+  options.fingerprint = ngx.req.get_method() .. " " .. (ngx.req.get_body_data() or "")
+  return options
 end
 
 -- Returns a write's If-Match, and whether it has If-None-Match: *.

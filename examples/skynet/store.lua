@@ -16,6 +16,5 @@ return {
     validate = function(player)
       return player.gold >= 0, "not enough gold"
     end,
-    receipts = 50, -- a player remembers this many paid orders
   }),
 }

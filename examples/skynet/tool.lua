@@ -15,10 +15,10 @@ end
 
 local commands = {}
 
--- A payment provider may report an order twice. `once` pays it once.
+-- A payment provider may report an order twice. `once` pays it once, and refuses another amount.
 function commands.pay(name, gold, order)
   local update = { ["$inc"] = { gold = amount(gold) } }
-  return players:update(name, update, { once = order or fail(USAGE) })
+  return players:update(name, update, { once = order or fail(USAGE), fingerprint = gold })
 end
 
 function commands.gift(name, gold)

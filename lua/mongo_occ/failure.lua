@@ -25,6 +25,7 @@
 ---@field current? table With `conflict`: the stored document.
 ---@field paths? string[] With `conflict` from a merge: the paths that no rule settled.
 ---@field reason? any With `aborted`: what the function gave.
+---@field reused? boolean With `invalid`: the `once` key was used for another request.
 ---@field settled? boolean From a save: its earlier save has landed; only newer edits failed.
 ---@field index? string With `duplicate_key`: the name of the index.
 ---@field fields? string[] With `duplicate_key`: its paths.

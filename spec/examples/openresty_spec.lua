@@ -115,4 +115,12 @@ describe("the JSON API", function()
     assert.same({ 200, '{"n":2}\n' }, { repeated.status, repeated.body })
     assert.equal(repeated.headers.etag, send("PATCH", headers, '{"n":2}').headers.etag)
   end)
+
+  it("refuses a key with another body, and keeps each user's keys apart", function()
+    local headers = { ["If-Match"] = create '{"n":1}', ["Idempotency-Key"] = "order-1" }
+    headers["If-Match"] = send("PATCH", headers, '{"n":2}').headers.etag
+    assert.equal(422, send("PATCH", headers, '{"n":3}').status)
+    headers.Authorization = "Basic Ym9iOng=" -- bob:x
+    assert.equal('{"n":3}\n', send("PATCH", headers, '{"n":3}').body)
+  end)
 end)
