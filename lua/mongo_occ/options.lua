@@ -14,6 +14,7 @@ local core = require("mongo_occ.core")
 ---@field threads? integer Operations in flight at once; 32.
 ---@field max_queue? integer Operations waiting for a thread; 10000.
 ---@field batch? boolean Whether waiting calls on one collection share commands; true.
+---@field server_api? "1" The version of the API to declare, for a server that requires one.
 ---@field on_call? fun(event: mongo_occ.CallEvent) Hears of each call, after it.
 ---@field on_notice? fun(notice: mongo_occ.Notice) Gets what would otherwise go to the host's log.
 
@@ -234,11 +235,17 @@ options.client = extend(options.call, {
   threads = whole(1, 4096),
   max_queue = whole(0, 2 ^ 31 - 1),
   batch = BOOLEAN,
+  server_api = {
+    function(value)
+      return value == "1" or value == 1
+    end,
+    '"1"',
+  },
   on_call = FUNCTION,
   on_notice = FUNCTION,
 })
 
-options.command = extend(options.call, { db = DATABASE })
+options.command = extend(options.call, { db = either(DATABASE, one_of("$external")) })
 options.cursor = extend(options.command, { int_keys = TABLE })
 
 local retrying = extend(options.call, {

@@ -82,6 +82,10 @@ function report.about(subject, key, problem)
   local public = failure.copy(problem)
   public.key = key
   public.message = type(reason) == "string" and reason or where .. ": " .. problem.message
+  if problem.kind == "unknown" or problem.kind == "unavailable" then
+    local cause = subject.client and subject.client.pool:majority_trouble()
+    public.message = cause and public.message .. "; " .. cause or public.message
+  end
   if problem.kind == "not_found" then
     public.message = public.message .. advice(key)
   elseif problem.kind == "unknown" then

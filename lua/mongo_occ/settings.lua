@@ -85,7 +85,7 @@ function settings.read(client, name, given)
       attempts = opts.attempts,
       backoff = opts.backoff,
       on_retry = opts.on_retry,
-      linearizable = opts.linearizable,
+      linearizable = opts.linearizable == nil and client.defaults.linearizable or opts.linearizable,
       collation = opts.collation,
     },
   }
