@@ -24,6 +24,7 @@ describe("an empty table is an array", function()
     assert.equal("{}", json(setmetatable({}, {})))
     if marks.empty_array then
       assert.equal("[[]]", json { marks.empty_array })
+      assert.equal("[[],1]", json(occ.unpack(occ.pack { marks.empty_array, 1 })))
     end
   end)
 

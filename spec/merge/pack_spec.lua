@@ -65,6 +65,12 @@ describe("occ.pack and occ.unpack", function()
     assert.same({ a = 1 }, markers.replacement(round_trip(occ.replace { a = 1 })))
   end)
 
+  it("keep a where key that 0.2.0 packed", function()
+    local bytes = "\255occ\1!T\0\0\0\0i\1\0\0\0\0\0\0\0s\5\0\0\0wherei\2\0\0\0\0\0\0\0"
+      .. "T\0\0\0\0s\5\0\0\0realmi\2\0\0\0\0\0\0\0s\4\0\0\0names\1\0\0\0x--"
+    assert.same({ name = "x", realm = 2 }, markers.fields_of(occ.unpack(bytes)))
+  end)
+
   it("keep tables held, with their edits, through any number of trips", function()
     local edited = new_held()
     edited.z, edited.bag[8], edited.wide, edited.real = 5, 1, occ.int64(1), occ.double(1)

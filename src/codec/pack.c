@@ -3,6 +3,7 @@
 #include "bson/keys.h"
 #include "codec/contents.h"
 #include "codec/encode.h"
+#include "codec/encoder.h"
 #include "codec/number.h"
 #include "codec/origin.h"
 #include "codec/state.h"
@@ -145,6 +146,16 @@ static bool add_table(packer *p, int table, int depth) {
   return true;
 }
 
+static bool add_empty_array(packer *p, int depth) {
+  lua_newtable(p->L);
+  occ_origin_declare_array(p->codec, lua_gettop(p->L));
+  if (!add_table(p, lua_gettop(p->L), depth)) {
+    return false;
+  }
+  lua_pop(p->L, 1);
+  return true;
+}
+
 static bool is_state(lua_State *L, int index) {
   if (lua_type(L, index) != LUA_TUSERDATA || !lua_getmetatable(L, index)) {
     return false;
@@ -176,6 +187,8 @@ static bool add_value(packer *p, int index, int depth) {
   } else if (value != NULL) {
     occ_buffer_add(&p->out, (const uint8_t[]){OCC_PACK_VALUE, value->type}, 2);
     return add_sized(p, value->bytes, value->size);
+  } else if (type == LUA_TLIGHTUSERDATA && occ_is_cjson_empty_array(L, index)) {
+    return add_empty_array(p, depth + 1);
   } else if (occ_is_table_like(L, index)) {
     return add_table(p, index, depth + 1);
   } else {

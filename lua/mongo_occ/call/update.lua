@@ -7,6 +7,7 @@ local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
 local once = require("mongo_occ.store.once")
+local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
@@ -40,16 +41,21 @@ local function read_stored(call, freshness)
   return stored, problem
 end
 
----A `once` key needs a read, to find the document's archive. The write still needs no version.
+---A `once` key needs a read to find the document's archive, and a `where` key to find its one
+---document. The write still needs no version.
 local function send_at_any_version(call)
-  if call.once then
+  local target = call
+  if call.once or pin.is_needed(call) then
     local stored, problem = read_stored(call, "own_writes")
-    if not stored or once.record(call.once, stored) then
+    if stored == false and not call.create then
+      return conflict.with(call.coll, false)
+    elseif not stored or call.once and once.record(call.once, stored) then
       return problem or failure.missed()
     end
-    call.once_seen = stored
+    call.once_seen = call.once and stored
+    target = pin.is_needed(call) and pin.to(call, stored) or call
   end
-  return send(call, nil, write.new(call.coll.rules:update(call, "unread")))
+  return send(call, nil, write.new(call.coll.rules:update(target, "unread")))
 end
 
 local function read_and_send(call)

@@ -16,13 +16,14 @@ do
   IS_ABOUT_SERVER[tonumber(code)] = true
 end
 
--- Whatever the code, these openings name only a part of the query language.
-local HARMLESS_OPENINGS = {
+-- Whatever the code, these name only a part of the query language.
+local HARMLESS_PHRASES = {
   "^unknown operator: %$%a+",
   "^unknown top level operator: %$%a+",
   "^Unknown modifier: %$%a+",
   "^Unrecognized pipeline stage name: '%$%a+'",
   "^[Cc]ommand %a+ requires authentication",
+  "Cannot apply %$%a%a%a to a value of non%-numeric type",
 }
 
 local TOO_LARGE = "the document or the reply would be larger than 16 MiB"
@@ -64,9 +65,9 @@ local function cause_of(code, text)
   if code == UNAUTHORIZED and db then
     return ("the user is not authorized to run %s on %s"):format(command, db)
   end
-  for _, opening in ipairs(HARMLESS_OPENINGS) do
-    if text:find(opening) then
-      return text:match(opening)
+  for _, phrase in ipairs(HARMLESS_PHRASES) do
+    if text:find(phrase) then
+      return text:match(phrase)
     end
   end
   return CAUSES[code] or "the server reported an error"

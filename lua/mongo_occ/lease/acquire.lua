@@ -104,7 +104,10 @@ local function find_holder(call)
   if problem and not is_passing(problem) then
     return nil, problem
   elseif problem and now() >= call.deadline then
-    return nil, failure.new("unavailable", "occ_leases could not be written: " .. problem.message)
+    local unwritten = failure.copy(problem)
+    unwritten.kind = "unavailable"
+    unwritten.message = "occ_leases could not be written: " .. problem.message
+    return nil, unwritten
   elseif problem or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
     pause(call)
     return find_holder(call)

@@ -16,10 +16,17 @@ function pin.is_needed(call)
   return where ~= nil and (where._id == nil or call.coll.defaults.collation ~= nil)
 end
 
----A view of the call whose key can match only the one document that the caller's key has now.
----@generic T: mongo_occ.Single
----@param call T
----@return T? pinned, mongo_occ.Failure?
+---A view of the call whose key can match only this document.
+---@param call any
+---@param stored mongo_occ.State
+---@return any
+function pin.to(call, stored)
+  return setmetatable({ key = core.put_fields(call.key, core.id_key(stored)) }, { __index = call })
+end
+
+---The same for the document that the key has now, or the call itself if it needs no read.
+---@param call mongo_occ.Single
+---@return any pinned, mongo_occ.Failure?
 function pin.call(call)
   if not pin.is_needed(call) then
     return call
@@ -28,7 +35,7 @@ function pin.call(call)
   if not stored then
     return nil, problem or conflict.with(call.coll, false)
   end
-  return setmetatable({ key = core.put_fields(call.key, core.id_key(stored)) }, { __index = call })
+  return pin.to(call, stored)
 end
 
 return pin

@@ -70,7 +70,7 @@ function step.open(task, stored)
     and not replayed
     and not core.if_match(task.if_match, coll.rules:etag(state))
   then
-    return failed(stored, conflict.with(coll, stored))
+    return failed(stored, conflict.of_tags(coll, stored --[[@as mongo_occ.State]], task.if_match))
   end
   local doc, problem = held.decode(coll, state)
   if not doc then
