@@ -5,11 +5,13 @@
 --   stored     stored[collection][key] is the document, read after all late deliveries
 --   outages    a list of { from, to }: times when the server could not be reached
 --   delays     a list of { from, to }: times when a request may have been held back
+--   locks      a list of { collection, keys, from }: transactions whose process was killed then
 --   stopped    when the writers were told to stop
 --   standalone true if the server was one
 local doubt = require "spec.soak.doubt"
 local layout = require "spec.soak.layout"
 local lives = require "spec.soak.lives"
+local locks = require "spec.soak.locks"
 local recovery = require "spec.soak.recovery"
 local sighting = require "spec.soak.sighting"
 local versions = require "spec.soak.versions"
@@ -163,6 +165,18 @@ function Check:later_save(call)
   end
 end
 
+-- Every write adds an id, so a document that has none past those that were read has not changed.
+function Check:conflict(call)
+  local is_simple = call.outcome == "conflict"
+    and call.place
+    and #call.keys == 1
+    and not call.follows
+  local life = is_simple and self.lives:find(call, 1, call.origins[1])
+  if life and life.doc and #life.ids < tonumber(call.place) then
+    self:blame("baseless", call, "nobody else wrote its document")
+  end
+end
+
 -- A `where` key's index refuses a second document, whose `_id` is new.
 local function is_explained(call)
   local outcome = call.outcome
@@ -193,14 +207,15 @@ function Check:ending(call)
 end
 
 -- Returns `violations`, a list of { rule, message }; `doubts`, the count of `unknown` by reason;
--- `overrun`, the most seconds by which a call passed its deadline; and `recovery`, which is
--- { heals, slowest }.
+-- `overrun`, the most seconds by which a call passed its deadline; `recovery`, which is
+-- { heals, slowest }; and `longest_lock`, the most seconds that a killed process held a document.
 function checker.check(history)
   local self = setmetatable({
     calls = history.calls,
     stored = history.stored,
     outages = history.outages,
     delays = history.delays,
+    locks = history.locks or {},
     stopped = history.stopped,
     standalone = history.standalone,
     claims = {},
@@ -223,11 +238,13 @@ function checker.check(history)
     end
     self:returned(call)
     self:later_save(call)
+    self:conflict(call)
     self:ending(call)
   end
   versions.check(self)
   return {
     recovery = recovery.check(self),
+    longest_lock = locks.check(self),
     violations = self.violations,
     doubts = self.doubts,
     overrun = self.overrun,

@@ -23,6 +23,7 @@ local function check(calls, docs, more)
     stored = { [calls[1].collection] = docs },
     outages = more.outages or {},
     delays = more.delays or {},
+    locks = more.locks,
     standalone = not more.replica_set,
     stopped = more.stopped or 0,
   }
@@ -85,7 +86,20 @@ describe("the soak's checker", function()
 
   it("notices an id that nobody wrote there, and a version that skipped", function()
     assert.equal("stray", broken({ call("a", "unknown") }, { other = list("a") }))
-    assert.equal("version", broken({ call("a", "ok") }, { k = { version = 2, ids = { "a" } } }))
+    local function ending_at(version)
+      local calls = { call("a", "ok", { seen = { "1,a,,a,70000000000000" } }), call("b", "ok") }
+      return broken(calls, { k = { version = version, ids = { "a", "b" } } })
+    end
+    assert.equal("", ending_at(70000000000001))
+    assert.equal("version", ending_at(70000000000000))
+    assert.equal("version", ending_at(70000000000002))
+  end)
+
+  it("wants another write behind each conflict", function()
+    local first = call("a", "ok")
+    local stale = call("b", "conflict", { origins = { "a" }, place = "2" })
+    assert.equal("", broken({ first, stale, call("c", "ok") }, { k = list("a", "c") }))
+    assert.equal("baseless", broken({ first, stale }, { k = list("a") }))
   end)
 
   it("wants each returned document to be its place in the order", function()
@@ -101,21 +115,21 @@ describe("the soak's checker", function()
   end)
 
   it("counts no version for another program's write, and wants that write kept", function()
-    local calls = { call("a", "ok"), call("x", "ok", { raw = true }), call("b", "ok") }
+    local first = call("a", "ok", { seen = { "1,a,,a,1" } })
+    local calls = { first, call("x", "ok", { raw = true }), call("b", "ok") }
+    assert.equal("version", broken(calls, { k = list("a", "x", "b") }))
     assert.equal("", broken(calls, { k = { version = 2, ids = { "a", "x", "b" } } }))
     assert.equal("lost", broken(calls, { k = list("a", "b") }))
   end)
 
   it("lets a later save store a doubted id and its own in one write", function()
-    local function stored_at(version, op)
-      local later = call("b", "ok", { op = op, part = true })
-      return broken(
-        { call("a", "unknown"), later },
-        { k = { version = version, ids = { "a", "b" } } }
-      )
+    local function stored_at(version, follows)
+      local first = call("o", "ok", { seen = { "1,o,,o,1" } })
+      local calls = { first, call("a", "unknown"), call("b", "ok", { follows = follows }) }
+      return broken(calls, { k = { version = version, ids = { "o", "a", "b" } } })
     end
-    assert.same({ "", "" }, { stored_at(1, "save_again"), stored_at(2, "save_again") })
-    assert.same({ "version", "version" }, { stored_at(3, "save_again"), stored_at(1, "save_many") })
+    assert.same({ "", "" }, { stored_at(2, "a"), stored_at(3, "a") })
+    assert.same({ "version", "version" }, { stored_at(4, "a"), stored_at(2, "another") })
   end)
 
   it("wants other kinds of version never to repeat, and all but UUIDs to grow", function()
@@ -135,13 +149,13 @@ describe("the soak's checker", function()
 
   describe("with deletes", function()
     local function delete(outcome, ...)
-      return call(nil, outcome, { collection = "clocked", deleting = { ... } })
+      return call(nil, outcome, { collection = "remade", deleting = { ... } })
     end
 
     -- "a" creates a document and "b" adds to it.
     local function after(doc, ...)
-      local a = call("a", "ok", { collection = "clocked", seen = { "1,a,,a,1" } })
-      local b = call("b", "ok", { collection = "clocked", seen = { "2,a,a,b,2" } })
+      local a = call("a", "ok", { collection = "remade", seen = { "1,a,,a,1" } })
+      local b = call("b", "ok", { collection = "remade", seen = { "2,a,a,b,2" } })
       return broken({ a, b, ... }, { k = doc })
     end
 
@@ -154,12 +168,12 @@ describe("the soak's checker", function()
     end)
 
     it("takes a delete in doubt as the witness of an update that returns no document", function()
-      local blind = call("c", "ok", { collection = "clocked", op = "update_many" })
+      local blind = call("c", "ok", { collection = "remade", op = "update_many" })
       assert.equal("", after(nil, blind, delete("unknown", "a", "b", "c", "unsent")))
       assert.equal("lost", after(nil, blind, delete("unknown", "a", "b")))
       local earlier, later = delete("unknown", "a", "b"), delete("unknown", "a", "b", "c")
       assert.equal("", after(nil, blind, earlier, later))
-      local combined = call("c", "ok", { collection = "clocked" })
+      local combined = call("c", "ok", { collection = "remade" })
       assert.equal("lost", after(nil, combined, delete("unknown", "a", "b", "c")))
     end)
 
@@ -171,7 +185,7 @@ describe("the soak's checker", function()
 
     it("holds the rules across a key's documents", function()
       local function created(id, version, ...)
-        local c = call("c", "ok", { collection = "clocked" })
+        local c = call("c", "ok", { collection = "remade" })
         return after({ version = version, ids = { "c", id } }, c, delete("ok", "a", "b"), ...)
       end
       assert.equal("", created(nil, 7))
@@ -213,6 +227,24 @@ describe("the soak's checker", function()
       assert.equal("stuck", recovering({}, { 10, 11, "ok" }, { 16, 22, "unavailable" }))
       assert.equal("", recovering({ next = 21 }, { 10, 11, "ok" }, { 16, 22, "unavailable" }))
     end)
+  end)
+
+  it("wants each document of a killed transaction written within ten seconds", function()
+    local function heirs(began, ended, ...)
+      local heir = call("a", "ok", { began = began, ended = ended, deadline = ended })
+      local locks = { { collection = "plain", keys = { "k" }, from = 2 } }
+      return broken({ heir, ... }, { k = list("a") }, { locks = locks, replica_set = true })
+    end
+    assert.equal("", heirs(9, 11.9))
+    assert.equal("locked", heirs(9, 12.1))
+    assert.equal("locked", heirs(0, 1))
+
+    local function timed_out(key, deadline)
+      return call("b", "unknown", { keys = { key }, ended = deadline, deadline = deadline })
+    end
+    assert.equal("", heirs(9, 11, timed_out("k", 9)))
+    assert.equal("needless", heirs(9, 11, timed_out("other", 9)))
+    assert.equal("needless", heirs(9, 11, timed_out("k", 14)))
   end)
 
   it("allows one second past the deadline, and no call that never ends", function()
@@ -263,25 +295,12 @@ describe("the soak's checker", function()
       assert.same(NEEDLESS, on_a_set({ ran = 3.5, ended = 6 }, 3))
     end)
 
-    it("allows it on a replica set to an update whose document was just being created", function()
-      local set, created = { replica_set = true }, { ["created meanwhile"] = 1 }
-      assert.same(created, reasons({ op = "update" }, { "o" }, set))
-      assert.same(NEEDLESS, reasons({ op = "update", began = 2, ended = 3 }, { "o" }, set))
-      assert.same(NEEDLESS, reasons({ op = "update", ended = 6 }, { "o" }, set))
-      assert.same(NEEDLESS, reasons({ op = "update_or_create" }, { "a" }, set))
-      assert.same(NEEDLESS, reasons({ op = "modify" }, { "o" }, set))
-    end)
-
-    it("does not allow it to an update whose document was already there", function()
-      local function broken_after(...)
-        local update = call("a", "unknown", { op = "update", began = 3, ended = 4 })
-        return broken({ update, ... }, { k = list("o") }, { replica_set = true })
+    it(
+      "does not allow it on a replica set to an update whose document had just been made",
+      function()
+        assert.same(NEEDLESS, reasons({ op = "update" }, { "o" }, { replica_set = true }))
       end
-      assert.equal("needless", broken_after(call("o", nil, { writer = { killed = 2 } })))
-      local slow = call("o", "ok", { ended = 5 })
-      assert.equal("", broken_after(slow))
-      assert.equal("needless", broken_after(slow, call(nil, "ok", { seen = { "1,o,,o,1" } })))
-    end)
+    )
 
     it("allows it where the record has rolled over", function()
       local brief = { collection = "brief" }

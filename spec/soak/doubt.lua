@@ -1,6 +1,6 @@
 -- The only reasons for which a write may end `unknown`.
 local layout = require "spec.soak.layout"
-local sighting = require "spec.soak.sighting"
+local locks = require "spec.soak.locks"
 
 local doubt = {}
 
@@ -68,35 +68,6 @@ end
 -- An update with no version is not sent again, and a later write hides the document that it made.
 local UPDATES = { update = true, update_or_create = true, update_first = true }
 
-local function was_returned_before(time, life, check)
-  for _, call in ipairs(check.calls) do
-    for index, word in ipairs(call.ended and call.ended < time and call.seen or {}) do
-      if check.lives:find(call, index, sighting.parse(word).origin) == life then
-        return true
-      end
-    end
-  end
-end
-
-local function began_during(call, life, check)
-  local claim = life.ids[1] ~= call.id and check.claims[life.ids[1]]
-  local creator = claim and claim.call
-  return creator
-    and creator.began <= call.ended
-    and check.stopped_at(creator) >= call.began
-    and not was_returned_before(call.began, life, check)
-end
-
--- Its repeat found no document, and then one appeared, which a delayed request may have changed.
-local function created_meanwhile(call, check)
-  for _, life in ipairs(UPDATES[call.op] and check.lives.all or {}) do
-    local is_its_own = life.collection == call.collection and life.key == call.keys[1]
-    if is_its_own and began_during(call, life, check) then
-      return true
-    end
-  end
-end
-
 -- The receipt of such an update does not say which version it replaced, and a `*_if` call has seen
 -- no earlier receipt to count from.
 local function overtaken(call, check)
@@ -143,10 +114,10 @@ function doubt.reason(call, check)
     return "no time"
   elseif kept_trying and unreachable(call, check, last_stretch) then
     return "unreachable"
+  elseif kept_trying and locks.held_up(call, check, last_stretch) then
+    return "locked"
   elseif call.op == "update_many" or call.op == "delete_many" then
     return "sent once"
-  elseif not check.standalone and not kept_trying and created_meanwhile(call, check) then
-    return "created meanwhile"
   end
   return check.standalone and standalone_reason(call, check) or nil
 end

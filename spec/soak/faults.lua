@@ -76,15 +76,10 @@ function faults.blackout(stage)
 end
 
 local function fail_command(stage, name, data)
-  local function configure(mode)
-    return assert(
-      stage.server:admin("configureFailPoint", "failCommand", "mode", mode, "data", data)
-    )
-  end
   data.appName = layout.APP_NAME
-  local before = configure({ times = math.random(3) }).count
+  local before = stage.fail_point(stage.server, "failCommand", { times = math.random(3) }, data)
   clock.sleep(0.04)
-  stage:count(name, configure("off").count - before)
+  stage:count(name, stage.fail_point(stage.server, "failCommand", "off") - before)
 end
 
 -- Elections, shutdowns, time-outs and network errors; then two codes that promise nothing.
@@ -147,6 +142,61 @@ end)
 outage("step_down", function(server)
   (server.shards and pick(server.shards) or server):step_down()
 end)
+
+-- Requests are held until their calls have ended, and an election has made the server forget all
+-- that it had only in memory.
+function faults.held_across_election(stage)
+  local began = clock.now()
+  stage:outage(function()
+    stage.proxy:inject("late_request", { commands = WRITES, fraction = 0.3, times = 30 })
+    clock.sleep(0.7)
+    stage.proxy:heal()
+  end)
+  clock.sleep(between(1, 2))
+  faults.step_down(stage)
+  stage.proxy:release()
+  stage:delay(1, began)
+end
+
+-- Requests arrive while the replies to their repeats are on their way back.
+function faults.crossing_copies(stage)
+  stage:delay(2.5)
+  stage:outage(function()
+    for _ = 1, 4 do
+      local late = { commands = WRITES, fraction = 0.1, times = 4, delay = between(0.05, 1) }
+      stage.proxy:inject("late_request", late)
+    end
+    stage.proxy:inject("hold_reply", { commands = WRITES, fraction = 0.5, delay = 0.4 })
+    clock.sleep(1.2)
+    stage.proxy:heal()
+  end)
+end
+
+-- Codes on which mongos repeats a write at once, and then errors for that repeat. After the code of
+-- an election it would first wait for the shard's next heartbeat.
+local PASSING_CODES, REPEAT_CODES = { 134, 262 }, { 407, 402, 317 }
+
+-- A shard applies writes and answers with a passing write concern error. mongos repeats them, those
+-- repeats fail, and mongos reports only that.
+function faults.failed_repeat(stage)
+  local shard = pick(stage.server.shards)
+  local function fail_writes(how, value)
+    local data = { failCommands = WRITES, failInternalCommands = true, appName = layout.APP_NAME }
+    data[how], data.errorLabels = value, { "RetryableWriteError" }
+    return stage.fail_point(shard, "failCommand", "alwaysOn", data)
+  end
+  stage:outage(function()
+    -- The first replies wait here, so that their repeats meet the second error.
+    stage.fail_point(shard, "waitAfterCommandFinishesExecution", "alwaysOn", { commands = WRITES })
+    local before =
+      fail_writes("writeConcernError", { code = pick(PASSING_CODES), errmsg = "injected" })
+    clock.sleep(0.1)
+    stage:count("failed_repeat", fail_writes("errorCode", pick(REPEAT_CODES)) - before)
+    stage.fail_point(shard, "waitAfterCommandFinishesExecution", "off")
+    clock.sleep(0.3)
+    stage.fail_point(shard, "failCommand", "off")
+  end)
+end
 
 function faults.kill_primary(stage)
   local node = stage.server:primary()

@@ -1,4 +1,5 @@
 -- The writers of one scenario: starts them, kills them, and collects their journals.
+local Writer = require "spec.soak.writers.writer"
 local clock = require "spec.support.clock"
 local journal = require "spec.soak.journal"
 local nginx = require "spec.support.nginx"
@@ -13,10 +14,10 @@ local BLOCKING_ROLES = { "lists", "lists", "lists", "saves", "bank", "bank", "ba
 local NGINX_WORKERS = 2
 local STOP_TIMEOUT = 60
 
-function Fleet:settings(name, role)
+function Fleet:settings(name, role, more)
   local options = self.options
   self.started = self.started + 1
-  return {
+  local settings = {
     name = name .. self.started,
     role = role,
     seed = options.seed * 10000 + self.started * NGINX_WORKERS,
@@ -27,7 +28,13 @@ function Fleet:settings(name, role)
     crowd = options.crowd,
     shard_key = options.shard_key,
     sabotage = options.sabotage,
+    churn = options.churn,
+    standalone = options.standalone,
   }
+  for setting, value in pairs(more or {}) do
+    settings[setting] = value
+  end
+  return settings
 end
 
 function Fleet:follow(writer, name)
@@ -36,13 +43,30 @@ function Fleet:follow(writer, name)
   table.insert(writer.journals, path)
 end
 
-function Fleet:start_blocking(role)
-  local settings = self:settings("b", role)
-  local script = process.path("spec/soak/writers/blocking.lua")
-  local writer = { role = role, journals = {} }
-  writer.child = process.lua { script, occ.to_json(settings) }
+function Fleet:start_script(script, settings)
+  local writer = { role = settings.role, journals = {} }
+  writer.child = process.lua { process.path("spec/soak/" .. script), occ.to_json(settings) }
   self:follow(writer, settings.name)
   return writer
+end
+
+function Fleet:start_blocking(role)
+  return self:start_script("writers/blocking.lua", self:settings("b", role))
+end
+
+-- A process that ends by itself, with `more` settings than the others.
+function Fleet:start_guest(role, more)
+  local writer = self:start_script("writers/guest.lua", self:settings(role, role, more))
+  writer.is_guest = true
+  table.insert(self.guests, writer)
+  return writer
+end
+
+-- A writer in this process, for a fault to use.
+function Fleet:own_writer(more)
+  local settings = self:settings("own", nil, more)
+  self:follow({ journals = {}, is_guest = true }, settings.name)
+  return Writer.new(settings, settings.name, clock.now)
 end
 
 function Fleet:start_nginx()
@@ -80,7 +104,7 @@ local function wait_for_files(writer, suffix, text, what)
   end
 end
 
--- Options: uri, seed, bank, shard_key, sabotage, crowd, and nginx.
+-- Options: uri, seed, bank, standalone, shard_key, sabotage, crowd, churn, and nginx.
 -- Another kind of fleet gives its `class` and its `roles`. Returns once every writer has begun.
 function Fleet.start(options, class, roles)
   local directory = scratch.directory("journals")
@@ -91,6 +115,7 @@ function Fleet.start(options, class, roles)
     stop_file = directory .. "/stop",
     started = 0,
     writers = {},
+    guests = {},
     readers = {},
     calls = {},
   }, class or Fleet)
@@ -106,13 +131,17 @@ function Fleet.start(options, class, roles)
   return self
 end
 
+function Fleet.kill(_, writer)
+  check_health(writer)
+  writer.killed = clock.now()
+  writer.child:kill()
+end
+
 -- Sends a writer SIGKILL, and starts another in its place.
 function Fleet:replace_one()
   local place = math.random(#self.writers)
   local writer = self.writers[place]
-  check_health(writer)
-  writer.killed = clock.now()
-  writer.child:kill()
+  self:kill(writer)
   self.writers[place] = writer.nginx and self:start_nginx() or self:start_blocking(writer.role)
 end
 
@@ -144,6 +173,11 @@ function Fleet:stop()
       check_health(writer)
     else
       writer.child:finish(STOP_TIMEOUT)
+    end
+  end
+  for _, guest in ipairs(self.guests) do
+    if not guest.killed then
+      guest.child:finish(STOP_TIMEOUT)
     end
   end
 end

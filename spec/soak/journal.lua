@@ -4,6 +4,7 @@
 -- Before: op, collection, keys, began, deadline, and for a write its id (a transfer: and amount).
 --         `part` marks the further items of one call.
 --         `raw` marks a plain command, which leaves the version alone and is promised nothing.
+--         `follows` is the id in doubt that a table had when it got this newer edit.
 -- During: deleting, the ids of the document that it is about to delete
 -- After:  ended, outcome ("ok", "killed", "raised" or a failure's kind), message, and
 --   seen      for each key, the document that was returned; see spec.soak.sighting
@@ -28,7 +29,7 @@ local function words(text)
   return list
 end
 
-local BEFORE = words "op collection keys began deadline id amount part raw"
+local BEFORE = words "op collection keys began deadline id amount part raw follows"
 local AFTER = words [[ended outcome message seen origins place ran replayed total
   again edited failed settled moved]]
 local LISTS = { keys = true, seen = true, origins = true, deleting = true }

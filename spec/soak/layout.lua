@@ -16,7 +16,7 @@ layout.COLLECTIONS = {
   plain = { receipts = 0, share = 3 },
   brief = { receipts = 4, share = 2 }, -- They roll over all the time.
   proven = { receipts = 2000, share = 3 },
-  clocked = { receipts = 0, version = { start = "clock" }, deletes = true },
+  remade = { receipts = 0, deletes = true },
   stamped = { receipts = 2000, version = { type = "timestamp" }, deletes = true },
   dated = { receipts = 2000, version = { type = "date" } },
   named = { receipts = 2000, version = { type = "uuid" }, deletes = true, where = true },
@@ -40,6 +40,12 @@ function layout.choices(fits)
   return names
 end
 
+function layout.having(trait)
+  return layout.choices(function(traits)
+    return traits[trait]
+  end)
+end
+
 function layout.key(time, slot)
   return ("%d-%d"):format(math.floor(time) % 1000000, slot)
 end
@@ -56,8 +62,14 @@ end
 
 -- A document with no ids, for `call` to create.
 function layout.blank(call, key)
-  local id = layout.COLLECTIONS[call.collection].where and call.id or key
-  return { _id = id, name = key, zone = layout.zone(key), ids = occ.array() }
+  local traits = layout.COLLECTIONS[call.collection]
+  return {
+    _id = traits.where and call.id or key,
+    name = key,
+    zone = layout.zone(key),
+    ids = occ.array(),
+    balance = traits.bank and layout.OPENING_BALANCE,
+  }
 end
 
 return layout

@@ -92,6 +92,9 @@ local function play(scenario, options)
     end
     local kept = { violations = result.violations, history = result.history }
     scratch.write(("%s/%s.json"):format(options.keep, scenario.name), json.encode(kept))
+    for i, log in ipairs(result.logs or {}) do
+      scratch.write(("%s/%s-%d.log"):format(options.keep, scenario.name, i), log)
+    end
   end
   return result
 end

@@ -23,7 +23,7 @@ end
 local function by_process(calls, period)
   local processes = {}
   for _, call in ipairs(calls) do
-    if call.began >= period.from and call.began < period.to then
+    if call.began >= period.from and call.began < period.to and not call.writer.is_guest then
       processes[call.journal] = processes[call.journal] or {}
       table.insert(processes[call.journal], call)
     end

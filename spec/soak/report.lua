@@ -71,7 +71,7 @@ local function listed(counts)
 end
 
 -- Rules that a busy machine can break by itself. The short runs among the specs leave them out.
-local TIMED = { stuck = true, needless = true, unsaved = true }
+local TIMED = { stuck = true, locked = true, needless = true, unsaved = true }
 
 function report.without_timed_rules(result)
   local kept = {}
@@ -103,6 +103,8 @@ local function remarks(result)
       result.recovery.heals,
       result.recovery.slowest
     ),
+    result.longest_lock
+      and ("  longest lock of a killed process: %.1f s"):format(result.longest_lock),
   }
 end
 

@@ -4,6 +4,7 @@ local Stage = require "spec.soak.stage"
 local checker = require "spec.soak.checker"
 local clock = require "spec.support.clock"
 local faults = require "spec.soak.faults"
+local incidents = require "spec.soak.incidents"
 local layout = require "spec.soak.layout"
 local report = require "spec.soak.report"
 local scope = require "spec.support.scope"
@@ -18,7 +19,7 @@ local function shuffled_deck(counts)
   table.sort(names) -- The same seed must deal the same cards.
   for _, name in ipairs(names) do
     for _ = 1, counts[name] do
-      table.insert(deck, math.random(#deck + 1), faults[name])
+      table.insert(deck, math.random(#deck + 1), name)
     end
   end
   return deck
@@ -29,7 +30,11 @@ local function deal_faults(scenario, options, stage, fleet)
   while clock.now() - began < options.seconds do
     clock.sleep(2 * scenario.pause * math.random())
     deck = deck[1] and deck or shuffled_deck(scenario.faults)
-    table.remove(deck)(stage, fleet)
+    local strike = { fault = table.remove(deck), from = clock.now() }
+    local deal = faults[strike.fault] or incidents[strike.fault]
+    deal(stage, fleet)
+    strike.to = clock.now()
+    table.insert(stage.strikes, strike)
     if options.progress and clock.now() - shown >= math.max(1, #fleet.calls / 10000) then
       shown = clock.now()
       options.progress(shown - began, report.tally(fleet:collect()), report.sum(stage:faults()))
@@ -46,6 +51,8 @@ local function play(scenario, options)
     crowd = options.crowd,
     sabotage = options.sabotage,
     bank = scenario.bank,
+    churn = scenario.churn,
+    standalone = not stage.server.nodes,
     shard_key = scenario.shard_key,
   }
   math.randomseed(options.seed)
@@ -59,6 +66,8 @@ local function play(scenario, options)
     stored = {},
     outages = stage.outages,
     delays = stage.delays,
+    locks = stage.locks,
+    strikes = stage.strikes,
     stopped = stopped,
   }
   history.standalone = not stage.server.nodes
@@ -68,11 +77,13 @@ local function play(scenario, options)
   local result = (scenario.checker or checker).check(history)
   result.name, result.history, result.combined = scenario.name, history, fleet:combined()
   result.tally, result.faults = report.tally(history.calls), stage:faults()
+  result.logs = options.keep and result.violations[1] and stage:logs()
   return result
 end
 
--- Options: seconds, seed, nginx, crowd, sabotage, and progress(seconds, tally, faults).
--- Returns the checker's result, with `name`, `history`, `tally`, `faults` and `combined`.
+-- Options: seconds, seed, nginx, crowd, sabotage, keep, and progress(seconds, tally, faults).
+-- Returns the checker's result, with `name`, `history`, `tally`, `faults` and `combined`; with
+-- `keep` and a violation, also the servers' `logs`.
 function run.scenario(scenario, options)
   scope.open()
   local ok, result = xpcall(function()

@@ -6,6 +6,8 @@
 --   proxy    whether the writers connect through the proxy
 --   uri      further options for the writers' URI
 --   bank     whether there are transfers too
+--   churn    whether most writes make or delete a document
+--   long_locks   whether the server lets a transaction live its default 60 s, instead of 2
 --   fleet, checker   other writers than the usual ones, and the rules for them
 local servers = require "spec.support.servers"
 
@@ -18,6 +20,18 @@ local function leases(name, start)
     faults = { kill_writer = 4, freeze_server = 3, network = 2, lost_reply = 2, cut_off = 1 },
     fleet = require "spec.soak.leases.fleet",
     checker = require "spec.soak.leases.checker",
+  }
+end
+
+local function abandoned(name, start, shard_key)
+  return {
+    name = name,
+    start = start,
+    shard_key = shard_key,
+    bank = true,
+    long_locks = true,
+    pause = 1.5,
+    faults = { kill_in_transaction = 1 },
   }
 end
 
@@ -81,6 +95,39 @@ return {
     bank = true,
     pause = 0.6,
     faults = { network = 4, move_chunk = 8, step_down = 1, kill_writer = 1, calm = 1 },
+  },
+  {
+    name = "late",
+    start = servers.replica_set,
+    proxy = true,
+    churn = true,
+    pause = 0.5,
+    faults = { held_across_election = 3, crossing_copies = 3, kill_writer = 1 },
+  },
+  {
+    name = "late_sharded",
+    start = servers.cluster,
+    shard_key = "zone",
+    proxy = true,
+    churn = true,
+    pause = 0.5,
+    faults = { held_across_election = 3, crossing_copies = 3, kill_writer = 1 },
+  },
+  {
+    name = "mongos",
+    start = servers.cluster,
+    shard_key = "zone",
+    bank = true,
+    pause = 1.5,
+    faults = { failed_repeat = 8, kill_writer = 1, calm = 1 },
+  },
+  abandoned("abandoned", servers.replica_set),
+  abandoned("abandoned_sharded", servers.cluster, "zone"),
+  {
+    name = "crash",
+    start = servers.standalone,
+    pause = 0.5,
+    faults = { crash_after_read = 3, crash = 1 },
   },
   leases("leases", servers.replica_set),
   leases("leases_standalone", servers.standalone),

@@ -23,6 +23,17 @@ function Stage.configure(node)
   assert(node:admin("setParameter", 1, "transactionLifetimeLimitSeconds", TRANSACTION_SECONDS))
 end
 
+-- Returns how often the fail point had fired before.
+function Stage.fail_point(node, name, mode, data)
+  return assert(node:admin("configureFailPoint", name, "mode", mode, "data", data or {})).count
+end
+
+-- Two keys that no writer has used, and that lie on two shards.
+function Stage:new_keys()
+  self.new_key_time = self.new_key_time - 1
+  return { layout.key(self.new_key_time, 1), layout.key(self.new_key_time, layout.MIDDLE_ZONE) }
+end
+
 function Stage:create_collections(scenario)
   for name, traits in pairs(layout.COLLECTIONS) do
     if scenario.shard_key then
@@ -41,8 +52,9 @@ end
 function Stage.open(scenario, seed)
   local server = scenario.start()
   local self = setmetatable({ server = server, counts = {}, outages = {}, delays = {} }, Stage)
+  self.strikes, self.locks, self.new_key_time = {}, {}, clock.now()
   self.client = db.connect(server:uri(layout.DATABASE))
-  for _, node in ipairs(scenario.bank and server.nodes or {}) do
+  for _, node in ipairs(scenario.bank and not scenario.long_locks and server.nodes or {}) do
     if node ~= server.mongos then
       Stage.configure(node)
     end
@@ -72,6 +84,15 @@ function Stage:faults()
     counts[fault] = times
   end
   return counts
+end
+
+-- What each server has logged since its last start.
+function Stage:logs()
+  local logs = {}
+  for i, node in ipairs(self.server.nodes or { self.server }) do
+    logs[i] = node:log()
+  end
+  return logs
 end
 
 -- A replica set is asked through its primary alone, so that a driver which is slow to find the new

@@ -8,8 +8,6 @@ local checker = {}
 local SAVE_MARGIN, WAIT_MARGIN = 1, 2
 -- How long the library may wait on a silent connection before it tries another.
 local SILENCE = 2
--- A server that was stopped plays on until its first reply says that its leases are gone.
-local WAKING = 0.1
 local EXPECTED = {}
 for kind in ("ok unknown unavailable exhausted leased lease_lost not_found"):gmatch("%S+") do
   EXPECTED[kind] = true
@@ -35,7 +33,7 @@ end
 -- Whether a server was cut off, stopped or dead at some time between two moments.
 function Check:is_hindered(writer, from, to)
   return overlaps(self.outages, from, to)
-    or overlaps(writer.halts, from - WAKING, to)
+    or overlaps(writer.halts, from, to)
     or (writer.killed or math.huge) <= to
 end
 
@@ -67,6 +65,7 @@ function Check:read_call(call)
   end
   if call.op == "play" then
     stay.times[#stay.times + 1] = call.began
+    stay.warned[#stay.times] = call.warned
   elseif call.op == "save" or call.op == "release" then
     stay.acknowledged = math.max(stay.acknowledged, call.outcome == "ok" and call.amount or 0)
   elseif call.op ~= "acquire" then
@@ -79,7 +78,7 @@ function Check:read_call(call)
     self:check_refusal(call)
   end
   if call.op == "acquire" then
-    self.stays[call.id], call.times, call.acknowledged = call, {}, 0
+    self.stays[call.id], call.times, call.warned, call.acknowledged = call, {}, {}, 0
   end
 end
 
@@ -128,13 +127,17 @@ end
 function Check:check_stay(stay, successor)
   local kept, writer, left = self:check_places(stay, successor), stay.writer, tonumber(stay.left)
   local first_lost = stay.times[kept + 1]
+  -- A server that wakes from a stop plays on until `on_end`, but `is_held` must be false by then.
+  local since = stay.warned[kept + 1] and stay.began or first_lost
   if kept < stay.acknowledged then
     self:blame("lost", stay, "%d plays were saved, and %d are stored", stay.acknowledged, kept)
   end
   if successor and tonumber(successor.version) == tonumber(stay.version) then
     self:blame("fenced", stay, "%s acquired the same version", successor.id)
   end
-  if stay.why == "handed_over" and not self:is_hindered(writer, left, left + world.TTL) then
+  local was_stopped = since and left and overlaps(writer.halts, since, left)
+  local is_hand_over = stay.why == "handed_over" and not was_stopped
+  if is_hand_over and not self:is_hindered(writer, left, left + world.TTL) then
     self.hand_overs = self.hand_overs + 1
     if first_lost then
       self:blame("hand_over", stay, "%d of %d plays are stored", kept, #stay.times)
@@ -144,7 +147,7 @@ function Check:check_stay(stay, successor)
     return
   end
   self.losses = self.losses + 1
-  if not self:is_hindered(writer, first_lost, first_lost + world.SAVE_EVERY + SAVE_MARGIN) then
+  if not self:is_hindered(writer, since, first_lost + world.SAVE_EVERY + SAVE_MARGIN) then
     self:blame("unsaved", stay, "play %d is lost, though there was time to save it", kept + 1)
   elseif writer.killed and not stay.why then
     local is_calm = not overlaps(self.outages, first_lost, writer.killed)
@@ -153,13 +156,11 @@ function Check:check_stay(stay, successor)
   end
 end
 
--- A request that the proxy holds back keeps its lease waiting, and so does a swallowed reply.
+-- A held request or a swallowed reply keeps a lease waiting, until it is sent again.
 local function troubles(history)
   local spans = {}
-  for _, list in ipairs { history.outages, history.delays } do
-    for _, span in ipairs(list) do
-      spans[#spans + 1] = { from = span.from, to = span.to + SILENCE }
-    end
+  for i, outage in ipairs(history.outages) do
+    spans[i] = { from = outage.from, to = outage.to + SILENCE }
   end
   return spans
 end

@@ -1,8 +1,6 @@
 -- Three game servers and a payer, and the record of when a server was dead or stopped.
 local Fleet = require "spec.soak.fleet"
 local clock = require "spec.support.clock"
-local occ = require "mongo_occ"
-local process = require "spec.support.process"
 local world = require "spec.soak.leases.world"
 
 local Game = setmetatable({}, { __index = Fleet })
@@ -11,11 +9,8 @@ Game.__index = Game
 local SERVERS = 3
 
 function Game:start_blocking(role)
-  local settings = self:settings(role, role)
-  local script = process.path("spec/soak/leases/" .. role .. ".lua")
-  local writer = { role = role, journals = {}, halts = {} }
-  writer.child = process.lua { script, occ.to_json(settings) }
-  self:follow(writer, settings.name)
+  local writer = self:start_script("leases/" .. role .. ".lua", self:settings(role, role))
+  writer.halts = {}
   return writer
 end
 

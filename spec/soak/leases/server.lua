@@ -2,7 +2,8 @@
 --
 -- A stay is one player's time under one lease. Every call of a stay is journalled with the stay's
 -- id, and with the number of plays so far as its `amount`. Its `acquire` also gets `version` and
--- `found`, the number of plays that were stored, and then `why` and `left` from `on_end`.
+-- `found`, the number of plays that were stored, and then `why` and `left` from `on_end`. A
+-- play gets `warned` if `is_held` was false.
 local Writer = require "spec.soak.writers.writer"
 local clock = require "spec.support.clock"
 local occ = require "mongo_occ"
@@ -63,9 +64,13 @@ local function log_in()
   return stay, lease
 end
 
-local function play(stay, doc)
+local function play(stay, lease)
   stay.plays = stay.plays + 1
-  begin(stay, "play")
+  local call, doc = begin(stay, "play"), lease.doc
+  if not lease:is_held() then
+    call.warned = true
+    writer.journal:write(call, { "warned" })
+  end
   table.insert(doc.plays, stay.id .. "/" .. stay.plays)
   doc.gold = doc.gold + 1
 end
@@ -81,12 +86,12 @@ local function spawn(fn, ...)
   end)
 end
 
--- Play goes on during saves, and never asks `is_held`. Half of the stays leave saving to the lease.
+-- Play goes on during saves, whatever `is_held` says. Half of the stays leave saving to the lease.
 local function host_player()
   local stay, lease = log_in()
   local logs_out, saves = clock.now() + 4 * math.random(), math.random(2) == 1
   while lease and not stay.why and clock.now() < logs_out and not writer:is_stopped() do
-    play(stay, lease.doc)
+    play(stay, lease)
     if saves and math.random(5) == 1 then
       spawn(store, stay, lease, "save")
     end

@@ -19,7 +19,6 @@ function bank.transact(writer, collection)
   local _, coll, opts = writer:begin(call)
   for i, key in ipairs(call.keys) do
     entries[i] = { coll, key, create = layout.blank(call, key) }
-    entries[i].create.balance = layout.OPENING_BALANCE
   end
   local docs, _, failure = writer.client:transact(entries, function(from, to)
     writer:append(call, from, to)

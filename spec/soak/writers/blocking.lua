@@ -8,7 +8,7 @@ local settings = assert(occ.from_json(arg[1]))
 math.randomseed(settings.seed)
 
 local writer = Writer.new(settings, settings.name, clock.now)
-local operations = mix.operations(settings.role, settings.sabotage)
+local operations = mix.operations(settings.role, settings)
 while not writer:is_stopped() do
   Writer.pick(operations)(writer)
   clock.sleep(math.random() * 0.004)

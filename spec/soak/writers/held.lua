@@ -34,7 +34,7 @@ local function save_again(writer, first, docs, save)
   end
   if math.random() < 0.5 then
     newer = follow_up(first, writer:new_id())
-    newer.part = true
+    newer.part, newer.follows = true, first.id
     writer:append(writer:begin(newer, opts.timeout), unpack(docs))
   end
   local failure = save(opts)

@@ -145,7 +145,9 @@ function lists.outsider(writer, collection)
   local call = writer:new_call("outsider", collection)
   call.raw = true
   local _, _, opts = writer:begin(call)
-  local key, durable = call.keys[1], { w = "majority", j = true }
+  -- A standalone can acknowledge a majority write before it is in the journal.
+  local key, durable =
+    call.keys[1], { w = writer.settings.standalone and 1 or "majority", j = true }
   local updates = { { q = { _id = key, zone = layout.zone(key) }, u = push(call) } }
   local command = occ.ordered("update", collection, "updates", updates, "writeConcern", durable)
   local reply, message = writer.client:command(command, opts)

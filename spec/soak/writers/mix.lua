@@ -12,12 +12,7 @@ local updates = require "spec.soak.writers.updates"
 
 local mix = {}
 
-local function having(trait)
-  return layout.choices(function(traits)
-    return traits[trait]
-  end)
-end
-
+local having = layout.having
 local ANY = layout.choices(function(traits)
   return not traits.bank
 end)
@@ -62,6 +57,20 @@ local ROLES = {
     { lists.update_if, 1, CROWDED },
     { lists.insert, 1, CROWDED },
   },
+  -- Documents come and go, so that a write which was refused would often land a moment later.
+  churn = {
+    { lists.insert, 3, having("deletes") },
+    { lists.create, 3, having("deletes") },
+    { updates.create, 3, having("deletes") },
+    { updates.update, 3, having("deletes") },
+    { updates.first, 2, having("deletes") },
+    { lists.save, 2, having("deletes") },
+    { lists.update_if, 1, having("deletes") },
+    { lists.insert_many, 1, having("deletes") },
+    { lists.delete, 5, having("deletes") },
+    { lists.delete_if, 3, having("deletes") },
+    { updates.delete, 3, having("deletes") },
+  },
   saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY } },
   bank = {
     { bank.transact, 4, having("bank") },
@@ -71,8 +80,9 @@ local ROLES = {
 }
 
 -- A list of functions of a writer, to pick from. `role` is a key of ROLES.
-function mix.operations(role, sabotaged)
-  local operations = {}
+function mix.operations(role, settings)
+  local operations, sabotaged = {}, settings.sabotage
+  role = role == "lists" and settings.churn and "churn" or role
   local entries = sabotage[sabotaged] and { { sabotage[sabotaged], 1, { "plain" } } } or ROLES[role]
   for _, entry in ipairs(entries) do
     for _ = 1, entry[2] do

@@ -32,7 +32,7 @@ local function run_and_kill(writer, operation)
 end
 
 local function caller(writer, role)
-  local operations = mix.operations(role, writer.settings.sabotage)
+  local operations = mix.operations(role, writer.settings)
   while not writer:is_stopped() do
     local operation = Writer.pick(operations)
     if math.random() < KILLED_SHARE then

@@ -7,6 +7,8 @@ local sighting = require "spec.soak.sighting"
 local Writer = {}
 Writer.__index = Writer
 
+local unpack = table.unpack or unpack
+
 -- Most calls outlast an election. The short ones run out at every step of a call.
 local TIMEOUTS = { 6, 6, 6, 6, 6, 6, 3, 3, 0.3, 0.02 }
 
@@ -41,8 +43,11 @@ function Writer:new_id()
   return self.name .. "." .. self.ids
 end
 
--- The keys of `count` different documents of this second.
+-- The keys of `count` different documents of this second, unless its settings name some.
 function Writer:keys(count)
+  if self.settings.keys then
+    return { unpack(self.settings.keys, 1, count) }
+  end
   local slots = self.slots or layout.SLOTS
   local keys, time, first = {}, self.now(), math.random(slots)
   for i = 1, count do
@@ -58,7 +63,7 @@ end
 
 -- Journals a call. Returns it, its collection, and options that hold its timeout.
 function Writer:begin(call, timeout)
-  timeout = timeout or Writer.pick(TIMEOUTS)
+  timeout = timeout or self.settings.timeout or Writer.pick(TIMEOUTS)
   call.began = self.now()
   call.ran, call.deadline = call.began, call.began + timeout
   self.journal:before(call)
@@ -83,7 +88,10 @@ end
 -- Journals the end of a call, from its failure or else the documents that it returned.
 function Writer:finish(call, failure, docs)
   call.ended, call.outcome = self.now(), failure and failure.kind or "ok"
-  call.message = failure and failure.message
+  call.message, self.last_outcome = failure and failure.message, call.outcome
+  if failure and failure.detail then
+    call.message = ("%s [%s]"):format(call.message, failure.detail)
+  end
   if not failure then
     call.seen = {}
     for i, doc in ipairs(docs) do
@@ -94,10 +102,11 @@ function Writer:finish(call, failure, docs)
 end
 
 -- The held documents, or nil unless all were read.
-function Writer:read(collection, keys)
+function Writer:read(collection, keys, timeout)
   local docs = {}
   for i, key in ipairs(keys) do
-    local call, coll, opts = self:begin { op = "get", collection = collection, keys = { key } }
+    local call, coll, opts =
+      self:begin({ op = "get", collection = collection, keys = { key } }, timeout)
     local doc, _, failure = coll:get(layout.locate(collection, key), opts)
     self:finish(call, failure, { doc })
     if not doc then
