@@ -39,7 +39,9 @@ return function(options)
   end)
   on({ "test", "end" }, function(element, _, status)
     if status == "pending" and not options.suppressPending then
-      print(("skip  %s: %s"):format(handler.getFullName(element), text(skip_reason or "pending")))
+      -- A spec that is declared as pending has the reason in its name.
+      local reason = skip_reason and ": " .. text(skip_reason) or ""
+      print("skip  " .. handler.getFullName(element) .. reason)
     end
     skip_reason = nil
   end)
