@@ -1,4 +1,4 @@
--- One writer in the race: adds 1 to a counter again and again, and prints how often it retried.
+-- One writer in the race: adds 1 to a counter again and again, and prints each time's retries.
 -- Usage: MONGODB_URI=... lua writer.lua naive|modify DATABASE COLLECTION INCREMENTS
 local occ = require "mongo_occ"
 
@@ -32,8 +32,15 @@ function methods.modify()
   return info.attempts - 1
 end
 
-local retries = 0
-for _ = 1, tonumber(increments) do
-  retries = retries + methods[method]()
+local ok, problem = pcall(function()
+  for _ = 1, tonumber(increments) do
+    io.write(methods[method](), "\n")
+    if not io.flush() then
+      return -- Nobody is reading any more.
+    end
+  end
+end)
+-- Ctrl-C reaches every writer, and main.lua reports it once.
+if not (ok or problem:find("interrupted!$")) then
+  error(problem, 0)
 end
-print(retries)

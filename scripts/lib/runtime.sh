@@ -49,6 +49,22 @@ build_module() {
   ) 9>"$build/lock" || die "the build for Lua $runtime failed"
 }
 
+need_skynet() {
+  [[ -f ${SKYNET_DIR:-}/skynet ]] ||
+    die "set SKYNET_DIR to a checkout of Skynet in which 'make linux' has run"
+  SKYNET_DIR=$(realpath "$SKYNET_DIR")
+}
+
+# Prints the directory. Skynet's Lua is a modified one, so the module is built against its headers.
+build_for_skynet() (
+  need_skynet
+  headers=$SKYNET_DIR/3rd/lua
+  build=$root/build/skynet-$(cksum <<<"$headers" | cut -d ' ' -f 1)
+  # A release build would take much longer.
+  SANITIZE='' CMAKE_BUILD_TYPE=None CFLAGS=-Og build_module
+  echo "$build"
+)
+
 # A sanitizer's runtime must load before the interpreter, so OCC_LUA becomes a launcher for both.
 preload_sanitizer() {
   case $SANITIZE in
@@ -68,11 +84,10 @@ preload_sanitizer() {
   export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
 }
 
-# Exports what a Lua program, and the test rig inside it, need to use the build.
-enter_build() {
-  export OCC_ROOT=$root OCC_BUILD=$build OCC_RUNTIME=$runtime
-  export OCC_LUA=$interpreter OCC_LUA_INCLUDE_DIR=$headers
-  export LUA_PATH="$root/lua/?.lua;$root/lua/?/init.lua;$root/?.lua;${LUA_PATH:-;}"
+# Exports what a Lua program needs to use the build.
+enter_library() {
+  export OCC_LUA=$interpreter
+  export LUA_PATH="$root/lua/?.lua;$root/lua/?/init.lua;${LUA_PATH:-;}"
   export LUA_CPATH="$build/?.so;${LUA_CPATH:-;}"
   # These would win over the two above.
   unset LUA_PATH_5_{3,4,5} LUA_CPATH_5_{3,4,5}
@@ -80,4 +95,11 @@ enter_build() {
   export MONGOC_DISABLE_SHM=1
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
   [[ -z ${SANITIZE:-} ]] || preload_sanitizer
+}
+
+# The same, with the test rig.
+enter_build() {
+  export OCC_ROOT=$root OCC_BUILD=$build OCC_RUNTIME=$runtime OCC_LUA_INCLUDE_DIR=$headers
+  LUA_PATH="$root/?.lua;${LUA_PATH:-;}"
+  enter_library
 }

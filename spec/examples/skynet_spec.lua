@@ -8,6 +8,7 @@ end
 local db = require "spec.support.db"
 local process = require "spec.support.process"
 local proxy = require "spec.support.proxy"
+local scope = require "spec.support.scope"
 local scratch = require "spec.support.scratch"
 local servers = require "spec.support.servers"
 local skynet = require "spec.hosts.support.skynet"
@@ -31,6 +32,8 @@ describe("the Skynet example", function()
     local server, database = servers.shared_replica_set(), db.unique_name()
     local faults = proxy.start(server, { record = false })
     local settings = { MONGODB_URI = faults:uri(), GAME_DB = database, GAME_SAVE_EVERY = 0.2 }
+    settings.OCC_SKYNET_BUILD = skynet.build()
+    scope.defer(world.kill_all)
     local games = { world.start(settings), world.start(settings) }
     local client = db.connect(server:uri(database))
     local players = client:collection("players", { receipts = 50 })

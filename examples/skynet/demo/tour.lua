@@ -1,9 +1,6 @@
 -- What scripts/skynet runs: a day in the life of two game servers. It checks every reply.
-local clock = require "spec.support.clock"
 local occ = require "mongo_occ"
-local scope = require "spec.support.scope"
-local servers = require "spec.support.servers"
-local world = require "examples.skynet.demo.world"
+local world = require "demo.world"
 
 -- Short times, so that nobody has to wait.
 local settings =
@@ -24,7 +21,7 @@ local function log_in(server, name, expected)
   end
   -- For what arrives with the next background save.
   function player.await(line, pattern)
-    clock.poll(function()
+    world.poll(function()
       return (ask(line) or ""):find(pattern)
     end, 20)
     player.say(line, pattern)
@@ -73,7 +70,7 @@ local function tour(a, b)
   print("\nThe crash: B is killed. Her lease expires in 5 s, and only unsaved play is lost.")
   ada_on_b.say("deposit 10", "gold 400,")
   ada_on_b.say("hunt", "gold 410,")
-  b.process:kill()
+  world.kill(b)
   ada = log_in(a, "ada", "gold 4[01]0,")
   ada.say("bank", "^ok bank 60$")
 
@@ -86,7 +83,7 @@ local function tour(a, b)
   ada.say("buy", "potions 2,")
   console(a, "shutdown", "^ok$")
   ada.say(nil, "^bye, the server is shutting down")
-  a.process:finish()
+  assert(world.wait(a), "server A ended with an error")
   tool("gift ada 1", "^ok, ada is offline")
   local c = world.start(settings)
   c.name = "C"
@@ -103,29 +100,27 @@ local function play(a, b)
   end
 end
 
-local function main()
-  local uri = os.getenv("MONGODB_URI") or ""
-  if uri == "" then
-    print("Starting a throwaway replica set of one node")
-    uri = servers.replica_set():uri("game")
-    settings.MONGODB_URI = uri
-  end
-  local client = assert(occ.connect(uri))
-  assert(client:command { ping = 1 })
-  scope.defer(function()
-    assert(client:command({ dropDatabase = 1 }, { db = settings.GAME_DB }))
-  end)
-  print("Building for Skynet's Lua, and starting two servers")
+local function run()
+  print("Starting two servers")
   local a, b = world.start(settings), world.start(settings)
   a.name, b.name = "A", "B"
   return (arg[1] == "--play" and play or tour)(a, b)
 end
 
+local function main()
+  local client = assert(occ.connect((assert(os.getenv("MONGODB_URI"), "set MONGODB_URI"))))
+  assert(client:command { ping = 1 })
+
+  -- Ctrl-C arrives as an error too, so the database is dropped whatever happens.
+  local ok, problem = pcall(run)
+  world.kill_all()
+  assert(client:command({ dropDatabase = 1 }, { db = settings.GAME_DB }))
+  assert(ok, problem)
+end
+
 io.stdout:setvbuf("line")
 
--- Ctrl-C arrives as an error too, so the database is dropped whatever happens.
 local ok, problem = pcall(main)
-scope.close()
 if not ok then
   io.stderr:write("skynet: ", tostring(problem), "\n")
   os.exit(1)

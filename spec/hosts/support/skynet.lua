@@ -6,15 +6,8 @@ local shell = require "spec.support.shell"
 
 local skynet = { directory = os.getenv("SKYNET_DIR") }
 
--- Skynet's Lua is a modified one, so the module is built against its headers.
 skynet.build = scope.shared(function()
-  local directory = shell.path("build/skynet" .. skynet.directory:gsub("%W", "-"))
-  local headers = "-DLUA_INCLUDE_DIR=" .. skynet.directory .. "/3rd/lua"
-  process.run({ "cmake", "-S", shell.path("."), "-B", directory, headers, "-DOCC_WERROR=ON" }, {
-    env = { CMAKE_BUILD_TYPE = "None", CFLAGS = "-Og" }, -- A release build would take much longer.
-  })
-  process.run({ "cmake", "--build", directory, "--parallel", "2" }, { timeout = 300 })
-  return directory
+  return process.run({ shell.path("scripts/build"), "--skynet" }, { timeout = 300 }):match("[^\n]*")
 end)
 
 local CONFIGURATION = [[
