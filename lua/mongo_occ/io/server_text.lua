@@ -46,6 +46,7 @@ local CAUSES = {
   [10334] = TOO_LARGE,
   [17419] = TOO_LARGE,
   [17420] = TOO_LARGE,
+  [498870] = 'the server requires an API version; pass server_api = "1" to occ.connect',
 }
 
 ---The name of the index in a duplicate key's error. The key's values follow it.
