@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { LONG_PATH = 256 };
+
 typedef struct {
   const char *rest;     /* The parts of a pattern that are still to match. */
   const occ_rule *rule; /* NULL for an int_keys path. */
@@ -35,6 +37,12 @@ static const char *match_part(const char *pattern, const char *key) {
 occ_spot occ_walk_step(occ_walk *walk, const occ_spot *parent, const char *key) {
   occ_spot spot = {.trail = {&parent->trail, key, parent->trail.depth + 1},
                    .first_lead = parent->end_lead};
+  spot.path_length = parent->path_length + strnlen(key, LONG_PATH) + 1;
+  spot.long_depth = parent->long_depth;
+  if (spot.long_depth == 0 && spot.path_length > LONG_PATH) {
+    spot.long_depth = spot.trail.depth;
+    walk->has_noted_long_path = false;
+  }
   walk->leads.length = spot.first_lead;
   for (size_t at = parent->first_lead; at < parent->end_lead; at += sizeof(lead)) {
     lead next;
@@ -72,7 +80,17 @@ static void add_trail(occ_bytes *out, const occ_trail *trail) {
 }
 
 void occ_walk_note(occ_walk *walk, const occ_spot *spot) {
-  add_trail(&walk->noted, &spot->trail);
+  const occ_trail *trail = &spot->trail;
+  if (spot->long_depth != 0) {
+    if (walk->has_noted_long_path) {
+      return;
+    }
+    walk->has_noted_long_path = true;
+    while (trail->depth > spot->long_depth) {
+      trail = trail->parent;
+    }
+  }
+  add_trail(&walk->noted, trail);
   occ_bytes_add(&walk->noted, "", 1);
 }
 

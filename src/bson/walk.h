@@ -7,8 +7,9 @@
 
 typedef struct {
   const occ_policy *policy;
-  occ_bytes leads; /* A stack: for each level, the patterns that match so far and go on. */
-  occ_bytes noted; /* Paths, each with its final zero. */
+  occ_bytes leads;          /* A stack: for each level, the patterns that match so far and go on. */
+  occ_bytes noted;          /* Paths, each with its final zero. */
+  bool has_noted_long_path; /* The one that it is at, or under. */
 } occ_walk;
 
 typedef struct {
@@ -18,6 +19,8 @@ typedef struct {
   bool opens;  /* One of those is more exact than `rule`. */
   bool is_map; /* An int_keys path, where an array is a map with the keys 1 to n. */
   size_t first_lead, end_lead;
+  size_t path_length; /* A long key counts only in part. */
+  int long_depth;     /* Where the path became long, or 0. */
 } occ_spot;
 
 occ_spot occ_walk_start(occ_walk *walk, const occ_policy *policy);
@@ -34,6 +37,7 @@ static inline bool occ_has_fields(const occ_spot *spot, const occ_field *value) 
          (value->type == BSON_TYPE_DOCUMENT || (value->type == BSON_TYPE_ARRAY && spot->is_map));
 }
 
+/* Under a long path it notes that path, once: each field there would repeat all of its text. */
 void occ_walk_note(occ_walk *walk, const occ_spot *spot);
 
 /* Frees the walk, and adds its noted paths to `paths` in order, each once. */

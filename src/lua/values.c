@@ -47,13 +47,18 @@ static int decode(lua_State *L) {
   return finish(&codec, problem == NULL);
 }
 
-/* encode(table, layout?, baseline?) */
+/* encode(table, layout?, baseline?): a refusal also gives the size that it had reached. */
 static int encode(lua_State *L) {
   luaL_checkany(L, 1);
   bool has_baseline = !lua_isnoneornil(L, 3);
   occ_codec codec;
   occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
-  return finish_encoding(&codec, occ_encode(&codec, 1, has_baseline ? 3 : 0));
+  bool succeeded = occ_encode(&codec, 1, has_baseline ? 3 : 0);
+  if (finish_encoding(&codec, succeeded) == 1) {
+    return 1;
+  }
+  lua_pushinteger(L, (lua_Integer)codec.output.length);
+  return 3;
 }
 
 /* encode_query(table, layout?, what?) */

@@ -154,7 +154,7 @@ static int delete_if(lua_State *L) {
   return occ_making_end(L, &made, 3);
 }
 
-/* read(key or state, freshness?, versions_only?, options?) */
+/* read(key or state, freshness?, versions_only?, options?, most_bytes?) */
 static int read_by_key(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t given;
@@ -163,6 +163,7 @@ static int read_by_key(lua_State *L) {
   bool versions_only = lua_toboolean(L, 4);
   bson_t view;
   const bson_t *options = optional_state(L, 5, &view);
+  uint32_t most_bytes = (uint32_t)luaL_optinteger(L, 6, 0);
   occ_job_handle *job = occ_push_job(L);
   bson_t id = BSON_INITIALIZER;
   if (lua_isuserdata(L, 2)) {
@@ -171,6 +172,7 @@ static int read_by_key(lua_State *L) {
   occ_statement statement = occ_statement_on(rules, OCC_READ, bson_empty(&id) ? &given : &id);
   statement.freshness = freshness;
   statement.versions_only = versions_only;
+  statement.most_bytes = most_bytes;
   statement.options = options ? bson_get_data(options) : statement.options;
   job->request = occ_request_new(occ_statement_copy(&statement));
   bson_destroy(&id);

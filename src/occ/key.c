@@ -2,12 +2,23 @@
 
 #include "bson/fields.h"
 
+static size_t count_parts(const char *path) {
+  size_t count = 1;
+  for (; *path != '\0'; path++) {
+    count += *path == '.';
+  }
+  return count;
+}
+
 bool occ_key_check(const bson_t *key, bson_error_t *error) {
   bson_iter_t iter;
   for (bson_iter_init(&iter, key); bson_iter_next(&iter);) {
     const char *path = bson_iter_key(&iter);
     if (path[0] == '$' || path[0] == '\0') {
       return OCC_INVALID(error, "\"%s\" is not a field name; a key holds no operators", path);
+    }
+    if (count_parts(path) > OCC_MAX_DEPTH) {
+      return OCC_INVALID(error, "a key's path has more parts than a document can have levels");
     }
     bool is_id = strcmp(path, "_id") == 0;
     if (is_id && (BSON_ITER_HOLDS_ARRAY(&iter) || BSON_ITER_HOLDS_REGEX(&iter))) {

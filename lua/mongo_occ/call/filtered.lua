@@ -1,5 +1,6 @@
 -- Writes to every document that a filter matches.
 
+local budget = require("mongo_occ.store.budget")
 local change = require("mongo_occ.call.change")
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
@@ -74,11 +75,16 @@ local function attempt_each(call)
   local job = find(call, call.filter, core.encode_query({ projection = fields }))
   local each, writes, ids, missed = by_id_alone(call), {}, {}, {}
   local state, problem = transport.fetch(call, job)
+  local bytes = 0
   while state and not problem do
     local id = core.id_key(state)
     if not call.pending or call.pending[id] then
       ids[#ids + 1] = id
       writes[#ids], problem = change.write(each, state)
+      local made = writes[#ids]
+      bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
+      bytes = bytes + #(made and made.state or "")
+      problem = problem or budget.check(bytes)
     end
     state = job:next()
     host.breathe(call.client.host)

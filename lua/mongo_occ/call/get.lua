@@ -1,5 +1,6 @@
 -- Reads by key.
 
+local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local fields = require("mongo_occ.store.fields")
@@ -12,18 +13,22 @@ local read = require("mongo_occ.store.read")
 local get = {}
 
 ---Fills in a target's key, and what its read needs for the option `fields`.
-local function aim(call, target, given)
+---@param known table<boolean, string> The options that it has made, by whether the key is an `_id`.
+local function aim(call, target, given, known)
   local problem, projection
   target.key, problem = read.key(given)
   if problem or not call.opts.fields then
     return problem
   end
-  projection, problem = fields.projection(call)
-  if projection then
-    local where = markers.fields_of(given)
-    local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
-    target.options, problem = filter.options(call, { projection = projection }, is_id)
+  local where = markers.fields_of(given)
+  local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
+  if not known[is_id] then
+    projection, problem = fields.projection(call)
   end
+  if projection then
+    known[is_id], problem = filter.options(call, { projection = projection }, is_id)
+  end
+  target.options = known[is_id]
   return problem
 end
 
@@ -31,7 +36,7 @@ end
 ---@param given any The key.
 ---@return table?, mongo_occ.Failure?
 function get.one(call, given)
-  local unfit = aim(call, call, given)
+  local unfit = aim(call, call, given, call.opts.fields and {})
   if unfit then
     return nil, unfit
   end
@@ -47,12 +52,17 @@ end
 ---@param list any[] The keys.
 ---@return (table|false)[]?, mongo_occ.Failure?
 function get.many(call, list)
-  local targets = {}
+  local targets, known, bytes = {}, {}, 0
   for i, given in ipairs(list) do
     targets[i] = { coll = call.coll, given = given }
-    local problem = aim(call, targets[i], given)
+    local problem = aim(call, targets[i], given, known)
     if problem then
       call.culprit = targets[i]
+      return nil, problem
+    end
+    bytes = bytes + #targets[i].key + #(targets[i].options or "")
+    problem = budget.check(bytes, #list)
+    if problem then
       return nil, problem
     end
     host.breathe(call.client.host)

@@ -1,5 +1,6 @@
 -- Stores new documents.
 
+local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -15,9 +16,9 @@ local insert = {}
 -- The server stores each part while the next is made. Only a few go ahead, to leave threads free.
 local PART, MOST_AHEAD = 2500, 10000
 
+---Takes what `core.encode` has returned.
 ---@return mongo_occ.Write?, mongo_occ.Failure?
-local function make(coll, doc)
-  local state, message = core.encode(doc, coll.layout)
+local function make(coll, state, message)
   if state then
     state, message = coll.rules:first(state)
   end
@@ -37,7 +38,7 @@ end
 ---@param doc table
 ---@return table?, string?, mongo_occ.Failure?
 function insert.one(call, doc)
-  local made, problem = make(call.coll, doc)
+  local made, problem = make(call.coll, core.encode(doc, call.coll.layout))
   problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
   if not made or problem then
     return report.results(call.coll, id_of(doc, made), nil, problem)
@@ -45,16 +46,35 @@ function insert.one(call, doc)
   return report.results(call.coll, nil, held.open(call.coll, made.state --[[@as mongo_occ.State]]))
 end
 
+---All are encoded before any is sent, so that a batch that is too large writes nothing.
+---@return (string|false)[] contents, string[] messages, mongo_occ.Failure?
+local function encode_all(call, docs)
+  local contents, messages, bytes = {}, {}, 0
+  for i, doc in ipairs(docs) do
+    check.argument(doc, "table", "each document")
+    local content, message, reached = core.encode(doc, call.coll.layout)
+    contents[i], messages[i], bytes = content or false, message, bytes + (reached or #content)
+    local problem = budget.check(bytes, #docs)
+    if problem then
+      return contents, messages, problem
+    end
+    host.breathe(call.client.host)
+  end
+  return contents, messages
+end
+
 ---@param call mongo_occ.Single
 ---@param docs table[]
 ---@return table[]?, string?, mongo_occ.Failure?
 function insert.many(call, docs)
   local coll, writes, jobs, stored = assert(call.coll), {}, {}, {}
-  for _, doc in ipairs(docs) do
-    check.argument(doc, "table", "each document")
+  local contents, messages, too_much = encode_all(call, docs)
+  if too_much then
+    return report.failed(coll, nil, too_much)
   end
-  for i, doc in ipairs(docs) do
-    local made, problem = make(coll, doc)
+  for i = 1, #docs do
+    local made, problem = make(coll, contents[i], messages[i])
+    contents[i] = false
     writes[i] = made or { problem = problem, state = false }
     jobs[i] = writes[i].job or core.ENDED
     -- If `validate` raises, nothing may have been written.

@@ -1,5 +1,6 @@
 -- The retry helper for a batch: each document is guarded, and tried again, on its own.
 
+local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
@@ -35,20 +36,37 @@ local function propose(call, item, stored)
   return made
 end
 
+---Returns the writes and their items; or none, and the failure, if they are too much.
+local function propose_all(call, items, states)
+  local writes, writers, bytes = {}, {}, 0
+  for i, item in ipairs(items) do
+    local made = propose(call, item, states[i])
+    if made then
+      writes[#writes + 1], writers[#writes + 1] = made, item
+      bytes = bytes + #(made.state or "")
+    end
+    local too_much = budget.check(bytes)
+    if too_much then
+      return {}, {}, too_much
+    end
+    host.breathe(call.client.host)
+  end
+  return writes, writers
+end
+
 local function attempt(call, items)
   local states, unread = read.many(call, items)
   if states and call.opts.once then
     states, unread = recall.many(call, items, states)
   end
   local writes, writers, missed = {}, {}, {}
+  if states then
+    writes, writers, unread = propose_all(call, items, states)
+  end
   call.unread = not call.has_sent and unread
-  for i, item in ipairs(items) do
-    local made = states and propose(call, item, states[i])
-    if made then
-      writes[#writes + 1], writers[#writes + 1] = made, item
-    elseif unread then
-      retry.note(call, item, unread)
-    end
+  for _, item in ipairs(unread and items or {}) do
+    item.doc = nil
+    retry.note(call, item, unread)
     host.breathe(call.client.host)
   end
   call.has_sent = call.has_sent or writes[1] ~= nil
@@ -65,19 +83,24 @@ local function attempt(call, items)
   return missed
 end
 
----Returns an item for each key, and the list of those that can be attempted.
+---Returns an item for each key, and the list of those that can be attempted; or the failure too.
 local function new_items(call, given, fn)
-  local items, ready, seen = {}, {}, {}
+  local items, ready, seen, bytes = {}, {}, {}, 0
   for place, key in ipairs(given) do
     local item = { coll = call.coll, given = key, fn = fn }
     items[place], item.problem = item, task.prepare(call, item, call.opts)
     if not item.problem then
       -- The caller may mean one run of the function, or two.
-      local identity = core.identity(item.key, item.key)
+      local identity = core.identity(item.key)
       if seen[identity] then
         check.misuse("keys %d and %d are the same document", seen[identity], place)
       end
       seen[identity], ready[#ready + 1] = place, item
+      bytes = bytes + #item.key + #(item.create or "")
+    end
+    local too_much = budget.check(bytes, #given)
+    if too_much then
+      return items, ready, too_much
     end
     host.breathe(call.client.host)
   end
@@ -89,7 +112,10 @@ end
 ---@param fn function
 ---@return table[]?, string?, mongo_occ.Failure?
 function modify_many.run(call, given, fn)
-  local items, ready = new_items(call, given, fn)
+  local items, ready, too_much = new_items(call, given, fn)
+  if too_much then
+    return report.failed(call.coll, nil, too_much)
+  end
   local ok, value = host.protect(retry.run, call, attempt, ready)
   if not ok and not call.missed then
     error(value, 0)

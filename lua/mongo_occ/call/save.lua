@@ -1,5 +1,6 @@
 -- Saves held documents, each under its own guard, and merges those that others have changed.
 
+local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
@@ -54,8 +55,10 @@ end
 ---Saves the tables that have no open write, and adds to `missed`. Returns those that are left.
 local function save_round(call, items, missed)
   local open, writes, writers, unedited = {}, {}, {}, {}
+  local grown = 0 -- The program held the tables already, so only what they have gained counts.
   for _, item in ipairs(items) do
     local made
+    item.problem = item.problem or not item.record.write and budget.check(grown) or nil
     if not item.problem and item.record.write then
       open[#open + 1] = item
     elseif not item.problem and call.is_leased then
@@ -65,6 +68,7 @@ local function save_round(call, items, missed)
       made, item.problem = saving.prepare(call, item)
     end
     if made then
+      grown = grown + math.max(#made.state - #item.key, 0)
       item.record.write, writes[#writes + 1], writers[#writes + 1] = made, made, item
     elseif made == false and not (item.settled or item.paths) then
       unedited[#unedited + 1] = item

@@ -1,5 +1,6 @@
 -- Saves held documents in one transaction.
 
+local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local saving = require("mongo_occ.call.saving")
 local transfer = require("mongo_occ.call.transfer")
@@ -36,12 +37,15 @@ end
 
 ---Returns the table that it failed on, if it did.
 local function save_together(call, items)
-  local writes, is_needed = {}, false
+  local writes, is_needed, grown = {}, false, 0
   for i, item in ipairs(items) do
     writes[i], item.problem = saving.prepare(call, item)
     is_needed = is_needed or writes[i] ~= false or not item.settled
     if writes[i] == false then
       writes[i], item.problem = write.new(item.coll.rules:touch(item.key))
+    elseif writes[i] then
+      grown = grown + math.max(#writes[i].state - #item.key, 0)
+      item.problem = budget.check(grown)
     end
     if item.problem then
       return item

@@ -1,5 +1,6 @@
 -- The retry helper for several documents that change together.
 
+local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
@@ -72,7 +73,7 @@ end
 ---Takes in the edits. The `once` key goes to each changed document or, if there is none, to the
 ---first that is not deleted.
 local function close_all(call, proposals)
-  local recorded, keeper = not call.opts.once, nil
+  local recorded, keeper, bytes = not call.opts.once, nil, 0
   for place, item in ipairs(call.tasks) do
     local opened = proposals[place]
     local state = opened.state
@@ -85,6 +86,11 @@ local function close_all(call, proposals)
         proposals[place] = step.close(item, opened, item.once_entry)
       end
       keeper = keeper or item.once and place
+    end
+    bytes = bytes + #(proposals[place].state or "")
+    local too_much = budget.check(bytes)
+    if too_much then
+      return too_much
     end
   end
   if not (recorded or keeper) then
@@ -187,6 +193,7 @@ end
 
 ---Returns the task that cannot be attempted, if there is one.
 local function prepare(call, entries)
+  local bytes = 0
   for place, entry in ipairs(entries) do
     local coll = collection_of(entry, place)
     local item = { coll = coll, given = entry[2] }
@@ -196,6 +203,8 @@ local function prepare(call, entries)
     end
     local opts = { create = entry.create, if_match = entry.if_match }
     call.tasks[place], item.problem = item, item.problem or task.prepare(call, item, opts)
+    bytes = bytes + #(item.key or "") + #(item.create or "")
+    item.problem = item.problem or budget.check(bytes)
     if item.problem then
       return item
     end

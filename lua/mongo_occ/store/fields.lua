@@ -8,12 +8,16 @@ local report = require("mongo_occ.report")
 
 local fields = {}
 
+local MOST_PARTS = 180
+
 ---The server refuses a path beside one that leads into it.
 local function of_list(paths, coll)
   local projection = { _id = 1, [coll.field] = 1 }
   for _, path in ipairs(paths) do
     if type(path) ~= "string" or ("." .. path .. "."):find("%.[.$]") then
       return failure.invalid(("fields: %s is not a field's path"):format(report.describe(path)))
+    elseif select(2, path:gsub("%.", "")) >= MOST_PARTS then
+      return failure.invalid("fields: a path has more parts than a document can have levels")
     end
     projection[path] = 1
   end

@@ -43,7 +43,7 @@ function once.share(tasks, key, fingerprint)
   end
   local names = {}
   for i, task in ipairs(tasks) do
-    names[i] = core.digest(task.coll.place .. core.identity(task.key, task.key))
+    names[i] = core.digest(task.coll.place .. core.identity(task.key))
     task.once = shared
   end
   -- By number, since the order of strings depends on the locale.
@@ -59,7 +59,7 @@ end
 ---@param archive string
 ---@return string
 function once.prefix(state, archive)
-  return core.digest(archive .. core.identity(core.id_key(state), state)) .. " "
+  return core.digest(archive .. core.identity(core.id_key(state))) .. " "
 end
 
 ---The `_id` under which the archive would have the key, if the document has ever been trimmed.

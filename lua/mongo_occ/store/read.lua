@@ -1,5 +1,6 @@
 -- Reads documents by key. `false` stands for a missing one.
 
+local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -41,6 +42,46 @@ function read.one(call, target, freshness)
   return transport.fetch(call, job)
 end
 
+---@class mongo_occ.Reading
+---@field targets mongo_occ.Target[]
+---@field freshness? mongo_occ.Freshness
+---@field versions_only? boolean
+---@field states (mongo_occ.State|false)[]
+---@field sizes integer[] Of the documents that were too large for their share of the budget.
+---@field spent integer
+
+---Reads the targets at `places`. Replies come faster than they are taken, so each document gets a
+---share of what is left of the budget. Those that need more are read again, once the sum is known.
+---A key that is a state is exempt: the program holds that document already.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Reading
+---@param places integer[]
+---@return mongo_occ.Failure?
+local function read_places(call, self, places)
+  local share, jobs, large, problem = math.floor((budget.BYTES - self.spent) / #places), {}, {}, nil
+  for i, place in ipairs(places) do
+    local target = self.targets[place]
+    local most = type(target.key) == "string" and (self.sizes[place] or 1) + share or nil
+    jobs[i] =
+      target.coll.rules:read(target.key, self.freshness, self.versions_only, target.options, most)
+    host.breathe(call.client.host)
+  end
+  transport.run_all(call, jobs, function(i, accepted)
+    local place = places[i]
+    local state, unread, size = transport.result(call, jobs[i], accepted)
+    call.culprit = unread and unread.kind == "invalid" and self.targets[place] or nil
+    if not unread and type(self.targets[place].key) == "string" then
+      self.spent = self.spent + (state and #state or size) - (self.sizes[place] or 0)
+      if size > 0 then
+        large[#large + 1], self.sizes[place] = place, size
+      end
+    end
+    self.states[place], problem = state or false, unread or budget.check(self.spent)
+    return problem
+  end)
+  return problem or large[1] and read_places(call, self, large)
+end
+
 ---A failure that is about one of the keys makes that target the call's `culprit`.
 ---@param call mongo_occ.Call
 ---@param targets mongo_occ.Target[]
@@ -48,17 +89,18 @@ end
 ---@param versions_only? boolean The states may hold just `_id` and the version.
 ---@return (mongo_occ.State|false)[]?, mongo_occ.Failure?
 function read.many(call, targets, freshness, versions_only)
-  local jobs, states, problem = {}, {}, nil
-  for i, target in ipairs(targets) do
-    jobs[i] =
-      target.coll.rules:read(target.key, freshness or call.freshness, versions_only, target.options)
-    host.breathe(call.client.host)
+  local places, states = {}, {}
+  for i = 1, #targets do
+    places[i] = i
   end
-  transport.run_all(call, jobs, function(i, accepted)
-    states[i], problem = transport.result(call, jobs[i], accepted)
-    call.culprit = problem and problem.kind == "invalid" and targets[i] or nil
-    return problem
-  end)
+  local problem = read_places(call, {
+    targets = targets,
+    freshness = freshness or call.freshness,
+    versions_only = versions_only,
+    states = states,
+    sizes = {},
+    spent = 0,
+  }, places)
   return not problem and states or nil, problem
 end
 
