@@ -63,8 +63,9 @@ support.on_one_runtime(describe, "within 1.5 GiB of memory #memory_cap", functio
         refused("256 MiB", coll:modify_many(list(3000), grow))
         refused("256 MiB", coll:modify_many(list(3000), error, { create = { text = MEBIBYTE } }))
         refused("256 MiB", client:transact(entries, grow))
-        local stamped = client:collection(name, { version = { field = "at", type = "timestamp" } })
-        refused("256 MiB", stamped:update_many(occ.ALL, { ["$set"] = { text = MEBIBYTE } }))
+        local unversioned = client:collection(name, { version = { field = "other" } })
+        local each_alone = { other = { ["$exists"] = false } }
+        refused("256 MiB", unversioned:update_many(each_alone, { ["$set"] = { text = MEBIBYTE } }))
         local docs = assert(coll:get_many(list(3000)))
         grow(unpack(docs))
         refused("256 MiB", client:save_atomically(docs))
