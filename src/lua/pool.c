@@ -183,6 +183,14 @@ static int majority_trouble(lua_State *L) {
   return 1;
 }
 
+/* Whether a read may have come from a primary that was replaced, where writes rule that out. */
+static int may_read_stale(lua_State *L) {
+  occ_pool *pool = occ_running_pool(L, 1);
+  const occ_driver *driver = pool ? occ_pool_driver(pool) : NULL;
+  lua_pushboolean(L, !driver || (driver->uses_majority && !driver->has_one_node));
+  return 1;
+}
+
 static int marks(lua_State *L) {
   occ_pool *pool = check_pool(L);
   char words[OCC_MARKS_SIZE] = "";
@@ -203,6 +211,7 @@ void occ_open_pool(lua_State *L) {
       {"add", add},
       {"take_notice", take_notice},
       {"majority_trouble", majority_trouble},
+      {"may_read_stale", may_read_stale},
       {NULL, NULL},
   };
   occ_define_type(L, POOL, methods, close_pool);

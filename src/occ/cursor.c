@@ -1,8 +1,11 @@
 #include "occ/cursor.h"
 
+#include <math.h>
+
 #include "bson/fields.h"
 #include "occ/classify.h"
 #include "occ/find.h"
+#include "occ/journal.h"
 #include "occ/read_level.h"
 #include "pool/lock.h"
 #include "pool/platform.h"
@@ -130,6 +133,8 @@ static void get_first(occ_cursor *cursor, occ_link *link, const occ_statement *s
     bson_destroy(&exchange.reply);
     if (note(cursor, link->driver, &at) && at.is_open) {
       kill_at(link, &at);
+    } else if (reads) {
+      occ_journal_flush(link, at.db, at.collection, INFINITY, outcome);
     }
   }
   /* The reply of an earlier try was lost. A server that has been replaced might never answer. */
@@ -160,6 +165,8 @@ static void get_more(occ_cursor *cursor, occ_link *link, occ_outcome *outcome) {
   if (outcome->verdict == OCC_DONE) {
     take_reply(cursor, &exchange.reply, &at, outcome);
     note(cursor, link->driver, &at);
+    occ_journal_flush(link, at.db, at.collection, INFINITY, outcome);
+    outcome->transient = false;
   }
   bson_destroy(&exchange.reply);
   bson_destroy(command);

@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "occ/backoff.h"
 #include "occ/classify.h"
+#include "occ/journal.h"
 #include "occ/read_level.h"
 #include "pool/platform.h"
 
@@ -108,6 +109,14 @@ static bool is_wanted(const occ_reading *reading) {
   return occ_now() < reading->deadline && (!reading->query || reading->query->is_active);
 }
 
+/* A command's first value, or NULL if that is no name. */
+static const char *collection_of(const bson_t *command) {
+  bson_iter_t first;
+  bool is_named =
+      bson_iter_init(&first, command) && bson_iter_next(&first) && BSON_ITER_HOLDS_UTF8(&first);
+  return is_named ? bson_iter_utf8(&first, NULL) : NULL;
+}
+
 void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
   append_read_concern(reading, command);
   occ_append_time_limit(command, reading->deadline);
@@ -132,6 +141,10 @@ void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outc
     kill_cursor(reading, &open);
   }
   bson_free(open.collection);
+  if (reading->query) {
+    occ_journal_flush(reading->link, reading->db, collection_of(command), reading->deadline,
+                      outcome);
+  }
 }
 
 void occ_run_command(occ_link *link, const occ_statement *statement, double deadline,
@@ -153,6 +166,9 @@ void occ_run_command(occ_link *link, const occ_statement *statement, double dead
   occ_classify(link, &exchange, statement->action == OCC_ASK ? OCC_READS : OCC_COMMANDS, outcome,
                1);
   occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
+  if (needs_primary) {
+    occ_journal_flush(link, statement->db, collection_of(&command), deadline, outcome);
+  }
   bson_destroy(&exchange.reply);
   bson_destroy(&command);
 }

@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "bson/keys.h"
 #include "occ/codes.h"
+#include "occ/journal.h"
 #include "occ/key.h"
 #include "pool/catalog.h"
 
@@ -273,4 +274,5 @@ void occ_look_up(const occ_reading *reading, const occ_statement *const *stateme
     look_up_one(reading, statements[open.places[0]], &outcomes[open.places[0]]);
   }
   bson_free(open.places);
+  occ_journal_flush_keys(reading->link, statements, count, reading->deadline, outcomes);
 }

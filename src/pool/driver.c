@@ -104,6 +104,10 @@ static void note_marks(occ_driver *driver, const char *type, const bson_t *hello
   } else {
     add_mark(driver, "", type);
   }
+  driver->process = occ_hash(driver->marks, strlen(driver->marks));
+  driver->has_one_node = strcmp(type, "Standalone") == 0 ||
+                         (occ_view_field(hello, "hosts", &view) && bson_count_keys(&view) == 1 &&
+                          !bson_has_field(hello, "passives"));
 }
 
 static void note_server(occ_server_route *route, const mongoc_server_description_t *server) {
@@ -288,6 +292,8 @@ occ_driver *occ_driver_new(const mongoc_uri_t *uri, bool declares_api) {
   driver->write_concerns[1] = write_concern_of(uri, true);
   driver->retries_writes = mongoc_uri_get_option_as_bool(uri, MONGOC_URI_RETRYWRITES, true);
   driver->uses_majority = mongoc_write_concern_get_wmajority(mongoc_uri_get_write_concern(uri));
+  driver->waits_for_journal =
+      driver->uses_majority && mongoc_uri_get_option_as_bool(uri, MONGOC_URI_JOURNAL, true);
   driver->asked_level = occ_uri_read_level(uri);
   driver->reads_majority = driver->uses_majority || driver->asked_level;
   driver->declares_api = declares_api;

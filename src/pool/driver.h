@@ -31,10 +31,13 @@ typedef struct occ_driver {
   bool retries_writes, uses_majority, limits_selection, declares_api;
   const char *asked_level;  /* The URI's readConcernLevel, if it is majority or linearizable. */
   bool reads_majority;      /* Otherwise reads and transactions are local. */
+  bool waits_for_journal;   /* On a standalone, by default. */
   occ_bytes spare_sessions; /* See sessions.h. */
 
   atomic_uint changes; /* Grows whenever a link should choose its server again. */
   atomic_bool has_started;
+  atomic_bool has_one_node; /* No other server can have become the primary. */
+  _Atomic uint64_t process; /* A hash of the marks, which a standalone's restart changes. */
   atomic_int connections, connecting;
   /* Cluster times: of the last acknowledged write, and of the last reply of any kind. */
   _Atomic uint64_t written, seen;

@@ -139,6 +139,7 @@ bool occ_link_connect(occ_link *link, bson_error_t *error) {
     link->changes = changes;
     link->connected = find_server(link, error) &&
                       (link->has_connection ? shake_hands : open_first_connection)(link, error);
+    link->process = link->driver->process;
   }
   return link->connected;
 }

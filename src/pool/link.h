@@ -20,6 +20,7 @@ typedef struct occ_link {
   _Atomic occ_route_name route;
   _Atomic uint32_t server; /* The driver's id, or 0 while none is chosen. */
   unsigned changes;        /* The driver's count when the server was chosen. */
+  uint64_t process;        /* The driver's, once connected. */
   bool connected;          /* False makes the next trip choose a server again. */
   bool has_connection;
   bool is_crowded_out; /* Other threads have connections, and there are no descriptors to spare. */

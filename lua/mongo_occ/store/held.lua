@@ -16,7 +16,7 @@ local markers = require("mongo_occ.markers")
 ---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
 ---@field fence? mongo_occ.Fence Of the lease that it is under, or was.
----@field shared? "copies"|"lease" Its edits were packed: any one copy may save them, or only a lease.
+---@field shared? "copies"|"lease" Who may save its packed edits: any one copy, or only a lease.
 ---@field checked_for? string Other hosts than its own, which were found to be the same cluster.
 
 local held = {}

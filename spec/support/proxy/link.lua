@@ -14,6 +14,12 @@ local refuse_until = 0
 local CLIENT = "client"
 local silent_senders = {}
 
+-- A standalone's read ends with a write that matches nothing, which rules for writes must not take.
+local function name_of(message)
+  local is_flush = #message < 1000 and message:find("mongo_occ: journal flush", 1, true)
+  return is_flush and "flush" or wire.command_name(message)
+end
+
 function Link.accept(connection, server_port)
   local upstream = socket.gettime() >= refuse_until and socket.connect("127.0.0.1", server_port)
   if not upstream then
@@ -90,7 +96,7 @@ function Link:request(message)
     self:follow_silence()
   end
   local rule = self.sender == CLIENT
-    and rules.judge(wire.command_name(message), #message, wire.ticket(message))
+    and rules.judge(name_of(message), #message, wire.ticket(message))
   if not rule or rule.fault:find("_reply$") then
     self.reply_rule = rule
     return self.server:send(message)
