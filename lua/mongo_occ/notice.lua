@@ -9,6 +9,7 @@ local host = require("mongo_occ.host")
 ---| "primary_changed" # Another server is the primary, or the lost one is back.
 ---| "majority_lost" # The primary's writes reach no majority, so reads are old.
 ---| "stuck_threads" # Threads wait for replies that their calls have given up on.
+---| "transaction_ended" # A transaction that a dead process had left open was ended.
 ---| "callback_error" # One of the program's callbacks raised an error.
 ---| "lease_not_saved" # A background save failed, and the lease has no `on_error`.
 

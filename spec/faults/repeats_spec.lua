@@ -19,12 +19,15 @@ describe("a repeated write", function()
     assert.equal(1, t:stored(1).n)
   end)
 
-  it("stays unknown if a late copy had long to land before it was shut out", function()
+  it("is settled though the command that shuts out a late copy is slow", function()
     local t = db.open { proxy = true }
     t:put { _id = 1 }
     t.proxy:inject("late_request", { commands = { "insert" } })
     t.proxy:inject("hold_request", { commands = { "update" }, delay = 1.2, fraction = 1 })
-    db.fails("unknown", t.coll:insert { _id = 1 })
+    db.fails("exists", t.coll:insert { _id = 1 })
+    t:remove(1)
+    t.proxy:release()
+    assert.is_nil(t:stored(1))
   end)
 
   it("is settled though the command that shuts out a late copy gets no reply", function()

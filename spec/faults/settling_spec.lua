@@ -76,17 +76,6 @@ local function lossy(start_server)
     assert.equal("", table.concat(failures, "\n"))
     assert.equal(("1"):rep(2 * count), table.concat(column(t:all(), "n")))
   end)
-
-  it("an insert that was answered exists never lands, though its request comes late", function()
-    local t = db.open { server = start_server(), proxy = true }
-    t:put { _id = 1, by = "rival" }
-    t.proxy:inject("late_request", { commands = { "insert" } })
-    db.fails("exists", t.coll:insert { _id = 1, by = "us" })
-    t:remove(1)
-    assert.equal(1, t.proxy:held())
-    t.proxy:release()
-    assert.is_nil(t:stored(1))
-  end)
 end
 
 describe("when writes are cut on a replica set,", function()

@@ -1,6 +1,5 @@
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
-local loop = require "spec.faults.support.loop"
 local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local servers = require "spec.support.servers"
@@ -39,37 +38,6 @@ for _, kind in ipairs { "replica_set", "cluster" } do
         check(0, "delete", 2)
         assert.same({ { _id = 1, n = 2, version = 3 } }, t:all())
         assert.equal(3, t.proxy:faults().total)
-      end)
-    end
-
-    for _, receipts in ipairs { 0, 4 } do
-      local name = "an update is not made again after a late copy landed, with %d receipts"
-      it(name:format(receipts), function()
-        local t = db.open {
-          proxy = true,
-          server = servers["shared_" .. kind](),
-          client = { host = loop.host },
-          collection = { receipts = receipts },
-        }
-        t.proxy:inject("late_request", { commands = { "findAndModify" } })
-        local slow = { failCommands = { "update" }, blockConnection = true, blockTimeMS = 500 }
-        t:fail_command(slow, "alwaysOn")
-        local function update()
-          return t.coll:update(1, ADD, { timeout = 5 })
-        end
-        local function create_meanwhile()
-          while sent(t, "update") == 0 do
-            loop.sleep(0.01)
-          end
-          t:put { _id = 1, n = 0, version = 1 }
-          t.proxy:release()
-        end
-        local result = loop.run({ update, create_meanwhile })[1]
-        -- On a busy machine it can come too late to land.
-        local n = t:stored(1).n
-        assert.is_true(n <= 1, "it was applied twice")
-        assert.is_true(result[1] and n == 1 or result[3].kind == "unknown", result[2])
-        assert.is_true(receipts == 0 or n == 0 or result[1] ~= nil, "its receipt shows it")
       end)
     end
 

@@ -71,58 +71,73 @@ static bool is_from_execution(const server_error *error) {
          mentions(error->message, "Plan executor error");
 }
 
-/* An error that stands for one statement is its refusal, whatever the code, unless it came from
- * outside the statement. `is_mixed` says that errors of a whole command arrive in the same place:
- * always with findAndModify, and through mongos, which copies a shard's to each entry. */
-static void judge_statement(const evidence *seen, const server_error *error, bool is_mixed,
-                            occ_outcome *outcome) {
-  bool is_own = !is_mixed || is_from_execution(error);
-  bool is_early = !is_own && occ_code_is_early(error->code);
-  bool may_follow_others = seen->activity == OCC_WRITES_MANY
-                               ? is_from_execution(error) || !occ_code_is_malformed(error->code)
-                               : !is_own && !is_early && seen->count > 1;
+static bool is_malformed(const server_error *error) {
+  bool is_unknown_operator = error->code == OCC_CODE_BAD_VALUE &&
+                             mentions(error->message, "unknown") &&
+                             mentions(error->message, " operator: ");
+  return !is_from_execution(error) && (occ_code_is_malformed(error->code) || is_unknown_operator);
+}
+
+/* A mongod's error for a statement is its refusal, whatever the code, unless something cut the
+ * statement short. mongos repeats a write by itself, and reports only what became of its last try.
+ * So there the error must be one that the statement could not get after landing. */
+static void judge_statement(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+  bool is_about_statement = is_from_execution(error) || occ_code_blames_statement(error->code);
+  bool is_refusal =
+      seen->activity == OCC_WRITES_MANY ? is_malformed(error) : is_about_statement || !seen->routed;
   if (seen->activity != OCC_STAGES &&
-      (error->transient || occ_code_proves_nothing(error->code) || may_follow_others)) {
+      (error->transient || occ_code_proves_nothing(error->code) || !is_refusal)) {
     in_doubt(seen, error, outcome);
-  } else {
-    not_written(seen, error, outcome);
-    outcome->is_firm = seen->is_durable && is_own;
+    return;
   }
+  not_written(seen, error, outcome);
+  /* With these two, errors from before the server looks in its memory arrive in the same place. */
+  bool may_be_early = (seen->routed || seen->activity == OCC_WRITES_AND_RETURNS) &&
+                      (occ_code_is_early(error->code) || !is_about_statement);
+  outcome->is_firm = seen->is_durable && (!may_be_early || is_from_execution(error));
 }
 
 /* A mongod turns a single statement away before it starts. A batch can be stopped half-way, and
  * mongos may be reporting its own second try. */
 static bool was_turned_away(const evidence *seen, const server_error *error) {
-  return mongoc_error_has_label(seen->reply, "NoWritesPerformed") ||
-         (occ_code_is_not_primary(error->code) && seen->count == 1 && !seen->routed &&
-          seen->activity != OCC_COMMANDS && seen->activity != OCC_WRITES_MANY);
+  bool is_never_repeated = seen->activity == OCC_COMMANDS || seen->activity == OCC_WRITES_MANY;
+  if (mongoc_error_has_label(seen->reply, "NoWritesPerformed")) {
+    return !seen->routed || is_never_repeated;
+  }
+  return occ_code_is_not_primary(error->code) && seen->count == 1 && !seen->routed &&
+         !is_never_repeated;
 }
 
 /* A commit that fails for a lasting cause has aborted the transaction. For a repeated commit, only
  * the server's word that it is aborted speaks for the earlier one. */
 static void judge_commit(const evidence *seen, const server_error *error, occ_outcome *outcome) {
   bool may_restart = mongoc_error_has_label(seen->reply, "TransientTransactionError");
+  bool is_aborted = error->code == OCC_CODE_NO_SUCH_TRANSACTION ||
+                    mentions(error->message, "Transaction was aborted");
+  bool may_follow_commit =
+      error->transient || (seen->routed && !is_aborted && error->code != OCC_CODE_UNAUTHORIZED);
   if (!seen->is_durable || occ_code_proves_nothing(error->code) ||
-      (error->transient && !may_restart)) {
+      (may_follow_commit && !may_restart)) {
     in_doubt(seen, error, outcome);
   } else {
     not_written(seen, error, outcome);
-    outcome->is_firm = error->code == OCC_CODE_NO_SUCH_TRANSACTION ||
-                       mentions(error->message, "Transaction was aborted");
+    outcome->is_firm = is_aborted;
   }
 }
 
 static void judge_command(const evidence *seen, const server_error *error, occ_outcome *outcome) {
   occ_activity activity = seen->activity;
+  bool has_entries =
+      activity == OCC_WRITES || activity == OCC_WRITES_IN_ORDER || activity == OCC_WRITES_MANY;
   if (activity == OCC_READS || activity == OCC_STAGES || was_turned_away(seen, error) ||
-      (activity == OCC_COMMANDS && !error->transient) ||
-      (activity == OCC_WRITES && occ_code_is_early(error->code))) {
+      (activity == OCC_COMMANDS && !error->transient && !occ_code_proves_nothing(error->code)) ||
+      (has_entries && occ_code_is_early(error->code))) {
     not_written(seen, error, outcome);
     outcome->splits = seen->count > 1 && !error->transient;
   } else if (activity == OCC_ENDS_TRANSACTION) {
     judge_commit(seen, error, outcome);
   } else if (activity == OCC_WRITES_AND_RETURNS) {
-    judge_statement(seen, error, true, outcome);
+    judge_statement(seen, error, outcome);
   } else {
     in_doubt(seen, error, outcome); /* The server applies a batch, and then builds the reply. */
   }
@@ -131,6 +146,14 @@ static void judge_command(const evidence *seen, const server_error *error, occ_o
 static void judge_miss(const evidence *seen, occ_outcome *outcome) {
   occ_outcome_set(outcome, OCC_MISSED, !seen->is_durable, 0, NULL);
   outcome->is_firm = seen->is_durable;
+}
+
+/* The command ended before it came to these statements, which are then sent one by one. */
+static void judge_unreached(occ_outcome *outcomes, size_t from, size_t count) {
+  for (size_t i = from; i < count; i++) {
+    occ_outcome_set(&outcomes[i], OCC_UNAVAILABLE, true, 0, NULL);
+    outcomes[i].splits = true;
+  }
 }
 
 /* Judges the statements that have an error of their own, and counts them. */
@@ -152,7 +175,11 @@ static size_t judge_entries(const evidence *seen, occ_outcome *outcomes) {
     if (seen->count > 1 && error.code == OCC_CODE_IMMUTABLE_FIELD) {
       judge_miss(seen, &outcomes[index]); /* How a batch reports a miss: see send.c. */
     } else {
-      judge_statement(seen, &error, seen->routed, &outcomes[index]);
+      judge_statement(seen, &error, &outcomes[index]);
+    }
+    if (seen->activity == OCC_WRITES_IN_ORDER) {
+      judge_unreached(outcomes, index + 1, seen->count);
+      return seen->count - index;
     }
   }
   return judged;
@@ -163,7 +190,9 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
   bson_t last;
   bool nested = occ_view_field(seen->reply, "lastErrorObject", &last);
   int64_t matched = occ_number_field(nested ? &last : seen->reply, "n");
-  bool adds_up = matched == expected && !bson_has_field(seen->reply, "upserted");
+  /* No update of ours inserts, so that would be the reply to a cancellation. */
+  bool adds_up =
+      (seen->count == 1 || matched == expected) && !bson_has_field(seen->reply, "upserted");
   for (size_t i = 0; i < seen->count; i++) {
     if (outcomes[i].verdict != OCC_DONE) {
       continue;
@@ -171,8 +200,9 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
     outcomes[i].count = seen->count == 1 ? matched : 1;
     if (seen->count == 1 && matched == 0) {
       judge_miss(seen, &outcomes[i]);
-    } else if (seen->count > 1 && !adds_up) {
-      in_doubt(seen, &(server_error){.message = "the batch's reply does not add up"}, &outcomes[i]);
+    } else if (!adds_up) {
+      in_doubt(seen, &(server_error){.message = "the server's reply does not add up"},
+               &outcomes[i]);
     }
   }
 }
@@ -212,8 +242,9 @@ static void note_time(occ_driver *driver, const evidence *seen) {
   }
 }
 
-void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
-                  occ_outcome *outcomes, size_t count) {
+/* Judges the command as a whole. If it has succeeded, its statements are done so far. */
+static evidence judge_exchange(occ_link *link, const occ_exchange *exchange, occ_activity activity,
+                               occ_outcome *outcomes, size_t count) {
   const bson_t *reply = &exchange->reply;
   evidence seen = {reply, activity, count, link->routed,
                    !bson_has_field(reply, "writeConcernError")};
@@ -233,14 +264,74 @@ void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity act
       outcomes[i].may_run = true;
     }
   }
+  if (exchange->ok) {
+    note_time(link->driver, &seen);
+  }
+  return seen;
+}
+
+void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
+                  occ_outcome *outcomes, size_t count) {
+  evidence seen = judge_exchange(link, exchange, activity, outcomes, count);
   if (!exchange->ok) {
     return;
   }
-  note_time(link->driver, &seen);
   if (activity != OCC_READS && activity != OCC_COMMANDS && activity != OCC_ENDS_TRANSACTION) {
     judge_matches(&seen, outcomes);
   }
   if (activity != OCC_READS && activity != OCC_STAGES) {
     judge_durability(&seen, outcomes);
   }
+}
+
+static void judge_bulk_entry(const evidence *seen, const bson_t *entry, occ_outcome *outcome) {
+  if (occ_number_field(entry, "ok") == 0) {
+    server_error error = read_error(entry);
+    judge_statement(seen, &error, outcome);
+    /* The earlier statements' refusals have filled the server's buffer. */
+    outcome->splits |= error.code == OCC_CODE_MEMORY_LIMIT;
+  } else if (bson_has_field(entry, "upserted")) {
+    in_doubt(seen, &(server_error){.message = "the server's reply does not add up"}, outcome);
+  } else if (occ_number_field(entry, "n") == 0) {
+    judge_miss(seen, outcome);
+  } else {
+    outcome->count = 1;
+  }
+}
+
+void occ_classify_bulk(occ_link *link, const occ_exchange *exchange, const occ_bytes *entries,
+                       bool is_whole, occ_outcome *outcomes, size_t count) {
+  evidence seen = judge_exchange(link, exchange, OCC_WRITES, outcomes, count);
+  if (!exchange->ok) {
+    return;
+  }
+  size_t reached = count;
+  bson_t entry;
+  for (size_t at = 0; at < entries->length; at += entry.len) {
+    uint64_t index = (uint64_t)occ_number_field(occ_view_bytes(entries->data + at, &entry), "idx");
+    if (index < count) {
+      judge_bulk_entry(&seen, &entry, &outcomes[index]);
+      reached = occ_number_field(&entry, "ok") == 0 ? index + 1 : count;
+    }
+  }
+  /* A mongod works in order, and ends its list with the error that stopped it. */
+  judge_unreached(outcomes, is_whole && !seen.routed ? reached : count, count);
+  for (size_t i = 0; i < count; i++) {
+    if (outcomes[i].verdict == OCC_DONE && outcomes[i].count == 0) {
+      in_doubt(&seen, &(server_error){.message = "the server's reply left it out"}, &outcomes[i]);
+    }
+  }
+  judge_durability(&seen, outcomes);
+}
+
+void occ_classify_inquiry(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome) {
+  evidence seen = judge_exchange(link, exchange, OCC_WRITES, outcome, 1);
+  bson_t errors;
+  bson_t first;
+  if (exchange->ok && occ_view_field(seen.reply, "writeErrors", &errors) &&
+      occ_view_field(&errors, "0", &first)) {
+    server_error error = read_error(&first);
+    in_doubt(&seen, &error, outcome);
+  }
+  judge_durability(&seen, outcome);
 }

@@ -1,16 +1,16 @@
 #include "occ/fate.h"
 
 #include "occ/codes.h"
-#include "pool/platform.h"
+#include "occ/inquiry.h"
+#include "occ/proof.h"
 
 /* For a refused login that may be a passing fault of the server's. */
 #define LOGINS 4
 
-/* A late copy could land between an answer and the closing of its ticket, so that must be soon. */
-#define ANSWER_LASTS 1.0
-
+/* A poll cannot write, but what it learns lasts only while it is the one copy under way. */
 static bool is_copy(const occ_request *request, occ_step step) {
-  return occ_statement_writes(request->statement) && step != OCC_LOOK && step != OCC_CLOSE;
+  return occ_statement_writes(request->statement) && step != OCC_LOOK && step != OCC_CHECK &&
+         step != OCC_CANCEL;
 }
 
 bool occ_fate_is_unsure(const occ_request *request) {
@@ -18,42 +18,27 @@ bool occ_fate_is_unsure(const occ_request *request) {
          (request->job.was_forked && occ_statement_writes(request->statement));
 }
 
-bool occ_fate_has_fresh_answer(const occ_request *request) {
-  return request->answered_at != 0 && occ_now() - request->answered_at < ANSWER_LASTS;
-}
-
-bool occ_fate_checks_miss(const occ_request *request) {
-  return request->statement->needs_reply && request->answer.verdict == OCC_MISSED;
-}
-
-void occ_fate_recheck_answer(occ_request *request) {
-  if (request->ticket && request->awaits_replay && request->answered_at != 0) {
-    request->ticket->unasked++;
-    request->answered_at = 0;
-  }
-}
-
 void occ_fate_drop_ticket(occ_request *request) {
-  if (request->ticket && request->answered_at == 0) {
-    request->ticket->unasked--;
+  if (request->ticket) {
+    request->ticket->holders--;
   }
   occ_ticket_release(request->ticket);
   request->ticket = NULL;
-  request->answered_at = 0;
+  request->ticket_step = OCC_REPLAY;
 }
 
 void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place) {
   if (is_copy(request, request->step)) {
-    request->copies++;
+    request->is_sole = ++request->copies == 1;
     request->latest = serial;
   }
-  request->awaits_replay |= request->step == OCC_REPLAY;
+  request->cancellations += request->step == OCC_CANCEL;
   if (request->step == OCC_SEND) {
     occ_fate_drop_ticket(request);
     request->ticket = occ_ticket_retain(ticket);
     request->place = (int32_t)place;
     if (ticket) {
-      ticket->unasked++;
+      ticket->holders++;
     }
   }
 }
@@ -87,16 +72,18 @@ static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
-/* With a ticket the server is asked until the deadline, unless that cannot help. Without one, an
- * error that does not look passing is given only a few sends. */
+/* An error that does not look passing is given only a few sends. With a ticket, a server that has
+ * broken down is asked until the deadline. */
 static void spend_send(occ_request *request, const occ_outcome *outcome) {
-  request->sends_left -= request->ticket ? occ_code_is_hopeless(outcome->code)
-                                         : !outcome->transient && !outcome->splits;
+  request->sends_left -= !outcome->transient && !outcome->splits &&
+                         !(request->ticket && occ_code_is_breakdown(outcome->code));
 }
 
 static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   bool splits = outcome->splits;
-  occ_fate_recheck_answer(request);
+  if (splits && request->ticket_step == OCC_REPLAY) {
+    request->ticket_step = OCC_POLL;
+  }
   request->may_run |= outcome->may_run;
   spend_send(request, outcome);
   if (!request->in_doubt) {
@@ -106,35 +93,73 @@ static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   return splits ? OCC_AGAIN_NOW : OCC_AGAIN_LATER;
 }
 
-static bool can_never_match(const occ_request *request, const occ_outcome *outcome) {
-  return outcome->verdict == OCC_MISSED && request->statement->miss_is_final;
-}
-
-/* The server has looked in its memory, so no copy has been applied. One that is still on its way
- * could be, unless it can never match or the ticket is closed first. */
-static occ_sequel weigh_replay(occ_request *request, occ_outcome *outcome) {
-  if (can_never_match(request, outcome) || (!request->may_run && request->copies == 0)) {
-    return conclude(request, outcome);
-  }
-  bool is_first = request->answered_at == 0;
-  request->ticket->unasked -= is_first;
-  request->answered_at = occ_now();
-  occ_outcome_move(&request->answer, outcome);
-  return is_first || request->ticket->unasked == 0 ? OCC_AGAIN_NOW : OCC_AGAIN_LATER;
-}
-
-/* An aborted transaction can never commit, so the request starts afresh. */
-static occ_sequel weigh_abort(occ_request *request, occ_outcome *outcome) {
+/* No copy has landed or can, so the request starts afresh. */
+static void forget_copies(occ_request *request) {
   occ_fate_drop_ticket(request);
   request->copies = 0;
   request->in_doubt = request->may_run = false;
-  return weigh_sole(request, outcome);
+}
+
+/* Whether every other copy had ended for good before this one was sent. */
+static bool is_last_copy(const occ_request *request, const occ_copy *copy) {
+  return copy->serial == request->latest && request->is_sole && !request->may_run;
+}
+
+/* Whether no copy can have matched since this one was refused. */
+static bool is_refusal_final(const occ_request *request, const occ_copy *copy,
+                             const occ_outcome *outcome) {
+  return is_last_copy(request, copy) ||
+         (outcome->verdict == OCC_MISSED && request->statement->miss_is_final) ||
+         (request->outdated_at != 0 && copy->serial > request->outdated_at);
+}
+
+/* The write stays in doubt. A few more replays may find that it has landed. */
+static occ_sequel fail_to_cancel(occ_request *request, int32_t code, const char *cause) {
+  char *message = bson_strdup_printf(
+      "its repeat was refused, but the first request may still arrive, and cannot be cancelled%s%s",
+      code == OCC_CODE_UNAUTHORIZED ? " without the right to insert into and update "
+                                      "the collection " OCC_CANCELLED_COLLECTION
+                                    : "",
+      cause);
+  occ_outcome_set(&request->outcome, OCC_DOUBT, false, 0, message);
+  bson_free(message);
+  request->in_doubt = true;
+  request->sends_left--;
+  request->ticket_step = OCC_REPLAY;
+  return OCC_AGAIN_LATER;
+}
+
+/* mongos would not take a cancellation to the shard of the write. */
+static occ_sequel start_cancelling(occ_request *request, const occ_copy *copy) {
+  if (copy->was_routed) {
+    return fail_to_cancel(request, 0, " through mongos");
+  }
+  request->ticket_step = OCC_CANCEL;
+  return OCC_AGAIN_NOW;
+}
+
+/* The server has looked in its memory, so no copy had been applied. One that is still on its way
+ * could be, unless its version has gone or it is cancelled. */
+static occ_sequel weigh_refusal(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+  if (is_refusal_final(request, copy, outcome)) {
+    return conclude(request, outcome);
+  }
+  if (request->ticket_step != OCC_REPLAY || request->outdated_at != 0) {
+    return OCC_AGAIN_NOW;
+  }
+  occ_outcome_move(&request->refusal, outcome);
+  if (request->refusal.verdict == OCC_MISSED && occ_names_version(request->statement)) {
+    request->ticket_step = OCC_CHECK;
+    return OCC_AGAIN_NOW;
+  }
+  return start_cancelling(request, copy);
 }
 
 /* These refusals need a document that passed the guard, which an applied copy would have moved on.
  */
-static bool shows_guard_intact(const occ_request *request, const occ_outcome *outcome) {
-  return request->statement->miss_is_final && !request->may_run && request->copies == 0 &&
+static bool shows_guard_intact(const occ_request *request, const occ_copy *copy,
+                               const occ_outcome *outcome) {
+  return request->statement->is_idempotent && is_last_copy(request, copy) &&
          (outcome->code == OCC_CODE_VALIDATION || outcome->code == OCC_CODE_DUPLICATE_KEY);
 }
 
@@ -144,19 +169,69 @@ static occ_sequel weigh_among_others(occ_request *request, const occ_copy *copy,
   if (outcome->splits) {
     return OCC_AGAIN_NOW;
   }
-  /* A slow refusal says nothing of a copy that was sent after it. */
-  bool lasts = request->members || can_never_match(request, outcome);
-  if (outcome->is_firm && copy->serial != request->latest && !lasts) {
-    return OCC_AGAIN_LATER;
-  }
   if (outcome->is_firm && copy->ticket && copy->ticket == request->ticket) {
-    return (request->members ? weigh_abort : weigh_replay)(request, outcome);
+    if (!request->members) {
+      return weigh_refusal(request, copy, outcome);
+    }
+    forget_copies(request); /* An aborted transaction can never commit. */
+    return weigh_sole(request, outcome);
   }
-  if (outcome->is_firm && shows_guard_intact(request, outcome)) {
+  if (outcome->is_firm && shows_guard_intact(request, copy, outcome)) {
     return conclude(request, outcome);
   }
   bool can_be_asked = request->ticket && (copy->was_claimed || outcome->transient);
   request->sends_left = can_be_asked || is_passing(request, outcome) ? request->sends_left : 0;
+  return OCC_AGAIN_LATER;
+}
+
+/* A poll is done if the write has landed, and misses if it has not so far. */
+static occ_sequel weigh_poll(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+  if (outcome->verdict == OCC_DONE) {
+    return conclude(request, outcome);
+  }
+  if (outcome->transient) {
+    return OCC_AGAIN_LATER;
+  }
+  if (outcome->is_firm && is_last_copy(request, copy)) {
+    forget_copies(request);
+  } else if (request->ticket_step == OCC_POLL) {
+    request->ticket_step = OCC_REPLAY;
+  }
+  return OCC_AGAIN_NOW;
+}
+
+/* A check misses if the version has gone. No copy can land after that, so the next replay tells. */
+static occ_sequel weigh_check(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+  if (outcome->transient || request->ticket_step != OCC_CHECK) {
+    return OCC_AGAIN_LATER;
+  }
+  if (outcome->verdict != OCC_MISSED) {
+    return start_cancelling(request, copy);
+  }
+  request->outdated_at = request->latest;
+  request->ticket_step = OCC_REPLAY;
+  return OCC_AGAIN_NOW;
+}
+
+/* A cancellation misses if it has taken the write's place, and is done if a copy got there first.
+ * A replay then fetches that copy's result. */
+static occ_sequel weigh_cancel(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+  if (outcome->verdict == OCC_MISSED) {
+    return conclude(request, &request->refusal);
+  }
+  if (request->ticket_step != OCC_CANCEL) {
+    return OCC_AGAIN_LATER;
+  }
+  if (outcome->verdict == OCC_DONE) {
+    request->cancellations = 0;
+    request->ticket_step = OCC_REPLAY;
+    return OCC_AGAIN_NOW;
+  }
+  request->cancellations -= copy->was_claimed && outcome->verdict != OCC_DOUBT;
+  if (request->cancellations == 0 && !outcome->transient) {
+    return fail_to_cancel(request, outcome->code, "");
+  }
+  spend_send(request, outcome);
   return OCC_AGAIN_LATER;
 }
 
@@ -174,17 +249,6 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
-/* Whether the outcome shows that the ticket was closed just after the request's answer. */
-static bool shows_closed(const occ_request *request, const occ_copy *copy,
-                         const occ_outcome *outcome) {
-  bool is_closed = copy->step == OCC_CLOSE && outcome->verdict == OCC_MISSED && outcome->is_firm;
-  /* Through mongos, that may be the answer to its own second try, after a first that landed. */
-  bool is_refused = outcome->code == OCC_CODE_NUMBER_TOO_OLD && !outcome->may_run &&
-                    !occ_fate_checks_miss(request);
-  bool is_last_word = !request->awaits_replay || copy->serial == request->latest;
-  return occ_fate_has_fresh_answer(request) && is_last_word && (is_closed || is_refused);
-}
-
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
   if (request->is_concluded) {
     return OCC_CONCLUDED;
@@ -195,25 +259,24 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return OCC_AGAIN_LATER;
   }
   request->copies -= copy->was_claimed && is_copy(request, copy->step) && request->copies > 0;
-  if (copy->step == OCC_REPLAY && copy->serial == request->latest) {
-    request->awaits_replay = outcome->verdict == OCC_DOUBT;
-  }
   request->goes_alone |= outcome->splits;
   request->job.plan.suspect |= outcome->splits && outcome->code == OCC_CODE_TIME_LIMIT;
   if (copy->step == OCC_LOOK) {
     return weigh_look(request, outcome);
   }
-  if (shows_closed(request, copy, outcome)) {
-    return conclude(request, &request->answer);
+  if (copy->step == OCC_CHECK) {
+    return weigh_check(request, copy, outcome);
   }
-  if (copy->step == OCC_CLOSE) {
-    if (outcome->verdict == OCC_DONE) {
-      /* A match has appeared since the miss, so a late copy may have landed. Only a receipt can
-       * tell. */
-      occ_fate_drop_ticket(request);
-    }
-    spend_send(request, outcome);
+  if (copy->step == OCC_CANCEL) {
+    return weigh_cancel(request, copy, outcome);
+  }
+  /* A copy that comes after a cancellation is told that it has landed. */
+  if (request->cancellations > 0 && copy->ticket) {
+    request->in_doubt = request->may_run = true;
     return OCC_AGAIN_LATER;
+  }
+  if (copy->step == OCC_POLL) {
+    return weigh_poll(request, copy, outcome);
   }
   if (outcome->verdict == OCC_DONE) {
     return conclude(request, outcome);

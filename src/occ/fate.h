@@ -10,24 +10,19 @@ typedef struct {
   occ_step step;
   bool was_claimed;
   const occ_ticket *ticket; /* The one that it was sent under, or NULL. */
+  bool was_routed;          /* Through mongos. */
   uint64_t serial;          /* Different for each trip that was claimed. */
 } occ_copy;
 
 typedef enum { OCC_CONCLUDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
 
 bool occ_fate_is_unsure(const occ_request *request);
-/* Whether the server has just said "not written", which closing the ticket would make final. */
-bool occ_fate_has_fresh_answer(const occ_request *request);
-/* Whether the command that closes its ticket must also show that it still matches nothing. */
-bool occ_fate_checks_miss(const occ_request *request);
 
 /* Notes that a copy is about to be sent, at `place` in its command. */
 void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place);
 /* It may take the outcome over. */
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome);
 
-/* Forgets a "not written" if a replay since then may have been applied. */
-void occ_fate_recheck_answer(occ_request *request);
 void occ_fate_drop_ticket(occ_request *request);
 
 #endif

@@ -10,24 +10,21 @@
 /* One that cannot be sent again may be a moment from its majority. */
 #define LOOKS 8
 
-/* One reply must speak for a whole batch, so each must fit one command. */
+/* One reply must speak for a whole batch, so each must fit one command. A refusal can quote its
+ * statement several times, and the reply must have room for that. */
 #define MOST_WRITES 10000
-#define WRITE_BYTES ((size_t)15 * 1024 * 1024)
+#define BATCH_BYTES ((size_t)4 * 1024 * 1024)
+#define MIXED_BYTES ((size_t)1024 * 1024)
 #define KEY_BYTES ((size_t)5 * 1024 * 1024)
 
 static bool reads_by_key(const occ_request *request) {
-  return request->step == OCC_LOOK || request->statement->action == OCC_READ;
-}
-
-static occ_step step_with_ticket(const occ_request *request) {
-  return occ_fate_has_fresh_answer(request) && request->ticket->unasked == 0 ? OCC_CLOSE
-                                                                             : OCC_REPLAY;
+  return request->step == OCC_LOOK || request->step == OCC_CHECK ||
+         request->statement->action == OCC_READ;
 }
 
 /* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
 static bool settle(occ_request *request, occ_driver *driver) {
   const occ_statement *statement = request->statement;
-  occ_fate_recheck_answer(request);
   if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
     occ_fate_drop_ticket(request);
   }
@@ -38,9 +35,9 @@ static bool settle(occ_request *request, occ_driver *driver) {
   if (!can_send && !can_look) {
     return false;
   }
-  occ_step sending = has_ticket ? step_with_ticket(request) : OCC_RESEND;
+  occ_step sending = has_ticket ? request->ticket_step : OCC_RESEND;
   bool looks_next =
-      request->step == OCC_REPLAY ? sending != OCC_CLOSE : request->step != OCC_LOOK && !has_ticket;
+      has_ticket ? request->step == OCC_REPLAY && sending == OCC_REPLAY : request->step != OCC_LOOK;
   request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
   return true;
 }
@@ -49,20 +46,18 @@ static void describe(occ_request *request, occ_driver *driver) {
   const occ_statement *statement = request->statement;
   occ_plan *plan = &request->job.plan;
   plan->most = 1;
-  plan->writes = occ_statement_writes(statement) && request->step != OCC_LOOK;
-  plan->is_urgent = request->step == OCC_CLOSE;
+  plan->writes = occ_statement_writes(statement) && !reads_by_key(request);
+  bool is_inquiry = request->step == OCC_POLL || request->step == OCC_CANCEL;
   if (reads_by_key(request)) {
     plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
     plan->size = occ_load32(statement->key);
     plan->capacity = KEY_BYTES;
-  } else if (statement->batches && !request->goes_alone) {
+  } else if (statement->batches && (is_inquiry || !request->goes_alone)) {
     plan->most = MOST_WRITES;
     plan->size = occ_statement_size(statement);
-    plan->capacity = WRITE_BYTES;
+    plan->capacity = request->job.batch == 0 ? MIXED_BYTES : BATCH_BYTES;
   }
-  /* Once answered, it waits for the others on its ticket, so they must not wait for it. */
-  bool was_answered = request->ticket && request->answer.is_firm && request->step != OCC_SEND;
-  bool may_meet_lock = statement->action > OCC_TRANSACTION && !was_answered;
+  bool may_meet_lock = statement->action > OCC_TRANSACTION && !is_inquiry;
   plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
 }
 

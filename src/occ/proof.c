@@ -56,3 +56,30 @@ void occ_prove(const occ_statement *write, occ_outcome *outcome) {
   }
   occ_outcome_move(outcome, &proved);
 }
+
+static bool version_in(const occ_statement *write, const uint8_t *document, occ_version *version) {
+  occ_rules rules = {.field = write->field, .type = write->type};
+  bson_t view;
+  return bson_has_field(occ_view_bytes(document, &view), write->field) &&
+         occ_version_of(&rules, &view, version, NULL);
+}
+
+bool occ_names_version(const occ_statement *write) {
+  occ_version named;
+  return write->by_id && write->action != OCC_INSERT && version_in(write, write->filter, &named);
+}
+
+/* A version that is lower than the named one may yet reach it, and so may a missing document. */
+void occ_prove_outdated(const occ_statement *write, occ_outcome *outcome) {
+  occ_version named;
+  occ_version stored;
+  if (outcome->verdict != OCC_DONE || outcome->documents.length == 0 ||
+      !version_in(write, write->filter, &named) ||
+      !version_in(write, outcome->documents.data, &stored) || stored.stored_as == BSON_TYPE_NULL) {
+    return;
+  }
+  bool has_no_order = named.stored_as == BSON_TYPE_NULL || write->type == OCC_UUID;
+  if (has_no_order ? !occ_version_equal(&named, &stored) : stored.number > named.number) {
+    outcome->verdict = OCC_MISSED;
+  }
+}

@@ -14,7 +14,7 @@ static void destroy(occ_job *job) {
   }
   occ_cursor_release(request->cursor);
   occ_outcome_destroy(&request->outcome);
-  occ_outcome_destroy(&request->answer);
+  occ_outcome_destroy(&request->refusal);
   bson_free(request->returned.data);
   bson_free((void *)request->members);
   bson_free(request->statement);

@@ -12,7 +12,9 @@
 typedef enum {
   OCC_SEND,
   OCC_REPLAY, /* Sends it again under its ticket. */
-  OCC_CLOSE,  /* Sends a higher number, after which a copy that arrives late is refused. */
+  OCC_POLL,   /* Asks under its ticket whether it has landed, without running it. */
+  OCC_CHECK,  /* Reads whether its document has left the version that it names. */
+  OCC_CANCEL, /* Takes its place under its ticket, so that no copy can land. */
   OCC_RESEND, /* Sends it again with no ticket, where its guard makes that safe. */
   OCC_LOOK,   /* Reads its document's receipts. */
 } occ_step;
@@ -32,16 +34,21 @@ typedef struct {
   occ_outcome outcome;      /* Until then, the cause of its doubt, or else of its last failure. */
 
   /* For a write. */
-  uint64_t latest;    /* The serial of the newest copy. */
-  int copies;         /* Sent, and not yet answered. */
-  bool in_doubt;      /* A copy may have been applied. */
-  bool may_run;       /* A copy may be applied yet. */
-  bool awaits_replay; /* The latest replay has no reply, or one that leaves doubt. */
+  uint64_t latest; /* The serial of the newest copy. */
+  int copies;      /* Sent, and not yet answered. */
+  bool is_sole;    /* No other copy was unanswered when the newest was sent. */
+  bool in_doubt;   /* A copy may have been applied. */
+  bool may_run;    /* A copy may be applied yet. */
   int sends_left, looks_left;
+
+  /* For a write with a ticket. */
   occ_ticket *ticket;
-  int32_t place;         /* In the command that the ticket was issued for. */
-  occ_outcome answer;    /* "Not written", which holds once the ticket is closed. */
-  double answered_at;    /* 0 while there is no such answer. */
+  int32_t place;        /* In the command that the ticket was issued for. */
+  occ_step ticket_step; /* What it does next under the ticket. */
+  int cancellations;    /* Sent, and not known to have failed. */
+  uint64_t outdated_at; /* `latest` when its version was seen to have gone, or 0. */
+  occ_outcome refusal;  /* Its fate, once no copy can land. */
+
   occ_session left_open; /* Of a transaction that could not be aborted. */
   occ_bytes returned;    /* By a transaction's members. */
 } occ_request;

@@ -1,10 +1,21 @@
 #include "occ/send.h"
 
 #include "bson/fields.h"
+#include "occ/bulk.h"
 #include "occ/classify.h"
 #include "occ/find.h"
 
-#define NO_SUCH_FIELD OCC_RECEIPTS_FIELD ".never"
+/* So that a repeat cannot hold its thread for good where there is no majority. */
+#define MAJORITY_WAIT_MS 10000
+
+void occ_append_write_concern(const occ_link *link, bool needs_majority, bson_t *command) {
+  if (needs_majority && !link->driver->uses_majority) {
+    BCON_APPEND(command, "writeConcern", "{", "w", "majority", "wtimeout",
+                BCON_INT32(MAJORITY_WAIT_MS), "}");
+  } else {
+    bson_concat(command, link->driver->write_concerns[link->standalone]);
+  }
+}
 
 void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
                       occ_exchange *exchange) {
@@ -15,12 +26,12 @@ void occ_send_command(const occ_sending *sending, const char *db, bson_t *comman
   }
   if (sending->setting == OCC_STARTS_TRANSACTION) {
     BCON_APPEND(command, "startTransaction", BCON_BOOL(true), "readConcern", "{", "level",
-                link->driver->uses_majority ? "majority" : "local", "}");
+                link->driver->reads_majority ? "majority" : "local", "}");
   }
   if (sending->setting != OCC_BY_ITSELF) {
     BSON_APPEND_BOOL(command, "autocommit", false);
-  } else {
-    bson_concat(command, link->driver->write_concerns[link->standalone]);
+  } else if (!bson_has_field(command, "writeConcern")) {
+    occ_append_write_concern(link, false, command);
   }
   /* A standalone has no locks to wait for, and only its reply can say what became of a write. */
   if (!link->standalone) {
@@ -29,9 +40,9 @@ void occ_send_command(const occ_sending *sending, const char *db, bson_t *comman
   occ_message message = {db, command, OCC_AS_GIVEN, is_numbered ? sending->session.id : NULL};
   occ_link_send(link, &message, exchange);
   bson_t token;
-  if (sending->rescue && occ_view_field(&exchange->reply, "recoveryToken", &token)) {
-    sending->rescue->length = 0;
-    occ_bytes_add(sending->rescue, bson_get_data(&token), token.len);
+  if (sending->recovery_token && occ_view_field(&exchange->reply, "recoveryToken", &token)) {
+    sending->recovery_token->length = 0;
+    occ_bytes_add(sending->recovery_token, bson_get_data(&token), token.len);
   }
 }
 
@@ -39,9 +50,9 @@ static bson_type_t change_type(const occ_statement *statement) {
   return statement->action == OCC_PIPELINE ? BSON_TYPE_ARRAY : BSON_TYPE_DOCUMENT;
 }
 
-/* A batch's reply counts its matches without naming them. So each update is an upsert that cannot
- * succeed: a miss tries to change _id, inserts nothing, and is reported at its own index. */
-static void append_telling_update(const occ_statement *statement, bson_t *entry) {
+/* The reply to `update` counts its matches without naming them. So each update is an upsert that
+ * cannot succeed: a miss tries to change _id, inserts nothing, and is reported at its own index. */
+static void append_update_reporting_miss(const occ_statement *statement, bson_t *entry) {
   bson_t view;
   bson_t update;
   bson_t on_insert;
@@ -66,7 +77,7 @@ static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *en
   if (statement->action == OCC_DELETE) {
     BSON_APPEND_INT32(entry, "limit", !statement->is_multi);
   } else if (in_batch) {
-    append_telling_update(statement, entry);
+    append_update_reporting_miss(statement, entry);
   } else {
     occ_append_bytes(entry, "u", statement->change, change_type(statement));
     if (statement->is_multi) {
@@ -75,58 +86,38 @@ static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *en
   }
 }
 
-static void change_nothing(const occ_statement *statement, bson_t *entry) {
-  occ_statement_append_collation(statement, entry);
-  BCON_APPEND(entry, "u", "{", "$unset", "{", NO_SUCH_FIELD, BCON_BOOL(true), "}", "}");
+void occ_append_places(const occ_sending *sending, size_t count, bson_t *command) {
+  if (!sending->places) {
+    return;
+  }
+  bson_t list;
+  BSON_APPEND_ARRAY_BEGIN(command, "stmtIds", &list);
+  for (uint32_t added = 0; added < count;) {
+    int32_t place = sending->places[added];
+    occ_push(&list, &added, &(bson_value_t){.value_type = BSON_TYPE_INT32, .value.v_int32 = place});
+  }
+  bson_append_array_end(command, &list);
 }
 
-static void fill_probe(const occ_statement *statement, bool in_batch, bson_t *entry) {
-  (void)in_batch;
-  occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
-  change_nothing(statement, entry);
-}
-
-static void fill_blank(const occ_statement *statement, bool in_batch, bson_t *entry) {
-  (void)in_batch;
-  bson_t view;
-  bson_t filter;
-  BSON_APPEND_DOCUMENT_BEGIN(entry, "q", &filter);
-  bson_concat(&filter, occ_view_bytes(statement->filter, &view));
-  BCON_APPEND(&filter, NO_SUCH_FIELD, "{", "$exists", BCON_BOOL(false), "$type", "bool", "}");
-  bson_append_document_end(entry, &filter);
-  change_nothing(statement, entry);
-}
-
-typedef struct {
-  const char *name, *list;
-  void (*fill)(const occ_statement *statement, bool in_batch, bson_t *entry);
-} command_form;
-
-static void build_list(const command_form *form, const occ_statement *const *statements,
-                       size_t count, bson_t *command) {
-  BSON_APPEND_UTF8(command, form->name, statements[0]->collection);
+static void build_list(const occ_statement *const *statements, size_t count, bool is_ordered,
+                       bson_t *command) {
+  static const char *const names[][2] = {
+      {"update", "updates"}, {"insert", "documents"}, {"delete", "deletes"}};
+  occ_action action = statements[0]->action;
+  const char *const *name = names[(action == OCC_INSERT) + (2 * (action == OCC_DELETE))];
+  BSON_APPEND_UTF8(command, name[0], statements[0]->collection);
   bson_t list;
   bson_t entry;
-  BSON_APPEND_ARRAY_BEGIN(command, form->list, &list);
+  BSON_APPEND_ARRAY_BEGIN(command, name[1], &list);
   for (size_t i = 0; i < count; i++) {
     occ_begin_element(&list, i, &entry);
-    form->fill(statements[i], count > 1, &entry);
+    fill_entry(statements[i], count > 1, &entry);
     bson_append_document_end(&list, &entry);
   }
   bson_append_array_end(command, &list);
   if (count > 1) {
-    BSON_APPEND_BOOL(command, "ordered", false);
+    BSON_APPEND_BOOL(command, "ordered", is_ordered);
   }
-}
-
-static void append_places(const int32_t *places, size_t count, bson_t *command) {
-  bson_t list;
-  BSON_APPEND_ARRAY_BEGIN(command, "stmtIds", &list);
-  for (uint32_t added = 0; added < count;) {
-    occ_push(&list, &added,
-             &(bson_value_t){.value_type = BSON_TYPE_INT32, .value.v_int32 = places[added]});
-  }
-  bson_append_array_end(command, &list);
 }
 
 static void build_find_and_modify(const occ_statement *statement, bson_t *command) {
@@ -185,24 +176,28 @@ static void read_back(const occ_sending *sending, const occ_statement *insert,
 
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes) {
-  static const command_form inserts = {"insert", "documents", fill_entry};
-  static const command_form updates = {"update", "updates", fill_entry};
-  static const command_form deletes = {"delete", "deletes", fill_entry};
   const occ_statement *first = statements[0];
+  bool are_updates = count > 1 && first->action == OCC_UPDATE;
+  if (are_updates && occ_has_bulk_write(sending->link)) {
+    occ_bulk_write(sending, statements, count, outcomes);
+    return;
+  }
   bool returns = first->returning != OCC_RETURN_NOTHING;
   /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
   bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
   occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;
+  /* A validator's refusals quote the stored documents. A reply with several can be too large to
+   * send, and a standalone cannot be asked again. */
+  if (are_updates && sending->session.number == 0 && !sending->link->routed) {
+    activity = OCC_WRITES_IN_ORDER;
+  }
 
   bson_t command = BSON_INITIALIZER;
   if (activity == OCC_WRITES_AND_RETURNS) {
     build_find_and_modify(first, &command);
   } else {
-    const command_form *form = first->action == OCC_DELETE ? &deletes : &updates;
-    build_list(first->action == OCC_INSERT ? &inserts : form, statements, count, &command);
-    if (sending->places) {
-      append_places(sending->places, count, &command);
-    }
+    build_list(statements, count, activity == OCC_WRITES_IN_ORDER, &command);
+    occ_append_places(sending, count, &command);
   }
   occ_exchange exchange;
   occ_send_command(sending, first->db, &command, &exchange);
@@ -214,23 +209,6 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
     read_back(sending, first, outcomes);
   } else if (outcomes->verdict == OCC_DONE && occ_view_field(&exchange.reply, "value", &returned)) {
     occ_bytes_add(&outcomes->documents, bson_get_data(&returned), returned.len);
-  }
-  bson_destroy(&exchange.reply);
-  bson_destroy(&command);
-}
-
-void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
-                     size_t count, bool may_match, occ_outcome *outcomes) {
-  const command_form blanks = {"update", "updates", may_match ? fill_probe : fill_blank};
-  bson_t command = BSON_INITIALIZER;
-  build_list(&blanks, statements, count, &command);
-  occ_exchange exchange;
-  occ_send_command(sending, statements[0]->db, &command, &exchange);
-  /* With no upsert, the reply reads as that of a single miss. */
-  occ_classify(sending->link, &exchange, OCC_WRITES, outcomes, 1);
-  for (size_t i = 1; i < count; i++) {
-    occ_outcome_set(&outcomes[i], outcomes->verdict, outcomes->transient, outcomes->code, NULL);
-    outcomes[i].is_firm = outcomes->is_firm && !bson_has_field(&exchange.reply, "writeErrors");
   }
   bson_destroy(&exchange.reply);
   bson_destroy(&command);

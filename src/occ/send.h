@@ -14,20 +14,21 @@ typedef struct {
   const int32_t
       *places; /* For a repeat: each statement's place in the command that first had it. */
   occ_setting setting;
-  double deadline;   /* The server drops the write then. */
-  occ_bytes *rescue; /* Receives what another mongos needs to finish the transaction. */
+  double deadline;           /* The server drops the write then. */
+  occ_bytes *recovery_token; /* Receives what another mongos needs to finish the transaction. */
 } occ_sending;
 
 /* One statement of any kind, or several that batch and have one action and collection. */
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes);
 
-/* In place of each statement, an update that reaches the same shard and changes nothing. It misses,
- * unless `may_match` lets it find what the statement would. */
-void occ_send_blanks(const occ_sending *sending, const occ_statement *const *statements,
-                     size_t count, bool may_match, occ_outcome *outcomes);
+/* The URI's, or a majority where that is needed. */
+void occ_append_write_concern(const occ_link *link, bool needs_majority, bson_t *command);
+/* Names each statement's place under the ticket, if this is a repeat. */
+void occ_append_places(const occ_sending *sending, size_t count, bson_t *command);
 
-/* Adds what makes a command part of the session, and sends it. */
+/* Adds what makes a command part of the session, and a write concern if it has none, and sends it.
+ */
 void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
                       occ_exchange *exchange);
 

@@ -24,7 +24,7 @@ occ_ticket *occ_ticket_retain(occ_ticket *ticket) {
 
 void occ_ticket_release(occ_ticket *ticket) {
   if (ticket && --ticket->references == 0) {
-    bson_free(ticket->rescue.data);
+    bson_free(ticket->recovery_token.data);
     bson_free(ticket);
   }
 }

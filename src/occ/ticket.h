@@ -12,10 +12,10 @@ typedef struct {
   uint64_t user;
   double issued;
   int64_t issued_on_wall;
-  occ_bytes rescue; /* What another mongos needs to finish a transaction. */
+  occ_bytes recovery_token; /* What another mongos needs to finish a transaction. */
 
   atomic_int references;
-  atomic_int unasked; /* Its statements that may yet need the server's memory. */
+  atomic_int holders; /* The requests that may yet ask about it. */
 } occ_ticket;
 
 /* With one reference. */

@@ -40,22 +40,24 @@ void occ_transaction_stage(occ_sending *sending, const occ_statement *member, si
 }
 
 /* No time limit: a commit that runs out of time would leave the transaction open. */
-static void finish(const occ_sending *sending, const char *name, occ_exchange *exchange) {
+static void finish(const occ_sending *sending, const char *name, bool needs_majority,
+                   occ_exchange *exchange) {
   bson_t command = BSON_INITIALIZER;
   BSON_APPEND_INT32(&command, name, 1);
-  bson_concat(&command, sending->link->driver->write_concerns[0]);
-  if (sending->rescue->length > 0) {
-    occ_append_bytes(&command, "recoveryToken", sending->rescue->data, BSON_TYPE_DOCUMENT);
+  if (sending->recovery_token->length > 0) {
+    occ_append_bytes(&command, "recoveryToken", sending->recovery_token->data, BSON_TYPE_DOCUMENT);
   }
+  occ_append_write_concern(sending->link, needs_majority, &command);
   occ_sending last = {sending->link, sending->session, .setting = OCC_IN_TRANSACTION,
                       .deadline = INFINITY};
   occ_send_command(&last, "admin", &command, exchange);
   bson_destroy(&command);
 }
 
-void occ_transaction_commit(const occ_sending *sending, occ_outcome *outcome) {
+/* A repeat may reach a new primary, and what that says can be rolled back without a majority. */
+void occ_transaction_commit(const occ_sending *sending, bool is_repeat, occ_outcome *outcome) {
   occ_exchange exchange;
-  finish(sending, "commitTransaction", &exchange);
+  finish(sending, "commitTransaction", is_repeat, &exchange);
   occ_classify(sending->link, &exchange, OCC_ENDS_TRANSACTION, outcome, 1);
   bson_destroy(&exchange.reply);
 }
@@ -67,7 +69,7 @@ bool occ_transaction_abort(const occ_sending *sending) {
   bool is_told = occ_link_connect(sending->link, &(bson_error_t){0});
   if (is_told) {
     occ_exchange exchange;
-    finish(sending, "abortTransaction", &exchange);
+    finish(sending, "abortTransaction", false, &exchange);
     is_told =
         exchange.ok || occ_number_field(&exchange.reply, "code") == OCC_CODE_NO_SUCH_TRANSACTION;
     bson_destroy(&exchange.reply);

@@ -10,7 +10,7 @@ void occ_transaction_stage(occ_sending *sending, const occ_statement *member, si
                            occ_outcome *outcome);
 
 /* Repeating a commit is safe: the server answers with what became of the first. */
-void occ_transaction_commit(const occ_sending *sending, occ_outcome *outcome);
+void occ_transaction_commit(const occ_sending *sending, bool is_repeat, occ_outcome *outcome);
 /* False if the server could not be told. */
 bool occ_transaction_abort(const occ_sending *sending);
 

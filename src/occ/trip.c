@@ -5,17 +5,23 @@
 #include "bson/fields.h"
 #include "occ/backoff.h"
 #include "occ/classify.h"
+#include "occ/codes.h"
 #include "occ/fate.h"
+#include "occ/inquiry.h"
 #include "occ/lookup.h"
 #include "occ/proof.h"
 #include "occ/transaction.h"
+#include "pool/abandoned.h"
 #include "pool/lock.h"
 #include "pool/platform.h"
 
 #define PAUSE_BASE 0.01
 #define PAUSE_CAP 0.5
 
-#define SHARED_LIMIT 0.5
+#define CONFLICTS_OF_A_LOCK 4
+
+#define SHORTEST_SHARED_LIMIT 0.1
+#define LONGEST_SHARED_LIMIT 0.5
 #define SHARED_LIMIT_PER_WRITE 0.002
 
 /* What a trip has copied from its requests, so that it can work without the lock. */
@@ -24,7 +30,6 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
-  bool checks_miss;
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -39,14 +44,18 @@ static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
          link->driver->retries_writes && occ_link_has_sessions(link);
 }
 
-/* A shared write gets only a short time on the server, in case one of its documents is locked. Its
- * statements are then repeated alone, but on one session, which the server gives to one at a time.
- * So their limits stay short, and differ, so that they outlast the locked one's. They grow with the
- * tries, for a majority that is slow. */
-static double shared_limit(size_t count, int tries) {
-  double limit =
-      ldexp(SHARED_LIMIT + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
+/* A shared write gets only a part of its callers' time on the server, in case one of its documents
+ * is locked. A statement that is then replayed alone holds up the others on its session. So its
+ * limit stays short, and differs from theirs, so that they outlast the locked one's. Limits grow
+ * with the tries, for a majority that is slow. */
+static double shared_limit(double time_left, size_t count, int tries) {
+  double share = fmin(fmax(time_left / 6, SHORTEST_SHARED_LIMIT), LONGEST_SHARED_LIMIT);
+  double limit = ldexp(share + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
+}
+
+static bool needs_ticket(occ_step step) {
+  return step == OCC_REPLAY || step == OCC_POLL || step == OCC_CANCEL;
 }
 
 /* A ticket can expire while the trip that was planned with it is still connecting. */
@@ -54,7 +63,7 @@ static bool has_lost_ticket(const cargo *load) {
   for (size_t i = 0; i < load->trip->count; i++) {
     const occ_request *request = request_at(load, i);
     if (occ_trip_carries(load->trip, &request->job) && !request->ticket &&
-        (request->step == OCC_REPLAY || request->step == OCC_CLOSE)) {
+        needs_ticket(request->step)) {
       return true;
     }
   }
@@ -71,21 +80,25 @@ static bool claim(cargo *load) {
   occ_step step = first->step;
   if (step == OCC_SEND && wants_ticket(trip->link, first->statement)) {
     load->ticket = occ_ticket_new(trip->link);
-  } else if (step == OCC_REPLAY || step == OCC_CLOSE) {
+  } else if (needs_ticket(step)) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
   static uint64_t serial;
-  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
-  load->checks_miss = occ_fate_checks_miss(first);
+  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, trip->link->routed,
+                          ++serial};
+  double earliest_deadline = INFINITY;
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
     occ_fate_send(request, serial, load->ticket, i);
     load->statements[i] = request->statement;
     load->places[i] = request->place;
     load->deadline = fmax(load->deadline, request->job.deadline + OCC_GRACE);
+    earliest_deadline = fmin(earliest_deadline, request->job.deadline);
   }
-  if (load->ticket && load->ticket->unasked > (first->answered_at == 0 ? 1 : 0)) {
-    load->deadline = fmin(load->deadline, occ_now() + shared_limit(trip->count, first->tries));
+  if (load->ticket && load->ticket->holders > 1 && (step == OCC_SEND || step == OCC_REPLAY)) {
+    double now = occ_now();
+    double limit = shared_limit(earliest_deadline - now, trip->count, first->tries);
+    load->deadline = fmin(load->deadline, now + limit);
   }
   return true;
 }
@@ -94,21 +107,35 @@ static occ_sending sending_of(const cargo *load) {
   return (occ_sending){
       .link = load->trip->link,
       .session = load->ticket ? load->ticket->session : (occ_session){.number = 0},
-      .places = load->copy.step == OCC_REPLAY ? load->places : NULL,
+      .places = needs_ticket(load->copy.step) ? load->places : NULL,
       .deadline = load->deadline,
-      .rescue = load->ticket ? &load->ticket->rescue : NULL,
+      .recovery_token = load->ticket ? &load->ticket->recovery_token : NULL,
   };
+}
+
+/* mongos runs a write that lacks the shard key as a transaction. Two copies of that can deadlock,
+ * and one that runs out of time at its commit stays open. Both would keep the document locked. */
+static void send_writes(const cargo *load, const occ_sending *sending) {
+  bool may_linger = sending->link->routed && load->ticket && !load->statements[0]->batches;
+  if (may_linger && load->copy.step == OCC_REPLAY) {
+    occ_kill_session(sending->link, sending->session.id);
+  }
+  occ_send(sending, load->statements, load->trip->count, load->outcomes);
+  if (may_linger && load->outcomes->code == OCC_CODE_TIME_LIMIT) {
+    occ_kill_session(sending->link, sending->session.id);
+  }
 }
 
 static void deliver(cargo *load) {
   const occ_statement *first = load->statements[0];
   size_t count = load->trip->count;
+  occ_step step = load->copy.step;
   occ_sending sending = sending_of(load);
   occ_reading reading = {sending.link, first->db, first->freshness, load->deadline,
                          first->action == OCC_QUERY ? load->trip->jobs[0] : NULL};
   if (request_at(load, 0)->cursor) {
     occ_cursor_fetch(request_at(load, 0)->cursor, sending.link, first, load->outcomes);
-  } else if (first->action == OCC_READ || load->copy.step == OCC_LOOK) {
+  } else if (first->action == OCC_READ || step == OCC_LOOK || step == OCC_CHECK) {
     occ_look_up(&reading, load->statements, count, load->outcomes);
   } else if (first->action == OCC_QUERY) {
     bson_t given;
@@ -119,14 +146,18 @@ static void deliver(cargo *load) {
   } else if (first->action <= OCC_COMMAND) {
     occ_run_command(sending.link, first, load->deadline, load->outcomes);
   } else if (first->action == OCC_TRANSACTION) {
-    occ_transaction_commit(&sending, load->outcomes);
-  } else if (load->copy.step == OCC_CLOSE) {
-    sending.session.number++;
-    occ_send_blanks(&sending, load->statements, count, load->checks_miss, load->outcomes);
+    occ_transaction_commit(&sending, step == OCC_REPLAY, load->outcomes);
+  } else if (step == OCC_POLL) {
+    occ_poll(&sending, load->statements, count, load->outcomes);
+  } else if (step == OCC_CANCEL) {
+    occ_cancel(&sending, first->db, count, load->outcomes);
   } else {
-    occ_send(&sending, load->statements, count, load->outcomes);
+    send_writes(load, &sending);
   }
-  for (size_t i = 0; load->copy.step == OCC_LOOK && i < count; i++) {
+  for (size_t i = 0; step == OCC_CHECK && i < count; i++) {
+    occ_prove_outdated(load->statements[i], &load->outcomes[i]);
+  }
+  for (size_t i = 0; step == OCC_LOOK && i < count; i++) {
     const occ_request *request = request_at(load, i);
     occ_prove(request->members ? request->members[request->witness] : request->statement,
               &load->outcomes[i]);
@@ -182,6 +213,14 @@ static bool needs_staging(const cargo *load) {
          occ_trip_carries(load->trip, &first->job);
 }
 
+/* A plain write waits for a lock until its time is up. A transaction fails at once, as it often
+ * does beside a live one, so only its later tries count. */
+static bool suggests_lock(const occ_request *request, const occ_outcome *outcome) {
+  return request->job.plan.writes &&
+         (outcome->code == OCC_CODE_TIME_LIMIT ||
+          (outcome->code == OCC_CODE_WRITE_CONFLICT && request->tries >= CONFLICTS_OF_A_LOCK));
+}
+
 /* With the lock. */
 static void weigh(cargo *load) {
   occ_trip *trip = load->trip;
@@ -194,6 +233,9 @@ static void weigh(cargo *load) {
     }
     copy.step = copy.was_claimed ? copy.step : request->step;
     request->job.unanswered -= copy.was_claimed;
+    if (suggests_lock(request, &load->outcomes[i])) {
+      occ_trip_met_lock(trip);
+    }
     occ_sequel sequel = occ_fate_weigh(request, &copy, &load->outcomes[i]);
     if (sequel == OCC_CONCLUDED) {
       occ_job_conclude(&request->job);

@@ -53,6 +53,9 @@ struct occ_pool {
   bool has_stuck_threads; /* A notice has said so. */
   double crowded_until;   /* No thread starts before this: the process is short of descriptors. */
 
+  bool has_warden;
+  double met_lock_at;
+
   bool has_timer;
   double timer_due;
   pthread_cond_t timer_wake;
@@ -91,6 +94,10 @@ void occ_workers_dispatch(occ_pool *pool);
 void occ_worker_demote(occ_worker *worker, occ_standing standing);
 /* The job no longer waits for its latest trip. */
 void occ_worker_drop(occ_job *job);
+
+/* warden.c */
+/* For a write that seems to have met a lock. */
+void occ_warden_call(occ_pool *pool);
 
 /* timer.c */
 /* Has the timer look at the pool by `moment`, and in any case soon. False if it cannot start. */

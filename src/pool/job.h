@@ -46,7 +46,6 @@ typedef struct {
   size_t size, capacity; /* What it adds to a command, and the bytes that the command holds. */
   bool mixes;            /* It may share a command with other calls' jobs. */
   bool writes;
-  bool is_urgent;   /* Only a prompt reply is of use, so a silent trip is soon made again. */
   uint64_t subject; /* A hash of the document that a lock could make it wait for, or 0. */
   bool suspect;     /* It may be the one that made a shared command wait. */
 } occ_plan;
@@ -92,6 +91,8 @@ bool occ_trip_claim(occ_trip *trip);
 bool occ_trip_carries(const occ_trip *trip, const occ_job *job);
 /* Queues a job again after `delay`, unless it has ended or a later trip has sent it. */
 void occ_trip_retry(const occ_trip *trip, occ_job *job, double delay);
+/* The reply suggests that a transaction has locked one of the trip's documents. */
+void occ_trip_met_lock(const occ_trip *trip);
 void occ_job_conclude(occ_job *job);
 
 #endif

@@ -8,6 +8,8 @@
 #define TICK 0.05
 /* A lone write that takes longer may be waiting for a lock. */
 #define BLOCKED 0.1
+/* One that takes this long is worth a look at the server's transactions. */
+#define LOCKED 1.0
 /* Retries that fall due this close together start together. */
 #define RETRY_STEP 0.005
 /* How often it looks for jobs whose caller was killed before it could stop them. */
@@ -30,6 +32,11 @@ static void send_again(occ_worker *worker, occ_occasion occasion) {
 }
 
 static void check_on(occ_worker *worker, double now) {
+  double age = now - worker->began;
+  if (worker->claimed && worker->trip.jobs[0]->plan.writes && !worker->link.standalone &&
+      age > LOCKED && (worker->wanted > 0 || age < STUCK)) {
+    occ_warden_call(worker->pool);
+  }
   if (worker->standing != OCC_ASTRAY && occ_link_is_astray(&worker->link)) {
     occ_worker_demote(worker, OCC_ASTRAY);
     send_again(worker, OCC_DEPOSED);
@@ -37,7 +44,7 @@ static void check_on(occ_worker *worker, double now) {
     worker->silent_at = INFINITY;
     send_again(worker, OCC_SILENT);
   } else if (worker->claimed && !worker->link.standalone && worker->taken == 1 &&
-             worker->wanted == 1 && now - worker->began > BLOCKED) {
+             worker->wanted == 1 && age > BLOCKED) {
     occ_blockers_add(worker->pool, worker->trip.jobs[0]);
   }
 }

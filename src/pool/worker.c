@@ -15,7 +15,6 @@
 #define SILENCE 2.0
 #define SILENCE_STEP 0.5
 #define SILENCE_PER_JOB 0.002
-#define URGENT_SILENCE 0.4
 
 /* After a thread found no descriptor to spare, none starts for this long. */
 #define CROWDED_PAUSE 1.0
@@ -54,7 +53,6 @@ static void start_clock(occ_worker *self) {
   self->began = occ_now();
   double wait =
       SILENCE + (SILENCE_STEP * trip->jobs[0]->silences) + (SILENCE_PER_JOB * (double)trip->count);
-  wait = trip->jobs[0]->plan.is_urgent ? URGENT_SILENCE : wait;
   for (size_t i = 0; i < trip->count; i++) {
     double half = (trip->jobs[i]->deadline - self->began) / 2;
     wait = half > OCC_GRACE ? fmin(wait, half) : wait;
@@ -108,6 +106,10 @@ bool occ_trip_claim(occ_trip *trip) {
     start_clock(self);
   }
   return self->claimed;
+}
+
+void occ_trip_met_lock(const occ_trip *trip) {
+  occ_warden_call(OCC_ITEM(trip, occ_worker, trip)->pool);
 }
 
 static void end_trip(occ_pool *pool, occ_worker *self) {

@@ -16,6 +16,7 @@ function wire.size(bytes)
 end
 
 -- The first key of a request's body. Only the handshake uses another operation than OP_MSG.
+-- Several updates travel as `update` or `bulkWrite`, by the server's age, so both go by one name.
 function wire.command_name(message)
   if int32(message, 13) ~= OP_MSG then
     return "hello"
@@ -25,7 +26,8 @@ function wire.command_name(message)
     at = at + 1 + int32(message, at + 1)
   end
   local key = at + 6 -- after the section's kind, the body's size and the element's type
-  return message:sub(key, message:find("\0", key, true) - 1)
+  local name = message:sub(key, message:find("\0", key, true) - 1)
+  return name == "bulkWrite" and "update" or name
 end
 
 -- The session and number that a write was sent under, which a copy of it shares; or nil.

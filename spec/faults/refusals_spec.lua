@@ -1,0 +1,74 @@
+-- An error that proves that nothing was written is not left as `unknown`, and no other is believed.
+local db = require "spec.support.db"
+local occ = require "mongo_occ"
+local scope = require "spec.support.scope"
+local servers = require "spec.support.servers"
+local support = require "spec.many.support"
+
+local ADD = { ["$inc"] = { n = 1 } }
+
+local function refusals(start_server)
+  for name, code in pairs { ["no right to write"] = 13, ["too many sessions"] = 261 } do
+    it("a command that is turned away for " .. name .. " is not written", function()
+      local t = db.open { server = start_server() }
+      support.seed(t, 1)
+      t:fail_command({ failCommands = { "update", "delete" }, errorCode = code }, "alwaysOn")
+      assert.equal(code, db.fails("server", t.coll:update_many(occ.ALL, ADD)).code)
+      assert.equal(code, db.fails("server", t.coll:delete_many(occ.ALL)).code)
+      assert.equal(code, db.fails("server", t.coll:update_if(1, 1, ADD)).code)
+    end)
+  end
+
+  it("a statement that makes no sense is not written", function()
+    local t = db.open { server = start_server() }
+    support.seed(t, 1)
+    local unknown_expression = { { ["$set"] = { n = { ["$plus"] = { 1, 2 } } } } }
+    db.fails("server", t.coll:delete_many { n = { ["$above"] = 1 } })
+    db.fails("server", t.coll:update_many(occ.ALL, unknown_expression))
+    db.fails("server", t.coll:update(1, unknown_expression))
+    db.fails("server", t.coll:update_if(1, 1, unknown_expression))
+  end)
+
+  it("a document that an index refuses is not written", function()
+    local t = db.open { server = start_server() }
+    assert(t.coll:create_index { at = "2dsphere" })
+    assert(t.coll:create_index(occ.ordered("a", 1, "b", 1)))
+    db.fails("server", t.coll:insert { at = "nowhere" })
+    db.fails("server", t.coll:insert { a = { 1, 2 }, b = { 3, 4 } })
+  end)
+end
+
+describe("on a replica set,", function()
+  refusals(servers.shared_replica_set)
+
+  it("a caller's command is unknown if the server broke down in it", function()
+    local t = db.open()
+    t:fail_command { failCommands = { "create" }, errorCode = 8 }
+    db.fails("unknown", t.client:command { create = t.name })
+  end)
+
+  it("a commit is repeated with a majority, though the URI has w=1", function()
+    local t = db.open { proxy = true, uri = { w = 1 } }
+    support.seed(t, 1)
+    -- No majority will acknowledge anything.
+    assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "alwaysOn"))
+    scope.defer(function()
+      assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "off"))
+    end)
+    assert(t.client:transact({ { t.coll, 1 } }, support.increment))
+    t.proxy:inject("cut_reply", { commands = { "commitTransaction" } })
+    db.fails("unknown", t.client:transact({ { t.coll, 1 } }, support.increment, { timeout = 0.7 }))
+  end)
+end)
+
+support.on_one_runtime(describe, "through mongos,", function()
+  refusals(servers.shared_cluster)
+
+  it("a commit that fails in a way that the library does not know is asked about", function()
+    local t = db.open { server = servers.shared_cluster(), proxy = true }
+    support.seed(t, 1)
+    t:fail_command { failCommands = { "commitTransaction" }, errorCode = 5 }
+    assert(t.client:transact({ { t.coll, 1 } }, support.increment))
+    assert.equal(1, t:stored(1).n)
+  end)
+end)
