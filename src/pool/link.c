@@ -236,7 +236,7 @@ occ_session occ_link_number(occ_link *link) {
     occ_session_uuid(link->session.id);
     occ_sessions_begin(&link->clean, link->session.id);
   }
-  link->session.number += 2;
+  link->session.number++;
   return link->session;
 }
 

@@ -69,7 +69,7 @@ void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,
                       const occ_message *message, occ_exchange *exchange);
 
 /* These two need the lock. */
-/* The next number of the link's session. It leaves a gap for the number that closes a ticket. */
+/* The next number of the link's session. */
 occ_session occ_link_number(occ_link *link);
 /* The session's last write may yet be asked about, so the link goes on with a new session. */
 void occ_link_leave_session(occ_link *link);
