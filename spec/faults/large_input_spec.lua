@@ -110,6 +110,13 @@ support.on_one_runtime(describe, "within 1.5 GiB of memory #memory_cap", functio
     )
   end)
 
+  it("a list whose JSON would be six times its size is refused", function()
+    run_capped(
+      db.open(),
+      [[refused("256 MiB", occ.to_json(list(200, { text = ("\1"):rep(2 ^ 20) })))]]
+    )
+  end)
+
   it("a path with more parts than a document has levels is refused", function()
     run_capped(
       db.open(),
@@ -119,6 +126,25 @@ support.on_one_runtime(describe, "within 1.5 GiB of memory #memory_cap", functio
         refused("parts", coll:modify(occ.where(path, 1), error, { create = {} }))
       ]]
     )
+  end)
+end)
+
+describe("a save that changes thousands of top-level fields", function()
+  -- The server's time for $set grows with the paths times the fields.
+  it("sends the document whole", function()
+    local t = db.open { proxy = true }
+    local doc = assert(t.coll:insert { _id = 1, kept = ("x"):rep(2 ^ 20) })
+    local function size_of_save(count)
+      for i = 1, count do
+        doc["k" .. i] = count
+      end
+      t.proxy:take_commands()
+      assert(t.coll:save(doc))
+      return t.proxy:take_commands()[1].size
+    end
+    assert.is_true(size_of_save(100) < 2 ^ 20)
+    assert.is_true(size_of_save(6000) > 2 ^ 20)
+    assert.equal(6000, t:stored(1).k6000)
   end)
 end)
 

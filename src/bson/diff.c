@@ -5,7 +5,7 @@
 #include "bson/reader.h"
 
 /* The server's time grows with paths times fields, so past this a container is sent whole. */
-enum { MAX_PATHS = 1000 };
+enum { MAX_PATHS = 1000, MAX_PATHS_IN_ALL = 5000 };
 
 typedef struct {
   occ_bytes set, unset; /* Raw BSON, so that a container can take back its fields' paths. */
@@ -33,11 +33,13 @@ static void add_unset(differ *d, const occ_field *field) {
   add_path(d, &d->unset, &(occ_field){BSON_TYPE_BOOL, field->key, field->key_length, &yes, 1});
 }
 
-/* The root has no checkpoint, since it cannot be set whole. */
+/* The root has no checkpoint, since it can only be replaced. */
 static bool worth_paths(const differ *d, const checkpoint *start) {
-  return start == NULL ||
-         (d->paths - start->paths <= MAX_PATHS &&
-          (d->set.length - start->set) + (d->unset.length - start->unset) <= start->whole);
+  if (start == NULL) {
+    return d->paths < MAX_PATHS_IN_ALL;
+  }
+  return d->paths - start->paths <= MAX_PATHS &&
+         (d->set.length - start->set) + (d->unset.length - start->unset) <= start->whole;
 }
 
 static bool can_be_path(const occ_field *field) {

@@ -8,7 +8,7 @@
 /* Appends dotted paths to `set` and `unset`, so that {$set: set, $unset: unset} turns `before` into
  * `after`, byte for byte but for the order of the top-level keys. `ignored` lists top-level names
  * to skip and ends with NULL. Returns false, having appended nothing, when only a replacement can
- * do it: a top-level key repeats, or one that changed cannot be a path. */
+ * do it: a top-level key repeats, one that changed cannot be a path, or the paths are thousands. */
 bool occ_diff(const bson_t *before, const bson_t *after, const char *const *ignored, bson_t *set,
               bson_t *unset);
 

@@ -2,7 +2,10 @@
 #ifndef OCC_CODEC_ENCODE_H
 #define OCC_CODEC_ENCODE_H
 
+#include "bson/reader.h"
 #include "codec/codec.h"
+
+enum { OCC_MAX_LIST_SIZE = 16 * OCC_MAX_SIZE };
 #include "codec/roles.h"
 
 /* Each leaves the BSON of the table at the absolute index `table` in the output buffer and returns

@@ -62,8 +62,6 @@ typedef struct occ_place {
   bool wants_list;
 } occ_place;
 
-enum { OCC_MAX_LIST_SIZE = 16 * OCC_MAX_SIZE };
-
 /* A key and its value, both held on the stack. */
 typedef struct {
   const char *name;

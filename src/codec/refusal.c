@@ -1,4 +1,5 @@
 /* The encoder's messages: a field's path, then what is wrong with it. */
+#include "codec/encode.h"
 #include "codec/encoder.h"
 
 #include <stdarg.h>

@@ -129,6 +129,29 @@ static const char *begin_writing(lua_State *L, occ_codec *codec, occ_field *wrap
              : "the document has stored text that is not UTF-8, which JSON cannot hold";
 }
 
+static size_t count_controls(const void *text, size_t length) {
+  size_t count = 0;
+  for (const uint8_t *at = text; length > 0; at++, length--) {
+    count += *at < ' ';
+  }
+  return count;
+}
+
+/* JSON can take six bytes for a control character, and libbson aborts if it cannot allocate. */
+static size_t size_of_escapes(const occ_field *container) {
+  size_t size = 0;
+  occ_reader reader = occ_open(container);
+  for (occ_field field; occ_read(&reader, &field);) {
+    size += 5 * count_controls(field.key, field.key_length);
+    if (occ_is_container(field.type)) {
+      size += size_of_escapes(&field);
+    } else if (field.type == BSON_TYPE_UTF8) {
+      size += 5 * count_controls(field.value + 4, field.size - 5);
+    }
+  }
+  return size;
+}
+
 /* to_json(table, layout?, "relaxed" | "canonical" | "plain") */
 static int to_json(lua_State *L) {
   enum { RELAXED, CANONICAL, PLAIN };
@@ -138,6 +161,11 @@ static int to_json(lua_State *L) {
   occ_field wrapper = {0};
   occ_field value = {0};
   const char *problem = begin_writing(L, &codec, &wrapper, &value);
+  if (problem == NULL && value.size > OCC_MAX_LIST_SIZE / 6 &&
+      value.size + size_of_escapes(&wrapper) > OCC_MAX_LIST_SIZE) {
+    problem =
+        "with its escapes, the text goes past the 256 MiB that a list may hold; split the list";
+  }
   if (problem != NULL || form != PLAIN) {
     return finish(&codec, problem ? problem : push_extended(L, &wrapper, form == CANONICAL));
   }
