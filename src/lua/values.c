@@ -3,7 +3,7 @@
 
 #include "codec/decode.h"
 #include "codec/encode.h"
-#include "codec/origin.h"
+#include "codec/encoder.h"
 #include "codec/state.h"
 #include "lua/module.h"
 
@@ -96,6 +96,7 @@ static int is_array(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   occ_codec codec;
   occ_codec_begin(&codec, L, NULL);
+  occ_heed_array_metatable(&codec, 1);
   occ_shape_kind kind = occ_origin_push(&codec, 1).kind;
   if (kind != OCC_SHAPE_NONE) {
     lua_pushboolean(L, occ_shape_is_array(kind));
