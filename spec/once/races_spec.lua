@@ -67,6 +67,24 @@ describe("a repeat that races its original and a trim", function()
     assert.same({ "find", "find", "findAndModify" }, t.proxy:take_names())
   end)
 
+  it("sends an update that a trim has overtaken again, still with no version to lose on", function()
+    local t = open(FULL + 1)
+    t.proxy:inject("hold_request", { commands = { "findAndModify" }, times = 2, copies = false })
+    loop.run {
+      function()
+        assert(calls.update(t.coll, { once = "a", timeout = 60 }))
+      end,
+      function()
+        for round, others in ipairs { FULL, 1 } do
+          loop.wait_for_held(t.proxy)
+          fill(t.direct, round .. "-", others)
+          t.proxy:release()
+        end
+      end,
+    }
+    assert.same({ 2 * FULL + 3, 0 }, { t:stored(1).n, t.client:stats().retries })
+  end)
+
   it("refuses a late copy of an update whose key has been archived since", function()
     local t = open(FULL + 1, servers.shared_standalone())
     t.proxy:inject("late_request", { commands = { "findAndModify" } })

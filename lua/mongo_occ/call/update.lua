@@ -49,13 +49,20 @@ local function send_at_any_version(call)
     local stored, problem = read_stored(call, "own_writes")
     if stored == false and not call.create then
       return conflict.with(call.coll, false)
-    elseif not stored or call.once and once.record(call.once, stored) then
+    elseif not stored or call.once and not once.is_absent(call.once, stored) then
       return problem or failure.missed()
+    elseif stored == call.once_seen then
+      return failure.missed() -- It has missed on this very state, so no trim was to blame.
     end
     call.once_seen = call.once and stored
     target = pin.is_needed(call) and pin.to(call, stored) or call
   end
-  return send(call, nil, write.new(call.coll.rules:update(target, "unread")))
+  local problem = send(call, nil, write.new(call.coll.rules:update(target, "unread")))
+  if call.once and problem and problem.kind == "missed" then
+    -- A document so busy that a trim overtakes a write would starve one that has a version.
+    return send_at_any_version(call)
+  end
+  return problem
 end
 
 local function read_and_send(call)

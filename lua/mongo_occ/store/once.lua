@@ -88,6 +88,14 @@ function once.record(self, state)
     or self.archived and self.archived[once.archive_id(self, state)]
 end
 
+---Whether a write with no version can record the key. Its guard would trip over an expired entry.
+---@param self mongo_occ.Once
+---@param state mongo_occ.State
+---@return boolean
+function once.is_absent(self, state)
+  return not (core.once_entry(state, self.key) or once.record(self, state))
+end
+
 local function reused(how, cure)
   local message = "the once key has been used %s; %s"
   local problem = failure.new("invalid", message:format(how, cure))
