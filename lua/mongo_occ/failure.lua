@@ -69,6 +69,25 @@ function failure.invalid(message)
   return nil, failure.new("invalid", message)
 end
 
+---An error from the user's code, where raising it would hide what became of other documents.
+---@param source string
+---@param value any
+---@return mongo_occ.Failure
+function failure.raised(source, value)
+  local problem = failure.new("aborted", source .. " raised an error")
+  problem.reason = value
+  return problem
+end
+
+---The same in words, for a notice. It never raises, whatever the value's `__tostring` does.
+---@param source string
+---@param value any
+---@return string
+function failure.describe_raised(source, value)
+  local has_text, text = pcall(tostring, value)
+  return source .. " raised an error: " .. (has_text and type(text) == "string" and text or "?")
+end
+
 ---@param value any
 ---@return boolean
 function failure.is(value)

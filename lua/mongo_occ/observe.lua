@@ -70,11 +70,6 @@ local function key_of(watched, result)
   end
 end
 
-local function attempts_of(call)
-  -- A save sends its table once before it enters the retry loop to merge.
-  return call and call.attempt and call.attempt + (call.merges and 1 or 0) or 1
-end
-
 local function finish(watched, ...)
   local result, _, problem = ...
   problem = result == nil and failure.is(problem) and problem or nil
@@ -92,7 +87,7 @@ local function finish(watched, ...)
     collection = watched.coll and watched.coll.name,
     key = problem and problem.key or key_of(watched, result),
     seconds = core.now() - watched.began,
-    attempts = attempts_of(watched.call),
+    attempts = watched.call and watched.call.attempt or 1,
     failure = problem,
   })
   if failed then

@@ -215,8 +215,10 @@ describe("a save that is between two tries when another call releases its lease"
       client = { host = loop.host },
       collection = {
         merge = { gold = pay_during_merge },
-        on_retry = function()
-          assert(lease:release())
+        on_retry = function(attempt)
+          if attempt == 2 then
+            assert(lease:release { on_retry = function() end })
+          end
         end,
       },
     }

@@ -155,9 +155,6 @@ describe("modify_many", function()
     end)
 
     it("does the same for on_retry", function()
-      if _VERSION == "Lua 5.1" and not jit then
-        return pending("Lua 5.1 cannot wait inside pcall")
-      end
       local t = db.open()
       local outcomes, failure = kinds(t.coll:modify_many(seed(t, 2), raced(t, 2, 1), {
         on_retry = function()

@@ -66,7 +66,7 @@ describe("a merging save", function()
   end
 
   it("takes the call's options over the collection's", function()
-    local t, doc, pay = open { merge = true, attempts = 1 }
+    local t, doc, pay = open { merge = true, attempts = 2 }
     doc.gold = 90
     pay(5)
     assert.is_nil(db.fails("conflict", t.coll:save(doc, { merge = false })).paths)
@@ -98,7 +98,7 @@ describe("a merging save", function()
     end
     doc.gold = 101
     pay(10)
-    db.fails("exhausted", t.coll:save(doc, { merge = { gold = overtaken }, attempts = 2 }))
+    db.fails("exhausted", t.coll:save(doc, { merge = { gold = overtaken }, attempts = 3 }))
     assert.equal(131, t.coll:save(doc, { merge = SUM }).gold)
   end)
 end)

@@ -16,18 +16,13 @@ local write = require("mongo_occ.store.write")
 
 local modify_many = {}
 
----Once anything is sent, raising would hide what became of the other documents.
-local function raised(value)
-  local problem = failure.new("aborted", "the function raised an error")
-  problem.reason = value
-  return problem
-end
-
 ---Runs the function on one item. Returns its write, if it needs one.
 local function propose(call, item, stored)
   local proposal = (call.has_sent and step.try or step.run)(item, stored, call.attempt, true)
-  local made, problem = nil, proposal.raised and raised(proposal.raised[1]) or proposal.failure
-  if proposal.changed then
+  local made, problem = nil, proposal.failure
+  if proposal.raised then
+    problem = failure.raised("the function", proposal.raised[1])
+  elseif proposal.changed then
     made, problem = step.write(item.coll, stored, proposal)
   elseif not problem then
     item.doc = step.deliver(item.coll, proposal)
@@ -116,14 +111,10 @@ function modify_many.run(call, given, fn)
   if too_much then
     return report.failed(call.coll, nil, too_much)
   end
-  local ok, value = host.protect(retry.run, call, attempt, ready)
-  if not ok and not call.missed then
-    error(value, 0)
-  elseif call.unread then
+  call.keeps_errors = true
+  retry.run(call, attempt, ready)
+  if call.unread then
     return report.results(call.coll, call.culprit and call.culprit.given, nil, call.unread)
-  end
-  for _, item in ipairs(ok and {} or call.missed) do
-    item.problem = raised(value) -- By `on_retry` or `backoff`, which are the caller's too.
   end
   local docs = {}
   for i, item in ipairs(items) do

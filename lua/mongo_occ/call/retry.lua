@@ -6,6 +6,7 @@ local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local notice = require("mongo_occ.notice")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
 
@@ -13,7 +14,8 @@ local report = require("mongo_occ.report")
 ---@field attempt integer
 ---@field began number When the attempt began.
 ---@field hurries? boolean The last conflict calls for no wait, unless the caller has set one.
----@field missed? mongo_occ.Task[] Between attempts: those that wait for the next.
+---@field keeps_errors? boolean An error from the user's code fails its task, and is not raised.
+---@field is_automatic? boolean The program has not asked for these very tables to be saved.
 
 local retry = {}
 
@@ -38,13 +40,35 @@ local function delay_after(attempt, backoff)
   return seconds
 end
 
----False if the deadline leaves no room for another attempt.
+---Runs the user's `on_retry` or `backoff`. Returns the failure that its error makes, or its result.
+local function consult(call, name, callback)
+  if not (call.keeps_errors or call.is_automatic) then
+    return nil, callback()
+  end
+  local ok, result = host.pcall(callback)
+  if ok then
+    return nil, result
+  elseif not call.is_automatic then
+    return failure.raised(name, result)
+  end
+  -- The save goes on: the same error would end each later one too, and the edits would be lost.
+  notice.tell(call.client, "callback_error", failure.describe_raised(name, result))
+end
+
+---False if the deadline leaves no room for another attempt, or `backoff` has made a failure.
 local function wait(call)
   local backoff = context.option(call, "backoff")
   if call.hurries and not backoff then
     return true
   end
-  local delay, left = delay_after(call.attempt, backoff), call.deadline - core.now()
+  local problem, delay = consult(call, "backoff", function()
+    return delay_after(call.attempt, backoff)
+  end)
+  if problem then
+    return false, problem
+  end
+  local left = call.deadline - core.now()
+  delay = delay or math.min(delay_after(call.attempt), left / WAITS_LEFT)
   if type(backoff) ~= "function" then
     -- A random wait is no reason to give up on time that is left.
     delay = math.min(delay, left / (backoff and 2 or WAITS_LEFT))
@@ -67,7 +91,23 @@ local function count(call, name, tasks)
   end
 end
 
----Returns whether to go on. If not, each task is left with its last problem.
+---Returns the tasks that go on.
+local function tell_conflicts(call, missed, on_retry)
+  local left = {}
+  for _, task in ipairs(missed) do
+    local told, problem = task.problem, nil
+    if told.kind == "conflict" then
+      told = task.coll and report.about(task.coll, task.given, told) or told
+      problem = consult(call, "on_retry", function()
+        on_retry(call.attempt, told)
+      end)
+    end
+    task.problem, left[#left + 1] = problem or task.problem, not problem and task or nil
+  end
+  return left
+end
+
+---Returns the tasks of the next attempt. Each of the others is left with its last problem.
 local function before_retry(call, missed)
   local attempt, on_retry = call.attempt, context.option(call, "on_retry")
   local allowed = attempt < (context.option(call, "attempts") or math.huge)
@@ -79,31 +119,31 @@ local function before_retry(call, missed)
       conflict.explain(call, missed)
     end
   end
-  for _, task in ipairs(allowed and on_retry and missed or {}) do
-    if task.problem.kind == "conflict" then
-      on_retry(
-        attempt,
-        task.coll and report.about(task.coll, task.given, task.problem) or task.problem
-      )
-    end
+  if allowed and on_retry then
+    missed = tell_conflicts(call, missed, on_retry)
   end
-  if allowed and wait(call) then
+  local has_waited, raised
+  if allowed and missed[1] then
+    has_waited, raised = wait(call)
+  end
+  if has_waited then
     count(call, "retries", missed)
     for _, task in ipairs(missed) do
       task.refusal = nil
     end
-    return true
+    return missed
   end
   for _, task in ipairs(missed) do
     local kind = task.problem.kind
     local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
-    if task.refusal and not task.problem.current then
+    if raised then
+      task.problem = raised
+    elseif task.refusal and not task.problem.current then
       task.problem = task.refusal
     elseif kind == "missed" or (kind == "conflict" and takes_any_version) then
       task.problem = exhausted(attempt, task.problem)
     end
   end
-  return false
 end
 
 ---Calls `attempt(call, tasks)`, which gives each task that fails its problem and returns a list of
@@ -113,10 +153,10 @@ end
 ---@param tasks? mongo_occ.Task[]
 function retry.run(call, attempt, tasks)
   for number = 1, math.huge do
-    call.attempt, call.began, call.missed = number, core.now(), nil
+    call.attempt, call.began = number, core.now()
     tasks = attempt(call, tasks)
-    call.missed = tasks
-    if not (tasks and tasks[1] and before_retry(call, tasks)) then
+    tasks = tasks and tasks[1] and before_retry(call, tasks)
+    if not (tasks and tasks[1]) then
       return
     end
   end

@@ -4,6 +4,7 @@ local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local merge = require("mongo_occ.store.merge")
 local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
@@ -61,8 +62,8 @@ local function save_round(call, items, missed)
     item.problem = item.problem or not item.record.write and budget.check(grown) or nil
     if not item.problem and item.record.write then
       open[#open + 1] = item
-    elseif not item.problem and call.is_leased then
-      -- One table whose `__pairs` raises must not keep every other lease from being saved.
+    elseif not item.problem and call.keeps_errors then
+      -- One table whose `__pairs` raises must not keep the others from being saved.
       made, item.problem = saving.protect(item, saving.prepare, call, item)
     elseif not item.problem then
       made, item.problem = saving.prepare(call, item)
@@ -101,7 +102,7 @@ local function send(call, items)
   return missed
 end
 
-local function merge_and_send(call, items)
+local function merge_stale(call, stale)
   local how, coll = call.merges, call.coll
   local checked = coll.validate and { rules = how.rules, otherwise = how.otherwise }
   if checked then
@@ -110,14 +111,34 @@ local function merge_and_send(call, items)
       return problem and saving.advise(problem, REFUSED)
     end
   end
-  -- A table that another call has moved on since it missed may be saved, or its lease released.
-  local stale = {}
-  for _, item in ipairs(items) do
-    item.problem, stale[#stale + 1] = nil, rawequal(item.record.state, item.key) and item or nil
-  end
   refresh.pull(call, stale, function(item)
     return not item.unedited and checked or how
   end)
+end
+
+local function is_stale(call, item)
+  if call.attempt > 1 then
+    item.problem, item.has_missed = nil, true
+    -- A table that another call has moved on since it missed may be saved, or its lease released.
+    return rawequal(item.record.state, item.key)
+  elseif call.merges and item.record.is_behind and not (item.problem or item.record.write) then
+    -- If this raises, so does the merge, which reports it.
+    local ok, paths = pcall(merge.changes, item.coll, item.doc, item.key)
+    item.unedited = ok and paths and not paths[1]
+    return true
+  end
+end
+
+local function attempt(call, items)
+  local stale = {}
+  for _, item in ipairs(items) do
+    stale[#stale + 1] = is_stale(call, item) and item or nil
+  end
+  if stale[1] then
+    merge_stale(call, stale)
+  end
+  -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
+  call.hurries = call.attempt == 1
   local missed = send(call, items)
   for _, item in ipairs(items) do
     retry.note(call, item, item.problem)
@@ -135,14 +156,12 @@ function save.each(call, docs)
     transfer.take_word(docs)
   end
   local items = saving.items(call, docs)
-  local missed = send(call, items)
-  if missed[1] then
-    -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
-    call.client.counts.conflicts = call.client.counts.conflicts + #missed
-    retry.run(call, merge_and_send, missed)
-  end
+  call.keeps_errors = call.keeps_errors or items[2] ~= nil
+  retry.run(call, attempt, items)
   for _, item in ipairs(items) do
-    saving.finish(item, not (items[2] or call.keeps_errors))
+    local record, problem = item.record, item.problem
+    record.is_behind = problem and (record.is_behind or problem.kind == "exhausted") or nil
+    saving.finish(item, not call.keeps_errors)
     host.breathe(call.client.host)
   end
   return items

@@ -22,6 +22,7 @@ local write = require("mongo_occ.store.write")
 ---@field stored? mongo_occ.State|false What the call last read.
 ---@field paths? string[] What other writers had changed, if the call has merged.
 ---@field settled? boolean An earlier save that the program made was seen to land.
+---@field has_missed? boolean Another write came first, so the call merges it.
 ---@field unedited? boolean The call has nothing to write for it.
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
@@ -31,9 +32,7 @@ local write = require("mongo_occ.store.write")
 ---@field merges? mongo_occ.MergeHow
 ---@field is_leased? boolean It is a lease's own, so it merges even where there are no rules.
 ---@field releases? boolean Its writes end their tables' leases.
----@field is_automatic? boolean The program has not asked for these very tables to be saved.
 ---@field transfer? mongo_occ.Transfer Of a `save_atomically`.
----@field keeps_errors? boolean An error from the user's code is a failure, even for one table.
 
 ---@class mongo_occ.Write
 ---@field is_automatic? boolean As the call that made it.
@@ -161,9 +160,8 @@ function saving.protect(item, fn, ...)
   if ok then
     return value, problem
   end
-  problem = failure.new("aborted", "a metamethod, validate or a merge rule raised an error")
-  item.raised, problem.reason = true, value
-  return nil, problem
+  item.raised = true
+  return nil, failure.raised("a metamethod, validate or a merge rule", value)
 end
 
 local function vet(item, after)
@@ -184,7 +182,7 @@ function saving.prepare(call, item)
   item.key, item.unedited = state, after == false
   if fence and fence:refuse(state) then
     -- A second release, or a save that a release overtook, fails only if edits are left unsaved.
-    if not ((call.releases or call.attempt) and item.unedited) or fence:holds(state) then
+    if not ((call.releases or item.has_missed) and item.unedited) or fence:holds(state) then
       return nil, fence.lost
     end
     item.settled = true

@@ -48,11 +48,7 @@ local function notify(self, name, ...)
   if self.opts[name] then
     local ok, problem = host.protect(self.opts[name], self, ...)
     if not ok then
-      complain(
-        self,
-        "callback_error",
-        ("a lease's %s raised an error: %s"):format(name, tostring(problem))
-      )
+      complain(self, "callback_error", failure.describe_raised("a lease's " .. name, problem))
     end
   end
 end
@@ -148,6 +144,8 @@ function lease.save_all(leases, how)
   for coll, group in pairs(groups) do
     local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
     call.deadline = math.min(call.deadline, how.deadline or math.huge)
+    -- A lease is usually behind other writers, so a cap that suits other calls would lose its play.
+    call.defaults = setmetatable({ attempts = false }, { __index = coll.defaults })
     call.releases, call.is_leased = how.releases, true
     call.is_automatic = how.in_background or how.is_automatic
     call.keeps_errors = how.in_background or leases[2] ~= nil

@@ -17,6 +17,7 @@ local markers = require("mongo_occ.markers")
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
 ---@field fence? mongo_occ.Fence Of the lease that it is under, or was.
 ---@field shared? "copies"|"lease" Who may save its packed edits: any one copy, or only a lease.
+---@field is_behind? boolean Its last merging save ran out of attempts, so the next merges first.
 ---@field checked_for? string Other hosts than its own, which were found to be the same cluster.
 
 local held = {}
