@@ -13,13 +13,14 @@ local read = require("mongo_occ.store.read")
 local get = {}
 
 ---Fills in a target's key, and what its read needs for the option `fields`.
----@param known table<boolean, string> The options that it has made, by whether the key is an `_id`.
+---@param known? table<boolean, string> The options that it has made, by whether the key is an `_id`.
 local function aim(call, target, given, known)
   local problem, projection
   target.key, problem = read.key(given)
   if problem or not call.opts.fields then
     return problem
   end
+  known = known or {}
   local where = markers.fields_of(given)
   local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
   if not known[is_id] then
@@ -36,7 +37,7 @@ end
 ---@param given any The key.
 ---@return table?, mongo_occ.Failure?
 function get.one(call, given)
-  local unfit = aim(call, call, given, call.opts.fields and {})
+  local unfit = aim(call, call, given)
   if unfit then
     return nil, unfit
   end
