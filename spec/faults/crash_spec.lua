@@ -114,6 +114,14 @@ support.on_one_runtime(describe, "a read on a standalone", function()
     assert.equal(1, flushes(t))
   end)
 
+  it("needs none for what this process wrote last", function()
+    local t = open()
+    assert(t.coll:insert { _id = 3, n = 0 })
+    assert(t.coll:modify(3, support.increment))
+    assert(t.coll:modify(3, support.increment))
+    assert.equal(0, flushes(t))
+  end)
+
   it("does not wait if the URI sets w", function()
     local t = open { w = 1 }
     assert(t.coll:get(1))

@@ -1,6 +1,7 @@
 /* The methods of a collection's rules that make jobs from keys, states and versions. */
 #include "lua/writes.h"
 
+#include "bson/keys.h"
 #include "codec/encode.h"
 #include "codec/state.h"
 #include "lua/rules.h"
@@ -38,6 +39,10 @@ static int push_write(lua_State *L, const occ_rules *rules, int before, int afte
   occ_making made;
   occ_making_begin(L, &made);
   occ_write_between(rules, from, to, &made.write);
+  if (to && made.write.statement) {
+    const bson_t *stored = bson_empty(made.write.result) ? to : made.write.result;
+    made.write.statement->state_hash = occ_hash(bson_get_data(stored), stored->len);
+  }
   return occ_making_end(L, &made, after);
 }
 

@@ -155,3 +155,12 @@ void occ_journal_flush_keys(occ_link *link, const occ_statement *const *statemen
     }
   }
 }
+
+void occ_journal_note_writes(const occ_link *link, const occ_statement *const *statements,
+                             size_t count, const occ_outcome *outcomes) {
+  for (size_t i = 0; writes_to_journal(link) && i < count; i++) {
+    if (outcomes[i].verdict == OCC_DONE && statements[i]->state_hash != 0) {
+      remember(fact_about(link, occ_statement_place(statements[i]), statements[i]->state_hash));
+    }
+  }
+}

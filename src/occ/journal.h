@@ -17,4 +17,8 @@ void occ_journal_flush(occ_link *link, const char *db, const char *collection, d
 void occ_journal_flush_keys(occ_link *link, const occ_statement *const *statements, size_t count,
                             double deadline, occ_outcome *outcomes);
 
+/* Remembers what these writes have put in the journal. */
+void occ_journal_note_writes(const occ_link *link, const occ_statement *const *statements,
+                             size_t count, const occ_outcome *outcomes);
+
 #endif

@@ -45,6 +45,7 @@ typedef struct {
   bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
   /* Unless it is 0, a read keeps no document that is larger, and gives its size as the count. */
   uint32_t most_bytes;
+  uint64_t state_hash; /* Of the document that a write leaves, or 0 if that is not known. */
 
   const char *db, *collection, *field;
   /* BSON, or NULL. */

@@ -8,6 +8,7 @@
 #include "occ/codes.h"
 #include "occ/fate.h"
 #include "occ/inquiry.h"
+#include "occ/journal.h"
 #include "occ/lookup.h"
 #include "occ/proof.h"
 #include "occ/transaction.h"
@@ -153,6 +154,7 @@ static void deliver(cargo *load) {
     occ_cancel(&sending, first->db, count, load->outcomes);
   } else {
     send_writes(load, &sending);
+    occ_journal_note_writes(sending.link, load->statements, count, load->outcomes);
   }
   for (size_t i = 0; step == OCC_CHECK && i < count; i++) {
     occ_prove_outdated(load->statements[i], &load->outcomes[i]);

@@ -1,5 +1,6 @@
 -- The retry helper: read, call the function, write, and start again on a conflict.
 
+local confirm = require("mongo_occ.store.confirm")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
@@ -25,6 +26,7 @@ local turn = require("mongo_occ.combine.turn")
 ---@field assumed? mongo_occ.State The state to try before reading one.
 ---@field proposal mongo_occ.Proposal
 ---@field allowance? number How long a group waits for its function.
+---@field was_stale? boolean An attempt that wrote nothing was not confirmed.
 ---@field stays_out? boolean It joins no lane.
 
 local modify = {}
@@ -35,9 +37,9 @@ local modify = {}
 local function attempt_alone(call)
   ---@type any, mongo_occ.Failure?
   local before, problem = call.assumed, nil
-  local is_unconfirmed = before or call.freshness
+  local is_unconfirmed = before or call.freshness and not call.was_stale
   if not before then
-    before, problem = turn.read(call, call, call, "own_writes")
+    before, problem = turn.read(call, call, call, is_unconfirmed and "own_writes" or nil)
   end
   if before ~= nil and call.once then
     before, problem = recall.one(call, { call }, before)
@@ -81,14 +83,22 @@ local function attempt(call)
   local grouped
   call.losses = call.attempt - 1
   call.proposal, grouped = lane.attempt(call, attempt_alone)
-  -- A lane backs off for its members, a stale `from` or entity tag is no sign of a crowd, and
+  local proposal = call.proposal
+  if
+    not (proposal.changed or proposal.failure or proposal.is_written) and confirm.is_needed(call)
+  then
+    confirm.proposals(call, { call })
+    call.was_stale = proposal.failure ~= nil
+  end
+  -- A lane backs off for its members, a stale `from`, read or entity tag is no sign of a crowd, and
   -- others wait for a call that has its turn.
   call.hurries = grouped
     or call.assumed ~= nil
+    or (call.was_stale and not proposal.changed)
     or (call.if_match ~= nil and call.attempt == 1)
     or call.marked ~= nil
   call.assumed = nil
-  return retry.note(call, call, call.proposal.failure) and { call } or nil
+  return retry.note(call, call, proposal.failure) and { call } or nil
 end
 
 ---@param call mongo_occ.Modifying

@@ -2,6 +2,7 @@
 
 local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
+local confirm = require("mongo_occ.store.confirm")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -47,8 +48,10 @@ end
 ---The documents were read one by one, so a decline or a replay may rest on a mix that was never
 ---stored. If none has changed since, they were all stored at one moment. That holds across shards
 ---only if each has caught up with the latest that any of them showed.
-local function confirm(call, states)
-  local stored, problem = read.many(call, call.tasks, "all_seen")
+local function read_again(call, states)
+  local needs_majority = call.replayed and confirm.is_needed(call)
+  local stored, problem =
+    read.many(call, call.tasks, needs_majority and "linearizable" or "all_seen")
   for i, now in ipairs(stored or {}) do
     if now ~= states[i] then
       return blame(call, i, failure.missed())
@@ -155,7 +158,7 @@ local function propose_and_commit(call)
   end
   -- The first run of a `once` key may itself have deleted a document, or outdated its entity tag.
   if call.replayed or failed then
-    return call.opts.once and confirm(call, states)
+    return call.opts.once and read_again(call, states)
       or not call.replayed and blame(call, failed, proposals[failed].failure)
       or nil
   end
@@ -165,7 +168,7 @@ local function propose_and_commit(call)
   end
   local declined = interpret(proposals, call.fn(unpack(docs)))
   if declined then
-    return confirm(call, states) or declined
+    return read_again(call, states) or declined
   end
   return close_all(call, proposals) or commit_all(call, states, proposals)
 end

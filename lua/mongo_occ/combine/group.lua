@@ -87,6 +87,7 @@ local function succeed(chain, final, stored)
         held.hold(one.call.coll, proposal.failure.current, stored)
       end
     end
+    proposal.is_written = true
     member.finish(one, proposal)
   end
 end

@@ -30,6 +30,7 @@ local write = require("mongo_occ.store.write")
 ---@field deleted? boolean
 ---@field replaces? boolean
 ---@field replayed? boolean
+---@field is_written? boolean A write that it shared has shown its state to be current.
 ---@field failure? mongo_occ.Failure
 ---@field raised? { [1]: any }
 

@@ -1,0 +1,41 @@
+-- A call that succeeds without writing reports a write as done. No write has shown that its read
+-- was current, and a primary that has been replaced still answers reads. So a majority is asked.
+
+local failure = require("mongo_occ.failure")
+local read = require("mongo_occ.store.read")
+
+local confirm = {}
+
+---Whether such a success needs a second read.
+---@param call mongo_occ.Call
+---@return boolean
+function confirm.is_needed(call)
+  return call.freshness ~= "linearizable" and call.client.pool:may_read_stale()
+end
+
+---@param coll mongo_occ.Collection
+---@param seen mongo_occ.State|false
+---@param stored mongo_occ.State|false
+local function is_unchanged(coll, seen, stored)
+  return read.confirms(coll, seen, stored)
+    and (not seen or coll.rules:has_same_values(seen, stored))
+end
+
+---Gives each task's proposal a failure unless its state is what is stored. After a miss the call
+---reads in this way from the start, so that a busy document cannot make it miss again.
+---@param call mongo_occ.Call
+---@param tasks { coll: mongo_occ.Collection, key: string, proposal: mongo_occ.Proposal }[]
+---@return mongo_occ.Failure? unread
+function confirm.proposals(call, tasks)
+  local states, unread = read.many(call, tasks, "linearizable")
+  for i, task in ipairs(tasks) do
+    if not states then
+      task.proposal.failure = unread
+    elseif not is_unchanged(task.coll, task.proposal.state, states[i]) then
+      task.proposal.failure, call.freshness = failure.missed(), "linearizable"
+    end
+  end
+  return unread
+end
+
+return confirm
