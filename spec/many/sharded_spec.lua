@@ -67,6 +67,18 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
         assert.same({ 1, 100, 1, 1, 100, 1 }, column(t:all(), "n"))
       end)
 
+      it("save and save_many see a change that leaves the version alone", function()
+        local t = open(case[2], case[3])
+        t:update(1, { ["$set"] = { bag = { { n = 0 }, { n = 0 } } } })
+        local docs = edited(t.coll, { 1, 2, 6, 7 })
+        docs[1].bag[1].n, docs[1].bag[2].n = 1, 1
+        t:update(2, { ["$inc"] = { n = 100 } })
+        t:update(6, { ["$set"] = { n = { 0 } } })
+        assert.same({ false, "conflict", "conflict", false }, (kinds(t.coll:save_many(docs))))
+        db.fails("conflict", t.coll:save(docs[2]))
+        assert.same({ 1, 100, 0, 0, 0, { 0 }, 1, 0 }, column(t:all(), "n"))
+      end)
+
       it("modify_many retries, creates and deletes", function()
         local t = open(case[2], case[3])
         assert(t.coll:modify_many({ 1, 5, 8, 9, 10 }, function(doc, attempt)

@@ -6,6 +6,12 @@
 
 /* The server's time grows with paths times fields, so past this a container is sent whole. */
 enum { MAX_PATHS = 1000, MAX_PATHS_IN_ALL = 5000 };
+/* Conditions nest deeper than their document, and a command's depth is limited. So a container
+ * below this level is tested whole. */
+enum { MAX_CONDITION_DEPTH = 6 };
+/* An element up to this size is tested whole, since another that has moved into its place may have
+ * the same value at the path that changes. */
+enum { SMALL_ELEMENT = 1024 };
 
 typedef struct {
   occ_bytes set, unset; /* Raw BSON, so that a container can take back its fields' paths. */
@@ -13,6 +19,7 @@ typedef struct {
   size_t paths;
   int depth;
   const char *const *ignored;
+  occ_conditions *conditions; /* NULL while none are wanted. */
 } differ;
 
 /* Where the update stood before a container, and what sending it whole would add. */
@@ -28,7 +35,15 @@ static void add_path(differ *d, occ_bytes *to, const occ_field *field) {
   d->paths++;
 }
 
+/* The server puts its own time in the place of a zero timestamp at the top of a new document. */
+static void require_old(differ *d, const char *name, const occ_field *old) {
+  if (!(old && d->depth == 1 && old->type == BSON_TYPE_TIMESTAMP && occ_load64(old->value) == 0)) {
+    occ_require_value(d->conditions, name, old);
+  }
+}
+
 static void add_unset(differ *d, const occ_field *field) {
+  require_old(d, field->key, field);
   const uint8_t yes = 1;
   add_path(d, &d->unset, &(occ_field){BSON_TYPE_BOOL, field->key, field->key_length, &yes, 1});
 }
@@ -105,7 +120,8 @@ static void follow_key(key_order *order, const char *key, const char *old_key) {
   order->broken |= order->added > 1 && order->has_index && order->has_near_index;
 }
 
-static void diff_value(differ *d, const occ_field *before, const occ_field *after);
+static void diff_value(differ *d, const char *name, const occ_field *before, const occ_field *after,
+                       bool tests_whole);
 
 static bool set_changed(differ *d, const indexed *before, const indexed *after,
                         const checkpoint *start) {
@@ -124,7 +140,7 @@ static bool set_changed(differ *d, const indexed *before, const indexed *after,
     if (!can_be_path(&field) || !worth_paths(d, start)) {
       return false;
     }
-    diff_value(d, kept ? &old : NULL, &field);
+    diff_value(d, field.key, kept ? &old : NULL, &field, false);
   }
   return true;
 }
@@ -155,50 +171,78 @@ static bool diff_documents(differ *d, const occ_field *before, const occ_field *
   return done;
 }
 
+/* The array's length speaks for an element that is added. */
+static void diff_element(differ *d, size_t index, const occ_field *before, occ_field after) {
+  char key[OCC_INTEGER_TEXT_SIZE];
+  after.key_length = occ_format_integer((int64_t)index, key);
+  after.key = key;
+  if (!before) {
+    add_path(d, &d->set, &after);
+    return;
+  }
+  occ_nesting element = occ_open_element(d->conditions, index);
+  diff_value(d, OCC_ELEMENT, before, &after, before->size <= SMALL_ELEMENT);
+  occ_close_condition(d->conditions, &element);
+}
+
 static bool diff_arrays(differ *d, const occ_field *before, const occ_field *after,
                         const checkpoint *start) {
   occ_reader olds = occ_open(before);
   occ_reader news = occ_open(after);
   occ_field old;
   occ_field field;
-  for (int64_t index = 0; worth_paths(d, start) && occ_read(&news, &field); index++) {
+  size_t length = 0;
+  for (size_t index = 0; worth_paths(d, start) && occ_read(&news, &field); index++) {
     bool kept = occ_read(&olds, &old);
+    length += kept;
     if (!kept || !occ_same_value(&old, &field)) {
-      char key[OCC_INTEGER_TEXT_SIZE];
-      field.key_length = occ_format_integer(index, key);
-      field.key = key;
-      diff_value(d, kept ? &old : NULL, &field);
+      diff_element(d, index, kept ? &old : NULL, field);
     }
   }
+  occ_require_length(d->conditions, length);
   return occ_finished(&olds) && occ_finished(&news); /* $unset cannot shorten an array. */
 }
 
 /* False, with nothing added, if the container should be set whole. */
-static bool diff_inside(differ *d, const occ_field *before, const occ_field *after) {
+static bool diff_inside(differ *d, const char *name, const occ_field *before,
+                        const occ_field *after) {
   size_t prefix = d->prefix.length;
   checkpoint start = {d->set.length, d->unset.length, d->paths,
                       prefix + after->key_length + 2 + after->size};
   occ_bytes_add(&d->prefix, after->key, after->key_length);
   occ_bytes_add(&d->prefix, ".", 1);
   d->depth++;
-  bool done = after->type == BSON_TYPE_ARRAY ? diff_arrays(d, before, after, &start)
-                                             : diff_documents(d, before, after, &start);
+  bool is_array = after->type == BSON_TYPE_ARRAY;
+  occ_nesting inside = (is_array ? occ_open_array : occ_open_document)(d->conditions, name);
+  bool done = (is_array ? diff_arrays : diff_documents)(d, before, after, &start);
   d->depth--;
   d->prefix.length = prefix;
   if (done && worth_paths(d, &start)) {
+    occ_close_condition(d->conditions, &inside);
     return true;
   }
+  occ_drop_condition(d->conditions, &inside);
   d->set.length = start.set;
   d->unset.length = start.unset;
   d->paths = start.paths;
   return false;
 }
 
-static void diff_value(differ *d, const occ_field *before, const occ_field *after) {
+/* `name` is what conditions call the value. */
+static void diff_value(differ *d, const char *name, const occ_field *before, const occ_field *after,
+                       bool tests_whole) {
   bool comparable = before != NULL && before->type == after->type &&
                     occ_is_container(after->type) && d->depth < OCC_MAX_DEPTH;
-  if (!comparable || !diff_inside(d, before, after)) {
+  occ_conditions *conditions = d->conditions;
+  tests_whole |= d->depth > MAX_CONDITION_DEPTH;
+  d->conditions = tests_whole ? NULL : conditions;
+  bool has_paths = comparable && diff_inside(d, name, before, after);
+  d->conditions = conditions;
+  if (!has_paths) {
     add_path(d, &d->set, after);
+  }
+  if (!has_paths || tests_whole) {
+    require_old(d, name, before);
   }
 }
 
@@ -210,21 +254,45 @@ static bool finish(occ_bytes *fields, bson_t *into) {
          (bson_init_static(&view, fields->data, fields->length) && bson_concat(into, &view));
 }
 
-bool occ_diff(const bson_t *before, const bson_t *after, const char *const *ignored, bson_t *set,
-              bson_t *unset) {
+static bool diff_roots(differ *d, const bson_t *before, const bson_t *after) {
   occ_field old = occ_root(bson_get_data(before), before->len);
   occ_field new = occ_root(bson_get_data(after), after->len);
-  if (occ_same_value(&old, &new)) {
-    return true;
-  }
-  differ d = {.depth = 1, .ignored = ignored};
   const uint8_t length[4] = {0};
-  occ_bytes_add(&d.set, length, sizeof length);
-  occ_bytes_add(&d.unset, length, sizeof length);
-  bool done =
-      diff_documents(&d, &old, &new, NULL) && finish(&d.set, set) && finish(&d.unset, unset);
-  bson_free(d.set.data);
-  bson_free(d.unset.data);
-  bson_free(d.prefix.data);
+  occ_bytes_add(&d->set, length, sizeof length);
+  occ_bytes_add(&d->unset, length, sizeof length);
+  return occ_same_value(&old, &new) || diff_documents(d, &old, &new, NULL);
+}
+
+static void free_differ(differ *d) {
+  bson_free(d->set.data);
+  bson_free(d->unset.data);
+  bson_free(d->prefix.data);
+}
+
+bool occ_diff(const bson_t *before, const bson_t *after, const char *const *ignored, bson_t *set,
+              bson_t *unset) {
+  differ d = {.depth = 1, .ignored = ignored};
+  bool done = diff_roots(&d, before, after) && finish(&d.set, set) && finish(&d.unset, unset);
+  free_differ(&d);
   return done;
+}
+
+void occ_diff_conditions(const bson_t *before, const bson_t *after, const char *const *ignored,
+                         occ_conditions *conditions) {
+  differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
+  diff_roots(&d, before, after);
+  free_differ(&d);
+}
+
+void occ_field_conditions(const bson_t *before, const char *const *ignored,
+                          occ_conditions *conditions) {
+  differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
+  occ_field root = occ_root(bson_get_data(before), before->len);
+  occ_reader reader = occ_open(&root);
+  occ_field old;
+  for (int count = 0; count < MAX_PATHS && occ_read(&reader, &old); count++) {
+    if (can_be_path(&old) && !is_ignored(&d, old.key)) {
+      require_old(&d, old.key, &old);
+    }
+  }
 }

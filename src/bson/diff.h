@@ -5,11 +5,21 @@
 #include <bson/bson.h>
 #include <stdbool.h>
 
+#include "bson/conditions.h"
+
 /* Appends dotted paths to `set` and `unset`, so that {$set: set, $unset: unset} turns `before` into
  * `after`, byte for byte but for the order of the top-level keys. `ignored` lists top-level names
  * to skip and ends with NULL. Returns false, having appended nothing, when only a replacement can
  * do it: a top-level key repeats, one that changed cannot be a path, or the paths are thousands. */
 bool occ_diff(const bson_t *before, const bson_t *after, const char *const *ignored, bson_t *set,
               bson_t *unset);
+
+/* Adds the conditions under which that update overwrites only what `before` has: the old value of
+ * each path, and that the containers on the way are still there, arrays with the same length. */
+void occ_diff_conditions(const bson_t *before, const bson_t *after, const char *const *ignored,
+                         occ_conditions *conditions);
+/* Adds the old value of each top-level field that can be a path, up to the first thousand. */
+void occ_field_conditions(const bson_t *before, const char *const *ignored,
+                          occ_conditions *conditions);
 
 #endif

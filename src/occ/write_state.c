@@ -2,6 +2,7 @@
 #include "bson/diff.h"
 #include "bson/fields.h"
 #include "occ/draft.h"
+#include "occ/guard.h"
 #include "occ/key.h"
 #include "occ/notes.h"
 #include "occ/once.h"
@@ -24,32 +25,6 @@ static void begin(occ_draft *draft, const occ_rules *rules, occ_action action, c
 static void end(occ_draft *draft, bson_t *key, const bson_t *stored, occ_write *write) {
   write->statement = occ_draft_end(draft, stored);
   bson_destroy(key);
-}
-
-/* A document that is deleted and made again repeats its versions, but never a lease's id. */
-static void guard_lease(occ_draft *draft, const bson_t *before) {
-  bson_t lease;
-  bson_iter_t id;
-  if (occ_note_read(before, "lease", &lease) && bson_has_field(&lease, "holder") &&
-      bson_iter_init_find(&id, &lease, "id") && BSON_ITER_HOLDS_UTF8(&id)) {
-    bson_append_iter(&draft->filter, OCC_RECEIPTS_FIELD ".lease.id", -1, &id);
-  }
-}
-
-static void guard(occ_draft *draft, const bson_t *before) {
-  const occ_rules *rules = draft->rules;
-  occ_version version = version_of(rules, before);
-  occ_version_append(&draft->filter, rules->field, &version);
-  guard_lease(draft, before);
-  draft->statement.earlier = rules->receipts > 0 ? occ_receipts_newest(before) : NULL;
-  if (rules->guard == OCC_GUARDS_DOCUMENT) {
-    /* Unlike $expr, this works in a batch's upsert, and ignores both the collation and the order of
-     * fields, which the server chooses for those that an update adds. */
-    BCON_APPEND(&draft->filter, "$jsonSchema", "{", "enum", "[", BCON_DOCUMENT(before), "]", "}");
-  }
-  /* Another program can put a document back as it was, but a version never returns. */
-  draft->statement.miss_is_final = rules->guard != OCC_GUARDS_DOCUMENT;
-  draft->statement.is_idempotent = draft->statement.action != OCC_DELETE;
 }
 
 /* The state with this write's receipt in it, as the server will hold it. */
@@ -107,7 +82,7 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
   occ_draft draft;
   bson_t key = BSON_INITIALIZER;
   begin(&draft, rules, OCC_UPDATE, before, &key);
-  guard(&draft, before);
+  occ_guard_state(&draft, before);
   occ_version base = version_of(rules, before);
   const bson_t *stored = seal(&draft, &base, after, write->result);
   const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
@@ -118,8 +93,10 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
     draft.kept_commits = stored == after ? 0 : occ_receipts_count(stored, OCC_COMMITS);
     occ_version next = version_of(rules, after);
     occ_draft_operators(&draft, NULL, &next);
+    occ_guard_changes(&draft, before, after, ignored);
   } else {
     replace_whole(&draft, stored);
+    occ_guard_everything(&draft, before, after);
   }
   /* The next guard needs the timestamp, which only the server knows. */
   if (rules->type == OCC_TIMESTAMP) {
@@ -132,9 +109,10 @@ static void write_delete(const occ_rules *rules, const bson_t *before, occ_write
   occ_draft draft;
   bson_t key = BSON_INITIALIZER;
   begin(&draft, rules, OCC_DELETE, before, &key);
-  guard(&draft, before);
+  occ_guard_state(&draft, before);
   occ_version base = version_of(rules, before);
   occ_draft_receipt(&draft, &base); /* Never stored, but a rival's receipt can disprove it. */
+  occ_guard_everything(&draft, before, NULL);
   end(&draft, &key, NULL, write);
 }
 
@@ -163,7 +141,7 @@ void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *wr
   occ_draft draft;
   bson_t key = BSON_INITIALIZER;
   begin(&draft, rules, OCC_UPDATE, before, &key);
-  guard(&draft, before);
+  occ_guard_state(&draft, before);
   occ_version version = version_of(rules, before);
   occ_version other = other_than(rules, &version);
   occ_version_append(&draft.set, rules->field, &other);
