@@ -11,8 +11,7 @@ local BATCH = 1000
 
 local name = arg[1] or "players"
 local client = assert(occ.connect(os.getenv("MONGODB_URI") or "mongodb://127.0.0.1/game"))
--- The other program's writes leave the version alone, so the guard compares the whole document.
-local players = client:collection(name, { guard = "document" })
+local players = client:collection(name)
 local migrations = client:collection("migrations")
 
 -- It changes nothing the second time, so a batch that was cut short can be repeated.
