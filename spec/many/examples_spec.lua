@@ -62,10 +62,14 @@ describe("examples/migrate.lua", function()
     assert.matches("\r" .. t.name .. ": 2000 of about 2500\r", child:finish())
     assert.equal((COUNT - 1) * 10 + 10, total_gold())
     assert.same({}, t:all { gold = { ["$exists"] = true } })
-    assert.same({ _id = 1001, wallet = { gold = 11 }, version = 1 }, t:stored(1001))
+    local stored = t:all({ _id = 1001, version = { ["$gte"] = 1e13 } })[1]
+    assert.same({ _id = 1001, wallet = { gold = 11 }, version = stored.version }, stored)
   end)
 
   it("resumes after a kill, and migrates no document twice", function()
+    -- From here, a version counts the writes to its document.
+    local from_zero = { q = {}, u = { ["$set"] = { version = 0 } }, multi = true }
+    t:command("update", t.name, "updates", { from_zero }, "writeConcern", { w = "majority" })
     start_and_hold():kill()
     assert.equal(1000, #t:all { version = 1 })
 
