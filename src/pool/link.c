@@ -18,9 +18,26 @@ void occ_link_init(occ_link *link, occ_driver *driver) {
   occ_node_init(&link->clean.node);
 }
 
+static const uint8_t *id_of(const mongoc_client_session_t *carrier) {
+  bson_iter_t field;
+  const uint8_t *bytes = NULL;
+  uint32_t size = 0;
+  if (bson_iter_init_find(&field, mongoc_client_session_get_lsid(carrier), "id")) {
+    bson_iter_binary(&field, NULL, &size, &bytes);
+  }
+  BSON_ASSERT(size == OCC_UUID_SIZE);
+  return bytes;
+}
+
 void occ_link_destroy(occ_link *link) {
   occ_lock();
   occ_sessions_retire(&link->clean, &link->driver->spare_sessions);
+  for (size_t i = 0; i < OCC_ROUTES; i++) {
+    /* The driver ends its own sessions, except those that have met a broken connection. */
+    if (link->carriers[i] && mongoc_client_session_get_dirty(link->carriers[i])) {
+      occ_sessions_return(&link->driver->spare_sessions, id_of(link->carriers[i]));
+    }
+  }
   occ_unlock();
   for (size_t i = 0; i < OCC_ROUTES; i++) {
     if (link->clients[i]) {
@@ -148,13 +165,7 @@ bool occ_link_connect(occ_link *link, bson_error_t *error) {
  * write in doubt must be repeated under its first id, by any thread of any client. So one session
  * of the driver's carries our ids, each for the length of a send. */
 static void swap_id(mongoc_client_session_t *carrier, uint8_t id[OCC_UUID_SIZE]) {
-  bson_iter_t field;
-  const uint8_t *bytes = NULL;
-  uint32_t size = 0;
-  if (bson_iter_init_find(&field, mongoc_client_session_get_lsid(carrier), "id")) {
-    bson_iter_binary(&field, NULL, &size, &bytes);
-  }
-  BSON_ASSERT(size == OCC_UUID_SIZE);
+  const uint8_t *bytes = id_of(carrier);
   uint8_t former[OCC_UUID_SIZE];
   memcpy(former, bytes, OCC_UUID_SIZE);
   memcpy((uint8_t *)bytes, id, OCC_UUID_SIZE);

@@ -1,6 +1,7 @@
 -- A standalone node that demands TLS and a SCRAM-SHA-256 password. Its `uri` carries both, and
 -- options replace them: node:uri("test", { password = "wrong", tlsCAFile = node.wrong_ca_file }).
--- It also has `user`, `password` and `ca_file`.
+-- It also has `user`, `password` and `ca_file`, and client_pem(name, key_password?), which makes a
+-- certificate for "CN=name,O=clients" and returns its path.
 local Node = require "spec.support.servers.node"
 local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
@@ -33,18 +34,30 @@ local function server_pem(directory)
   return scratch.write(directory .. "/server.pem", certificate .. key)
 end
 
-function secured.start()
+local function client_pem(node, name, key_password)
+  local directory = node.ca_file:match "^(.*)/"
+  local flags = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -subj /O=clients/CN="
+  local certificate = scratch.read(certify(directory, name, flags .. name))
+  local command = { "openssl", "pkey", "-in", name .. ".key" }
+  if key_password then
+    command[5], command[6], command[7] = "-aes256", "-passout", "pass:" .. key_password
+  end
+  local key = process.run(command, { cwd = directory })
+  return scratch.write(("%s/%s.pem"):format(directory, name), certificate .. key)
+end
+
+function secured.start(mechanisms)
   local directory = scratch.directory("tls")
   local ca_file = certify(directory, "ca")
   local node = Node.launch("mongod", {
     "--auth",
-    "--setParameter=authenticationMechanisms=SCRAM-SHA-256",
+    "--setParameter=authenticationMechanisms=" .. (mechanisms or "SCRAM-SHA-256"),
     "--tlsMode=requireTLS",
     "--tlsAllowConnectionsWithoutCertificates",
     "--tlsCAFile=" .. ca_file,
     "--tlsCertificateKeyFile=" .. server_pem(directory),
   })
-  node.user, node.password = USER, PASSWORD
+  node.user, node.password, node.client_pem = USER, PASSWORD, client_pem
   node.ca_file, node.wrong_ca_file = ca_file, certify(directory, "other-ca")
 
   local options = node.uri_options
