@@ -23,7 +23,7 @@ describe("a server that demands TLS and a password", function()
   end
 
   it("takes a write", function()
-    assert.equal(1, assert(insert {}).version)
+    assert.is_true(assert(insert {}).version >= 1e13)
   end)
 
   it("refuses a wrong password, and the write is not in doubt", function()
