@@ -1,3 +1,8 @@
+-- The order of commands is the same on every runtime.
+if os.getenv("OCC_RUNTIME") ~= "5.4" then
+  return
+end
+
 local db = require "spec.support.db"
 local loop = require "spec.faults.support.loop"
 local occ = require "mongo_occ"

@@ -30,6 +30,7 @@ local function send(call, stored, made, problem)
   return problem
 end
 
+---@return any stored, mongo_occ.Failure?
 local function read_stored(call, freshness)
   if not call.key then
     return filtered.first(call, call.filter)

@@ -17,6 +17,7 @@ local trim = require("mongo_occ.once.trim")
 
 local recall = {}
 
+---@return mongo_occ.Failure?
 local function begin(call, tasks)
   for _, task in ipairs(tasks) do
     local archive, problem = setup.archive(call, task.coll.db)
@@ -60,6 +61,7 @@ end
 
 ---A key in the archive may be newer than the state, and a replay must show its change. So a find is
 ---followed by another read.
+---@return (mongo_occ.State|false)[]?, mongo_occ.Failure?
 local function consult(call, tasks, states, read_again)
   local problem, has_found = begin(call, tasks), true
   while has_found and not problem do
@@ -95,13 +97,16 @@ end
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
 function recall.one(call, tasks, state)
   local states, problem = consult(call, tasks, repeated(state, #tasks), read_shared)
-  for _, task in ipairs(states and states[1] and tasks or {}) do
-    if is_new(task, states[1]) then
+  if not states then
+    return nil, problem
+  end
+  for _, task in ipairs(tasks) do
+    if states[1] and is_new(task, states[1]) then
       problem = trim.all(call, { task }, states)
       break
     end
   end
-  if not states or problem then
+  if problem then
     return nil, problem
   end
   return states[1]

@@ -101,15 +101,17 @@ local function open(call, db)
   end
   local asked = core.now()
   local reply, unanswered = run(call, db, "ask", "hello", 1)
+  if not reply then
+    return nil, unanswered
+  end
   local opts = { db = db, version = { field = "expires", type = "date" }, guard = "version" }
-  return reply and {
+  return {
     rules = settings.read(call.client, NAME, opts).rules,
     server_ms = reply.localTime.ms,
     asked = asked,
     answered = core.now(),
     trimming = {},
-  },
-    unanswered
+  }
 end
 
 ---@param call mongo_occ.Call
