@@ -31,11 +31,12 @@ static void read_log(mongoc_log_level_t level, const char *domain, const char *m
                      void *context) {
   (void)level, (void)domain, (void)context;
   const char *quote = parsing.text ? strpbrk(message, "\"'") : NULL;
-  if (!quote) {
+  size_t length = quote ? strcspn(quote + 1, "\"'") : 0;
+  if (!quote || occ_uri_option_is_idle(quote + 1, length)) {
     return;
   }
   char words[OCC_OPTION_WORDS];
-  occ_uri_describe_option(parsing.text, quote + 1, strcspn(quote + 1, "\"'"), words);
+  occ_uri_describe_option(parsing.text, quote + 1, length, words);
   if (starts_with(message, "Unsupported value")) {
     /* Driver 1.x refuses tls=ture, but 2.x would go on without TLS. */
     bson_set_error(&parsing.refusal, 0, 0, "the driver does not take the value of %s", words);

@@ -49,12 +49,14 @@ static const char known_names[] =
 #define QUEUE_CAUSE "see the options max_queue and timeout"
 #define PRIMARY_CAUSE "reads use the primary"
 
-/* The driver takes these, but they concern parts of it that are not used. */
-static const struct {
+typedef struct {
   const char *name;
   const char *harmless; /* The value that asks for what happens anyway. */
   const char *cause;
-} idle_options[] = {
+} idle_option;
+
+/* The driver takes these, but they concern parts of it that are not used. */
+static const idle_option idle_options[] = {
     {"maxIdleTimeMS", "0", POOL_CAUSE},
     {"minPoolSize", "0", POOL_CAUSE},
     {"socketCheckIntervalMS", NULL, POOL_CAUSE},
@@ -216,13 +218,25 @@ static bool hides_option(span text, const char *separators) {
   return false;
 }
 
-static void note_if_idle(const option *at, bson_t *ignored) {
+static const idle_option *find_idle(span name) {
   for (size_t i = 0; i < sizeof idle_options / sizeof *idle_options; i++) {
-    if (is(at->name, idle_options[i].name) && !is(at->value, idle_options[i].harmless)) {
-      char words[OCC_OPTION_WORDS];
-      describe(at, words);
-      occ_uri_ignore_option(words, idle_options[i].cause, ignored);
+    if (is(name, idle_options[i].name)) {
+      return &idle_options[i];
     }
+  }
+  return NULL;
+}
+
+bool occ_uri_option_is_idle(const char *name, size_t length) {
+  return find_idle((span){name, length}) != NULL;
+}
+
+static void note_if_idle(const option *at, bson_t *ignored) {
+  const idle_option *idle = find_idle(at->name);
+  if (idle && !is(at->value, idle->harmless)) {
+    char words[OCC_OPTION_WORDS];
+    describe(at, words);
+    occ_uri_ignore_option(words, idle->cause, ignored);
   }
 }
 
