@@ -222,6 +222,37 @@ describe("a once key", function()
     assert.is_true(t.client:stats().combined > 0)
   end)
 
+  it("counts in a group whose own trim takes it out of the document", function()
+    local t = open(nil, { client = { host = loop.host } })
+    fill(t.coll, "k", FULL)
+    local tasks = {}
+    -- The first call goes alone, and the rest make one group.
+    for i, opts in ipairs { {}, { once = "k1" }, { once = "new" }, { once = "k2" } } do
+      tasks[i] = function()
+        return select(2, assert(calls.modify(t.coll, opts))).replayed
+      end
+    end
+    assert.same({ { false }, { true }, { false }, { true } }, loop.run(tasks))
+    assert.is_false(holds(t, "k1"))
+    assert.equal(FULL + 2, t:stored(1).n)
+  end)
+
+  it("applies once when crowds repeat earlier keys, wherever those are by then", function()
+    local t, seed = open(nil, { client = { host = loop.host } }), 18
+    for newest = 1, 2 * FULL + 8 do
+      local tasks = {}
+      for i = 1, 8 do
+        seed = seed * 16807 % 2147483647
+        local key = "k" .. (i % 4 == 3 and newest or seed % newest + 1)
+        tasks[i] = function()
+          assert((i == 8 and calls.update or calls.modify)(t.coll, { once = key, timeout = 60 }))
+        end
+      end
+      loop.run(tasks)
+    end
+    assert.equal(2 * FULL + 8, t:stored(1).n)
+  end)
+
   it("is archived for each document of a batch", function()
     local t, ids = db.open { uri = QUICK }, {}
     for i = 1, 150 do

@@ -100,13 +100,18 @@ function recall.one(call, tasks, state)
   if not states then
     return nil, problem
   end
+  local searched = states[1]
   for _, task in ipairs(tasks) do
-    if states[1] and is_new(task, states[1]) then
+    if searched and is_new(task, searched) then
       problem = trim.all(call, { task }, states)
       break
     end
   end
-  if problem then
+  if tasks[2] and not problem and states[1] ~= searched then
+    -- The trim may have taken out a key that another task repeats.
+    states, problem = consult(call, tasks, repeated(states[1], #tasks), read_shared)
+  end
+  if not states or problem then
     return nil, problem
   end
   return states[1]
