@@ -8,6 +8,7 @@
 --   locks      a list of { collection, keys, from }: transactions whose process was killed then
 --   stopped    when the writers were told to stop
 --   standalone true if the server was one
+--   routed     true if it was a mongos
 local doubt = require "spec.soak.doubt"
 local layout = require "spec.soak.layout"
 local lives = require "spec.soak.lives"
@@ -218,6 +219,7 @@ function checker.check(history)
     locks = history.locks or {},
     stopped = history.stopped,
     standalone = history.standalone,
+    routed = history.routed,
     claims = {},
     index = {},
     violations = {},

@@ -23,6 +23,7 @@ local function check(calls, docs, more)
     stored = { [calls[1].collection] = docs },
     outages = more.outages or {},
     delays = more.delays or {},
+    routed = more.routed,
     locks = more.locks,
     standalone = not more.replica_set,
     stopped = more.stopped or 0,
@@ -301,6 +302,21 @@ describe("the soak's checker", function()
         assert.same(NEEDLESS, reasons({ op = "update" }, { "o" }, { replica_set = true }))
       end
     )
+
+    it("allows it through mongos to a refused write whose late request could still land", function()
+      local function refused(op, origins, more)
+        more.replica_set = true
+        local fields = { op = op, origins = origins, message = "it may still arrive" }
+        return reasons(fields, { "o" }, more)
+      end
+      local late = { { from = 0, to = 2 } }
+      local excused = { ["cannot cancel"] = 1 }
+      assert.same(excused, refused("insert", { "a" }, { routed = true, delays = late }))
+      assert.same(excused, refused("update", {}, { routed = true, delays = late }))
+      assert.same(NEEDLESS, refused("save", { "o" }, { routed = true, delays = late }))
+      assert.same(NEEDLESS, refused("update", {}, { routed = true }))
+      assert.same(NEEDLESS, refused("update", {}, { delays = late }))
+    end)
 
     it("allows it where the record has rolled over", function()
       local brief = { collection = "brief" }

@@ -106,6 +106,27 @@ local function unreachable(call, check, last_stretch)
   return overlaps(check.outages, since, call.deadline)
 end
 
+-- Its version is one that its document can only leave for good, so a refusal of it is final.
+local function has_final_refusal(call, check)
+  local traits = layout.COLLECTIONS[call.collection]
+  return not (traits.deletes or traits.outsiders)
+    and any_document(call, check, function(life, origin)
+      return life and origin ~= call.id and check.claims[origin].state == "stored"
+    end)
+end
+
+-- Through mongos, nothing can cancel a request that seemed lost, once its repeat has been refused.
+local function cannot_cancel(call, check)
+  local seemed_lost = overlaps(check.outages, call.began, call.ended)
+    or overlaps(check.delays, call.began, call.ended)
+    or call.ended - call.began >= SILENCE
+    or call.op:find("_again$")
+  return check.routed
+    and seemed_lost
+    and (call.message or ""):find("may still arrive", 1, true)
+    and not has_final_refusal(call, check)
+end
+
 -- The reason's name, or nil if the call should have known. `check` is the checker's state.
 function doubt.reason(call, check)
   local last_stretch = call.deadline - TIME_TO_SETTLE
@@ -118,6 +139,8 @@ function doubt.reason(call, check)
     return "locked"
   elseif call.op == "update_many" or call.op == "delete_many" then
     return "sent once"
+  elseif cannot_cancel(call, check) then
+    return "cannot cancel"
   end
   return check.standalone and standalone_reason(call, check) or nil
 end

@@ -11,6 +11,7 @@ local layout = { DATABASE = "soak", APP_NAME = "soak", SLOTS = 4, OPENING_BALANC
 --   share     how often it is chosen (1)
 --   deletes   its documents are deleted and created again, so its versions must not repeat
 --   where     its documents are found by occ.where, and each new one has another `_id`
+--   outsiders another program writes to it too, and leaves the version alone
 --   bank      it holds accounts
 layout.COLLECTIONS = {
   plain = { receipts = 0, share = 3 },
@@ -20,7 +21,8 @@ layout.COLLECTIONS = {
   stamped = { receipts = 2000, version = { type = "timestamp" }, deletes = true },
   dated = { receipts = 2000, version = { type = "date" } },
   named = { receipts = 2000, version = { type = "uuid" }, deletes = true, where = true },
-  shared = { receipts = 0, guard = "document" },
+  shared = { receipts = 0, outsiders = true },
+  strict = { receipts = 0, guard = "document", outsiders = true },
   plain_bank = { receipts = 0, bank = true },
   proven_bank = { receipts = 2000, bank = true },
 }

@@ -70,7 +70,7 @@ local function play(scenario, options)
     strikes = stage.strikes,
     stopped = stopped,
   }
-  history.standalone = not stage.server.nodes
+  history.standalone, history.routed = not stage.server.nodes, stage.server.mongos ~= nil
   for collection in pairs(layout.COLLECTIONS) do
     history.stored[collection] = stage:documents(collection)
   end

@@ -33,7 +33,7 @@ end
 
 while not writer:is_stopped() do
   local collection, key = world.pick(clock.now())
-  local pay = collection == "proven" and math.random(3) > 1 and by_modify or by_update
+  local pay = math.random(2) == 1 and by_modify or by_update
   pay(collection, key)
   clock.sleep(0.04 * math.random())
 end

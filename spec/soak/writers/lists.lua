@@ -62,13 +62,16 @@ function lists.from(writer, collection)
   end
 end
 
--- All writers draw on the same few keys, and repeat a call that failed, whatever its failure.
+-- These documents last long enough for their oldest keys to move to the archive.
+local ONCE_SECONDS, ONCE_KEYS = 20, 150
+
+-- All writers draw on the same keys, and repeat a call that failed, whatever its failure.
 function lists.once(writer, collection)
-  local key = writer:keys(1)[1]
-  local id = ("once.%s.%d"):format(key, math.random(8))
+  local key = layout.key(writer.now() / ONCE_SECONDS, layout.MIDDLE_ZONE)
+  local id = ("once.%s.%s.%d"):format(collection, key, math.random(ONCE_KEYS))
   for _ = 1, 2 do
     local call = { op = "once", id = id, collection = collection, keys = { key } }
-    if modify(writer, call, { once = id }) then
+    if modify(writer, call, { once = id, fingerprint = id, create = layout.blank(call, key) }) then
       return
     end
   end
@@ -140,7 +143,7 @@ function lists.delete_if(writer, collection)
   end
 end
 
--- Another program, which leaves the version alone. Only guard = "document" keeps its ids.
+-- Another program, which leaves the version alone.
 function lists.outsider(writer, collection)
   local call = writer:new_call("outsider", collection)
   call.raw = true

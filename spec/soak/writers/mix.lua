@@ -17,7 +17,7 @@ local ANY = layout.choices(function(traits)
   return not traits.bank
 end)
 local BY_VERSION = layout.choices(function(traits)
-  return not traits.bank and not traits.guard
+  return not traits.bank and not traits.outsiders
 end)
 local CROWDED = { "plain", "proven" }
 
@@ -29,7 +29,7 @@ local ROLES = {
     { lists.modify, 12, ANY },
     { lists.create, 16, ANY },
     { lists.replace, 6, ANY },
-    { lists.once, 4, { "proven" } },
+    { lists.once, 6, { "plain", "plain", "proven" } },
     { lists.save, 6, ANY },
     { lists.update_if, 4, BY_VERSION },
     { lists.replace_if, 2, BY_VERSION },
@@ -48,7 +48,7 @@ local ROLES = {
     { updates.many, 3, ANY },
     { updates.delete, 1, having("deletes") },
     { updates.delete_many, 1, having("deletes") },
-    { lists.outsider, 2, having("guard") },
+    { lists.outsider, 2, having("outsiders") },
   },
   -- Calls that can share a command, so that one fault strikes many of them.
   crowd = {
