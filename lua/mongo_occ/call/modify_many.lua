@@ -2,6 +2,7 @@
 
 local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
+local confirm = require("mongo_occ.store.confirm")
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -49,6 +50,24 @@ local function propose_all(call, items, states)
   return writes, writers
 end
 
+---Confirms the items that needed no write, and adds to `missed`.
+local function confirm_unchanged(call, items, missed)
+  local unchanged = {}
+  for _, item in ipairs(items) do
+    unchanged[#unchanged + 1] = item.doc and not item.proposal.changed and item or nil
+  end
+  if not (unchanged[1] and confirm.is_needed(call)) then
+    return
+  end
+  local unread = confirm.proposals(call, unchanged)
+  call.unread = not call.has_sent and unread
+  for _, item in ipairs(unchanged) do
+    local problem = item.proposal.failure
+    item.doc = not problem and item.doc or nil
+    missed[#missed + 1] = retry.note(call, item, problem) and item or nil
+  end
+end
+
 local function attempt(call, items)
   local states, unread = read.many(call, items)
   if states and call.opts.once then
@@ -75,6 +94,7 @@ local function attempt(call, items)
       item.doc = step.deliver(item.coll, proposal)
     end
   end)
+  confirm_unchanged(call, items, missed)
   return missed
 end
 
