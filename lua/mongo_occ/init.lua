@@ -3,6 +3,7 @@
 local client = require("mongo_occ.client")
 local markers = require("mongo_occ.markers")
 local pack = require("mongo_occ.pack")
+local replacement = require("mongo_occ.store.replacement")
 local retry = require("mongo_occ.call.retry")
 local transact = require("mongo_occ.call.transact")
 local values = require("mongo_occ.values")
@@ -18,7 +19,7 @@ local occ = {
   ALL = markers.ALL,
   DELETE = markers.DELETE,
   UNVERSIONED = markers.UNVERSIONED,
-  replace = markers.replace,
+  replace = replacement.mark,
   delete = transact.delete,
 
   null = values.null,

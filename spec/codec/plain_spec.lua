@@ -82,10 +82,8 @@ describe("a string from plain JSON", function()
     local stored = { v = { time, "note", id, LATER } }
     local moved = ('{"v":["%s","%s","%s","note"]}'):format(LATER, HEX, TIME)
     assert.same({ v = { LATER, id, time, "note" } }, save(stored, parse(moved)))
-    assert.same(
-      { v = { later, "new", "no id" } },
-      save(stored, parse('{"v":["2024-01-01","new","no id"]}'))
-    )
+    assert.same({ v = { later, "new" } }, save(stored, parse('{"v":["2024-01-01","new"]}')))
+    assert.is_nil((save(stored, parse('{"v":["2024-01-01","new","no id"]}'))))
     local twins = { v = { HEX, id, HEX } }
     assert.same(twins, save(twins, parse(values.to_json(twins, PLAIN))))
   end)
@@ -103,9 +101,10 @@ describe("a string from plain JSON", function()
   end)
 
   it("is still told from other strings after occ.pack", function()
-    local stored = { at = time, list = { id }, seen = values.timestamp(7, 1), own = time }
+    local stored =
+      { at = time, list = { id }, seen = values.timestamp(7, 1), own = values.binary("x") }
     local body = parse(values.to_json(stored, PLAIN))
-    body.own, stored.own = "never", later
+    body.own = "never"
     local saved = save(stored, occ.unpack(assert(occ.pack(body))))
     stored.own = "never"
     assert.same(stored, saved)
@@ -119,12 +118,8 @@ describe("a string from plain JSON", function()
     )
   end)
 
-  it("is the only string that takes a type", function()
-    local stored, edited = { at = time }, parse("{}")
-    edited.at = "never"
-    assert.same({ at = "never" }, save(stored, edited))
-    assert.same({ at = TIME }, save(stored, { at = TIME }))
-    assert.same({ at = TIME }, save(stored, values.from_json('{"at":"' .. TIME .. '"}')))
+  it("is the only string that is taken for base64", function()
+    assert.same({ icon = "AAAA" }, save({ icon = values.binary("x") }, { icon = "AAAA" }))
   end)
 end)
 

@@ -28,7 +28,8 @@ typedef struct {
   int undo_logs; /* Weak: root table -> what its last encoding did to `origins`. */
   int parsed;    /* Weak: table from plain JSON -> the set of the strings in that JSON. Has [1] once
                     used. */
-  int shape_cache; /* Recent shapes, so that like tables share one. */
+  int shape_cache;  /* Recent shapes, so that like tables share one. */
+  bool has_retyped; /* An encoding gave a value the stored type, which its table does not show. */
   occ_buffer output;
   occ_buffer scratch; /* Holds nothing across the encoding or decoding of a field. */
 } occ_codec;

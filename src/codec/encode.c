@@ -154,7 +154,8 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   e.may_retype = lua_rawlen(codec->L, codec->parsed) > 0;
   lua_pushnil(codec->L);
   e.stored_types = lua_gettop(codec->L);
-  return write_root(&e, table, (occ_place){.key = "", .stored = &stored});
+  return write_root(&e, table, (occ_place){.key = "", .stored = &stored}) &&
+         occ_retype_displaced(&e);
 }
 
 bool occ_encode_query(occ_codec *codec, int table, occ_role role) {

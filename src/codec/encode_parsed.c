@@ -137,7 +137,8 @@ bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, 
   occ_text_type stored = {(uint8_t)code, (uint8_t)(code >> 8), code >> 16 != 0};
   const char *problem = occ_plain_parse(e->codec, stored, text, length);
   *type = problem ? BSON_TYPE_EOD : stored.type;
-  return problem == NULL || !is_certain || occ_refuse(e, place, "replaces %s", problem);
+  e->codec->has_retyped |= problem == NULL;
+  return problem == NULL || !is_certain || occ_refuse(e, place, OCC_REPLACES_TYPED, problem);
 }
 
 static bool read_part(lua_State *L, int table, const char *name, uint64_t *bits) {
@@ -161,5 +162,6 @@ bool occ_write_parsed_timestamp(occ_encoder *e, const occ_place *place) {
     return false;
   }
   occ_store64(occ_buffer_extend(&e->codec->output, sizeof bits), bits);
+  e->codec->has_retyped = true;
   return true;
 }

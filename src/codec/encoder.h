@@ -121,6 +121,11 @@ bool occ_heed_array_marks(occ_encoder *e, const occ_place *place, int index,
 void occ_heed_array_metatable(const occ_codec *codec, int table);
 bool occ_is_cjson_empty_array(lua_State *L, int index);
 
+#define OCC_REPLACES_TYPED "replaces %s; to change its type, use $set (see CHANGELOG.md)"
+
+/* encode_displaced.c, for the whole output of a save. */
+bool occ_retype_displaced(occ_encoder *e);
+
 /* encode_parsed.c, for a save of what came from plain JSON. The first leaves `type` EOD, and the
  * second returns false, when they wrote nothing because the stored value has no such type. */
 bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, uint8_t *type);

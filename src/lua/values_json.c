@@ -209,19 +209,10 @@ static int parse_like(lua_State *L) {
   return finish(&codec, problem);
 }
 
-/* is_parsed(table): whether it came from plain JSON. */
-static int is_parsed(lua_State *L) {
-  luaL_checktype(L, 1, LUA_TTABLE);
-  occ_codec codec;
-  occ_codec_begin(&codec, L, NULL);
-  lua_pushboolean(L, occ_is_parsed(&codec, 1, 0));
-  return finish(&codec, NULL);
-}
-
 void occ_open_json(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"from_json", from_json},   {"to_json", to_json},     {"to_plain", to_plain},
-      {"parse_like", parse_like}, {"is_parsed", is_parsed}, {NULL, NULL},
+      {"from_json", from_json},   {"to_json", to_json}, {"to_plain", to_plain},
+      {"parse_like", parse_like}, {NULL, NULL},
   };
   luaL_newmetatable(L, OWNER_TYPE);
   lua_pushcfunction(L, collect);

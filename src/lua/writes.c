@@ -3,6 +3,7 @@
 
 #include "bson/keys.h"
 #include "codec/encode.h"
+#include "codec/patch.h"
 #include "codec/state.h"
 #include "lua/rules.h"
 #include "occ/key.h"
@@ -51,6 +52,13 @@ static int write_between(lua_State *L) {
   return push_write(L, occ_check_rules(L), 2, 3);
 }
 
+/* Gives the table that has just been encoded the typed values that its strings and numbers became.
+ * Only a proxy can refuse them, and what is stored does not depend on that. */
+static void show_types(occ_codec *codec, int table) {
+  occ_buffer_push(&codec->output);
+  occ_patch(codec, table, 0, lua_gettop(codec->L));
+}
+
 /* edit(layout, state, table, how, once_entry?, with_write?): the state that the table's content
  * makes of `state`, or false if that is no change; with a write, its job comes second. A state may
  * stand for the table. */
@@ -81,6 +89,9 @@ static int edit(lua_State *L) {
   }
   bson_error_t error;
   bool is_valid = occ_state_next(rules, &before, &change, scratch->doc, &error);
+  if (is_valid && codec.has_retyped && (change.how == OCC_EDITS || change.how == OCC_CREATES)) {
+    show_types(&codec, TABLE);
+  }
   occ_codec_end(&codec);
   if (!is_valid) {
     return occ_return_error(L, scratch, &error);
@@ -135,19 +146,6 @@ static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key
   return target;
 }
 
-/* replace_if(key, version, content) */
-static int replace_if(lua_State *L) {
-  const occ_rules *rules = occ_check_rules(L);
-  bson_t key;
-  bson_t content;
-  occ_target target = check_target(L, rules, &key);
-  occ_check_bson(L, 4, &content);
-  occ_making made;
-  occ_making_begin(L, &made);
-  occ_write_replace_if(rules, &target, &content, &made.write, &made.error);
-  return occ_making_end(L, &made, 3);
-}
-
 /* delete_if(key, version) */
 static int delete_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
@@ -185,8 +183,7 @@ static int read_by_key(lua_State *L) {
 }
 
 const luaL_Reg occ_job_makers[] = {
-    {"read", read_by_key},      {"edit", edit},
-    {"write", write_between},   {"touch", touch},
-    {"replace_if", replace_if}, {"delete_if", delete_if},
-    {"swap_note", swap_note},   {NULL, NULL},
+    {"read", read_by_key}, {"edit", edit},           {"write", write_between},
+    {"touch", touch},      {"delete_if", delete_if}, {"swap_note", swap_note},
+    {NULL, NULL},
 };

@@ -9,8 +9,9 @@ static bool refuse_owned(const char *field, bson_error_t *error) {
   return OCC_INVALID(error, "the field \"%s\" belongs to the library; leave it as it is", field);
 }
 
-bool occ_state_check_replacement(const occ_rules *rules, const bson_t *content,
-                                 const occ_version *version, bson_error_t *error) {
+/* A replacement may repeat the version that it replaces, and must leave the receipts alone. */
+static bool check_replacement(const occ_rules *rules, const bson_t *content,
+                              const occ_version *version, bson_error_t *error) {
   if (bson_has_field(content, OCC_RECEIPTS_FIELD)) {
     return refuse_owned(OCC_RECEIPTS_FIELD, error);
   }
@@ -20,7 +21,8 @@ bool occ_state_check_replacement(const occ_rules *rules, const bson_t *content,
          refuse_owned(rules->field, error);
 }
 
-bool occ_state_check_not_update(const bson_t *content, bson_error_t *error) {
+/* An update given as a replacement would wipe the document. */
+static bool check_not_update(const bson_t *content, bson_error_t *error) {
   static const char *const operators[] = {"$set",  "$unset",   "$inc",         "$mul",  "$min",
                                           "$max",  "$rename",  "$currentDate", "$push", "$pop",
                                           "$pull", "$pullAll", "$addToSet",    "$bit",  NULL};
@@ -54,7 +56,7 @@ bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *stat
                      bson_error_t *error) {
   occ_version first = occ_version_first(rules);
   bson_error_t cause;
-  if (!occ_state_check_replacement(rules, content, &first, &cause)) {
+  if (!check_replacement(rules, content, &first, &cause)) {
     bool counts_from_one = rules->type == OCC_COUNTER && !rules->has_start &&
                            occ_number_field(content, rules->field) == 1;
     return OCC_INVALID(error,
@@ -116,8 +118,8 @@ static bool check_edit(const occ_rules *rules, const bson_t *before, const occ_v
       !bson_has_field(edit->content, rules->field)) {
     return refuse_owned(rules->field, error);
   }
-  return (!replaces || occ_state_check_not_update(edit->content, error)) &&
-         occ_state_check_replacement(rules, edit->content, version, error);
+  return (!replaces || check_not_update(edit->content, error)) &&
+         check_replacement(rules, edit->content, version, error);
 }
 
 static void append_owned(const occ_rules *rules, const bson_t *before, const occ_edit *edit,

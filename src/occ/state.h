@@ -26,13 +26,6 @@ bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *stat
 bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
                     bson_t *state, bson_error_t *error);
 
-/* A replacement may repeat the version that it replaces, and must leave the receipts alone. */
-bool occ_state_check_replacement(const occ_rules *rules, const bson_t *content,
-                                 const occ_version *version, bson_error_t *error);
-
-/* An update given as a replacement would wipe the document. */
-bool occ_state_check_not_update(const bson_t *content, bson_error_t *error);
-
 /* Whether a write computed from `held` would still land on `stored`. */
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored);
 /* Whether `stored` cannot be what became of `held`, so is another document with the same `_id`. */

@@ -31,9 +31,6 @@ typedef struct {
   occ_version version;
 } occ_target;
 
-/* Not for timestamps, which a pipeline cannot ask the server for. */
-bool occ_write_replace_if(const occ_rules *rules, const occ_target *target, const bson_t *content,
-                          occ_write *write, bson_error_t *error);
 void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write *write);
 
 #endif

@@ -9,6 +9,7 @@ local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
+local replacement = require("mongo_occ.store.replacement")
 local report = require("mongo_occ.report")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -17,8 +18,6 @@ local write = require("mongo_occ.store.write")
 ---@class mongo_occ.Single: mongo_occ.Call, mongo_occ.Task
 
 local primitive = {}
-
-local IMMUTABLE_FIELD = 66
 
 ---A caller's version as BSON. Anything but a version raises, so the guard is never dropped.
 ---@param coll mongo_occ.Collection
@@ -110,33 +109,16 @@ function primitive.find_and_modify_if(call, given, version, operators)
   return change.deliver(call, made, call.stored)
 end
 
----Only a plain replacement gets a timestamp. Only the stored document says which strings of plain
----JSON stand for dates and ids.
-local function build_after_reading(call, version, doc)
+---Only the stored document has the key's fields, and says which strings stand for dates and ids.
+local function build_replacement(call, version, doc)
   local coll, stored, problem = call.coll, read_at(call, version)
   if not stored then
     return nil, problem
   end
+  doc = replacement.with_key(call, stored, doc)
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true)
   local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
   return not refused and write.new(job, after) or nil, refused
-end
-
-local function build_replacement(call, version, doc)
-  local coll, record = call.coll, held.find(doc)
-  if coll.version_type == "timestamp" or core.is_parsed(doc) then
-    return build_after_reading(call, version, doc)
-  end
-  local content, message = core.encode(doc, coll.layout, record and record.state)
-  local refused = not content and failure.new("invalid", message) or validate.state(coll, content)
-  if refused then
-    return nil, refused
-  end
-  local pinned, missing = pin.call(call)
-  if not pinned then
-    return nil, missing
-  end
-  return write.new(coll.rules:replace_if(pinned.key, version, content))
 end
 
 ---@param call mongo_occ.Single
@@ -145,12 +127,8 @@ end
 ---@param doc table
 ---@return any version, mongo_occ.Failure?
 function primitive.replace_if(call, given, version, doc)
-  check.argument(doc, "table", "the replacement")
+  replacement.check(doc)
   local made, problem = attempt(call, given, version, build_replacement, doc)
-  if problem and problem.code == IMMUTABLE_FIELD then
-    -- With a `where` key, only the server knows the `_id`.
-    problem.kind = "invalid"
-  end
   return made and held.version(call.coll, made.state), problem
 end
 

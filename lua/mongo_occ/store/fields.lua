@@ -84,7 +84,7 @@ function fields.open(call, state)
   if not given then
     return held.open(coll, state)
   end
-  local doc, problem = held.open_part(coll, state)
+  local doc, problem = held.open_part(coll, state, true)
   if doc and not selects(given._id) then
     doc._id = nil
   end

@@ -58,13 +58,20 @@ end
 ---A table that is not a whole document, and so is not held.
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
+---@param is_selection? boolean It was read with `fields`, and is not what a pipeline made.
 ---@return table?, mongo_occ.Failure?
-function held.open_part(coll, state)
+function held.open_part(coll, state, is_selection)
   local doc, problem = held.decode(coll, state)
   if doc then
-    parts[doc] = true
+    parts[doc] = is_selection and "fields" or "aggregate"
   end
   return doc, problem
+end
+
+---@param doc table
+---@return boolean
+function held.is_selection(doc)
+  return parts[doc] == "fields"
 end
 
 ---New tables for a list of states, with `false` left as it is.

@@ -7,6 +7,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
+local replacement = require("mongo_occ.store.replacement")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -116,7 +117,7 @@ end
 
 local function interpret(task, stored, proposal, with_write, ...)
   local verdict, declined = ..., step.decline(...)
-  local replacement = markers.replacement(verdict)
+  local whole = markers.replacement(verdict)
   if declined then
     return failed(stored, declined)
   elseif rawequal(verdict, markers.DELETE) then
@@ -124,8 +125,8 @@ local function interpret(task, stored, proposal, with_write, ...)
       return failed(stored, failure.new("invalid", "a deleted document cannot remember a once key"))
     end
     return { state = false, doc = proposal.doc, deleted = true, changed = stored ~= false }
-  elseif replacement then
-    proposal.doc, proposal.replaces = replacement, true
+  elseif whole then
+    proposal.doc, proposal.replaces = replacement.with_key(task, proposal.state, whole), true
   elseif verdict ~= nil and verdict ~= true and not rawequal(verdict, proposal.doc) then
     check.misuse(
       "the function returned a %s; return nothing to save its changes, or occ.replace(t)",

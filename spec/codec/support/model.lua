@@ -34,7 +34,8 @@ function Model:stored_node(depth)
     return self:stored_container(choice > 9, depth)
   end
   local leaves = { bson.int32(n), bson.int64(n), bson.double(n), bson.double(n + 0.5) }
-  leaves[5], leaves[6], leaves[7] = bson.string(("x"):rep(n % 90)), bson.date(-n), bson.raw(10, "")
+  local timestamp = bson.raw(0x11, ("%016x"):format(n))
+  leaves[5], leaves[6], leaves[7] = bson.string(("x"):rep(n % 90)), timestamp, bson.raw(10, "")
   return { value = leaves[choice] }
 end
 
