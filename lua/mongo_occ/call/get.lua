@@ -23,13 +23,14 @@ local function aim(call, target, given, known)
   known = known or {}
   local where = markers.fields_of(given)
   local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
-  if not known[is_id] then
+  target.options = known[is_id]
+  if not target.options then
     projection, problem = fields.projection(call)
   end
   if projection then
-    known[is_id], problem = filter.options(call, { projection = projection }, is_id)
+    target.options, problem = filter.options(call, { projection = projection }, is_id)
+    known[is_id] = target.options
   end
-  target.options = known[is_id]
   return problem
 end
 
