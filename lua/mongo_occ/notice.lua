@@ -1,6 +1,7 @@
 -- What an operator should know. It goes to the client's `on_notice`, or else to the host's log.
 
 local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 
 ---@alias mongo_occ.NoticeKind
@@ -67,8 +68,7 @@ function notice.run_callback(name, callback, argument)
   local ok, problem = host.pcall(callback, argument)
   inside[thread] = nil
   if not ok then
-    local has_text, text = pcall(tostring, problem)
-    return name .. " raised an error: " .. (has_text and type(text) == "string" and text or "?")
+    return failure.describe_raised(name, problem)
   end
 end
 
