@@ -22,7 +22,7 @@ describe("transact", function()
 
   before_each(function()
     t = db.open { proxy = true }
-    other = t.client:collection(db.unique_name(), { receipts = 2 })
+    other = t.client:collection(db.unique_name(), db.from_one { receipts = 2 })
     seed(t, 2)
   end)
 

@@ -130,7 +130,7 @@ describe("save_atomically", function()
 
   local function open(collection)
     t = db.open { proxy = true, collection = collection }
-    other = t.client:collection(db.unique_name())
+    other = t.client:collection(db.unique_name(), db.from_one())
     a, b = assert(t.coll:insert { _id = 1, n = 0 }), assert(other:insert { _id = 2, n = 0 })
     a.n, b.n = -1, 1
   end

@@ -112,8 +112,8 @@ describe("a change that leaves the version alone", function()
     db.fails("conflict", t.coll:save(doc))
   end)
 
-  it("is merged like any other, at the first try", function()
-    local t, doc = open { merge = { gold = "sum" }, attempts = 1 }
+  it("is merged like any other, at the second attempt", function()
+    local t, doc = open { merge = { gold = "sum" }, attempts = 2 }
     t:update(1, GIFT)
     spend(doc)
     assert(t.coll:save(doc))
@@ -129,6 +129,20 @@ describe("a change that leaves the version alone", function()
     doc.name = "Ada"
     assert(t.coll:refresh(doc))
     assert.same({ 600, "Ada" }, { doc.gold, doc.name })
+  end)
+
+  it("is seen by a modify that declines, or changes nothing, on an old table", function()
+    local t, doc = open()
+    t:update(1, GIFT)
+    assert(t.coll:modify(1, function(player)
+      player.gold = 100
+    end, { from = doc }))
+    assert.equal(100, t:stored(1).gold)
+    doc = assert(t.coll:get(1))
+    t:update(1, GIFT)
+    assert(t.coll:modify(1, function(player)
+      return player.gold > 100
+    end, { from = doc }))
   end)
 
   it("is not deleted or replaced unseen", function()
@@ -210,6 +224,33 @@ describe("the old values in a filter", function()
       t:update(1, { ["$inc"] = { [path .. ".n"] = 1 } })
       inner.n = 4
       db.fails("conflict", t.coll:save(doc))
+    end
+  end)
+
+  it("leave out the hidden field, where a turn or a trim is no change", function()
+    local t, doc = open()
+    t:update(1, { ["$set"] = { ["_occ.turn"] = { id = 1 } } })
+    assert(t.coll:modify(1, function()
+      return occ.DELETE
+    end, { from = doc, attempts = 1 }))
+  end)
+
+  it("of a delete cover odd names, a thousand more, and names that a collation confuses", function()
+    local t = db.open()
+    t:command("create", t.name, "collation", { locale = "en", strength = 1 })
+    local doc = { _id = 1, ["a.b"] = 0 / 0, ["$a"] = { ["$gt"] = 1 }, Z = 1, z = 1 }
+    for i = 1, 1100 do
+      doc["k" .. i] = i
+    end
+    local function delete()
+      return occ.DELETE
+    end
+    for _, change in ipairs { { ["a.b"] = 1 }, { k1 = 0 }, { k999 = 0 }, { added = occ.null } } do
+      local old = assert(t.coll:insert(doc))
+      local merged = { ["$mergeObjects"] = { "$$ROOT", { ["$literal"] = change } } }
+      t:update(1, { { ["$replaceWith"] = merged } })
+      db.fails("exhausted", t.coll:modify(1, delete, { from = old, attempts = 1 }))
+      assert(t.coll:modify(1, delete, { attempts = 1 }))
     end
   end)
 

@@ -284,15 +284,37 @@ void occ_diff_conditions(const bson_t *before, const bson_t *after, const char *
   free_differ(&d);
 }
 
+static void add_name(bson_t *names, uint32_t *count, const char *name) {
+  char index[OCC_INTEGER_TEXT_SIZE];
+  occ_format_integer((*count)++, index);
+  BSON_APPEND_UTF8(names, index, name);
+}
+
 void occ_field_conditions(const bson_t *before, const char *const *ignored,
-                          occ_conditions *conditions) {
+                          occ_conditions *conditions, bson_t *named, bson_t *rest) {
   differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
+  uint32_t count = 0;
+  for (const char *const *name = ignored; *name; name++) {
+    add_name(named, &count, *name);
+  }
   occ_field root = occ_root(bson_get_data(before), before->len);
-  occ_reader reader = occ_open(&root);
+  indexed index = {0};
+  bool has_paths = index_document(&root, &index); /* A name that repeats is no path. */
+  bson_free((void *)index.keys.slots);
+  const uint8_t length[4] = {0};
+  occ_bytes_add(&d.set, length, sizeof length);
   occ_field old;
-  for (int count = 0; count < MAX_PATHS && occ_read(&reader, &old); count++) {
-    if (can_be_path(&old) && !is_ignored(&d, old.key)) {
+  for (occ_reader reader = occ_open(&root); occ_read(&reader, &old);) {
+    if (is_ignored(&d, old.key)) {
+      continue;
+    }
+    if (has_paths && count < MAX_PATHS && can_be_path(&old)) {
+      add_name(named, &count, old.key);
       require_old(&d, old.key, &old);
+    } else {
+      add_path(&d, &d.set, &old);
     }
   }
+  finish(&d.set, rest);
+  free_differ(&d);
 }

@@ -18,8 +18,9 @@ bool occ_diff(const bson_t *before, const bson_t *after, const char *const *igno
  * each path, and that the containers on the way are still there, arrays with the same length. */
 void occ_diff_conditions(const bson_t *before, const bson_t *after, const char *const *ignored,
                          occ_conditions *conditions);
-/* Adds the old value of each top-level field that can be a path, up to the first thousand. */
+/* Adds the old values of the first thousand top-level fields that can be paths. Their names and the
+ * ignored ones go to the array `named`, and the other fields to `rest`. */
 void occ_field_conditions(const bson_t *before, const char *const *ignored,
-                          occ_conditions *conditions);
+                          occ_conditions *conditions, bson_t *named, bson_t *rest);
 
 #endif

@@ -72,16 +72,51 @@ void occ_guard_changes(occ_draft *draft, const bson_t *before, const bson_t *aft
   }
 }
 
+/* An expression for a document's fields but the named ones, as a set of pairs. */
+static bson_t *fields_except(const bson_t *document, const bson_t *named) {
+  // clang-format off
+  return BCON_NEW("$filter", "{",
+    "input", BCON_DOCUMENT(document),
+    "cond", "{", "$not", "[",
+      "{", "$in", "[", "$$this.k", "{", "$literal", BCON_ARRAY(named), "}", "]", "}",
+    "]", "}",
+  "}");
+  // clang-format on
+}
+
+/* Names that are no paths, and fields that have been added, take an expression. It follows the
+ * collation, so both sides lose the same names. */
+static void require_rest(occ_draft *draft, const bson_t *named, const bson_t *rest) {
+  if (2 * (size_t)named->len + rest->len > room_in(draft)) {
+    return;
+  }
+  bson_t *parts[] = {
+      BCON_NEW("$objectToArray", "$$ROOT"),
+      BCON_NEW("$objectToArray", "{", "$literal", BCON_DOCUMENT(rest), "}"),
+  };
+  bson_t *stored = fields_except(parts[0], named);
+  bson_t *read = fields_except(parts[1], named);
+  BCON_APPEND(&draft->filter, "$expr", "{", "$setEquals", "[", BCON_DOCUMENT(stored),
+              BCON_DOCUMENT(read), "]", "}");
+  note_old_values(draft);
+  bson_destroy(read);
+  bson_destroy(stored);
+  bson_destroy(parts[1]);
+  bson_destroy(parts[0]);
+}
+
+/* Not the whole document at once, since turns and `once` change its hidden field at any time. */
 void occ_guard_everything(occ_draft *draft, const bson_t *before, const bson_t *after) {
   if (!needs_old_values(draft, before, after)) {
     return;
   }
-  if (before->len <= room_in(draft)) {
-    require_document(draft, before);
-    return;
-  }
   const char *const ignored[] = {"_id", draft->rules->field, OCC_RECEIPTS_FIELD, NULL};
   occ_conditions conditions = {.room = room_in(draft)};
-  occ_field_conditions(before, ignored, &conditions);
+  bson_t named = BSON_INITIALIZER;
+  bson_t rest = BSON_INITIALIZER;
+  occ_field_conditions(before, ignored, &conditions, &named, &rest);
   require(draft, &conditions);
+  require_rest(draft, &named, &rest);
+  bson_destroy(&rest);
+  bson_destroy(&named);
 }

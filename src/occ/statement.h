@@ -38,7 +38,7 @@ typedef struct {
   bool batches;       /* A batch can tell what became of it. */
   bool
       is_idempotent; /* Its guard names one document at one version, so one copy at most matches. */
-  bool miss_is_final; /* Its version was once stored, so after a miss it can never match. */
+  bool miss_is_final; /* It tests only a version that was once stored, which never returns. */
   bool upserts;       /* An update that inserts where it finds nothing. */
   bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
   bool takes_concern; /* A command that gets the client's write concern. */

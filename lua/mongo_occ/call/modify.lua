@@ -58,7 +58,7 @@ local function attempt_alone(call)
   turn.give_back(call, call, call)
   if is_unconfirmed then
     stored, problem = read.one(call, call)
-    if stored == nil or not read.confirms(call.coll, before, stored) then
+    if stored == nil or not confirm.is_unchanged(call.coll, before, stored) then
       proposal.failure = problem or failure.missed()
     end
   end

@@ -13,6 +13,9 @@ local saving = require("mongo_occ.call.saving")
 local transfer = require("mongo_occ.call.transfer")
 local write = require("mongo_occ.store.write")
 
+---@class mongo_occ.Saving
+---@field may_be_foreign? boolean
+
 local refresh = {}
 
 local REMADE = "conflict: the document was deleted and made again;"
@@ -33,7 +36,7 @@ function refresh.options(call)
 end
 
 local function was_remade(item)
-  return item.coll.rules:was_remade(item.key, item.stored)
+  return item.may_be_foreign or item.coll.rules:was_remade(item.key, item.stored)
 end
 
 ---Reads each table's document. One that seems to have gone back may only have been read from a
@@ -169,7 +172,8 @@ function refresh.run(call, doc)
   local items = saving.items(call, { doc }, true)
   local item, deadline = items[1], call.deadline
   if item.problem and item.problem.kind == "conflict" and not item.record.write then
-    item.problem = nil -- The check of its origin found other content. So will the merge.
+    -- The check of its origin found other content, so this may be another cluster's document.
+    item.problem, item.may_be_foreign = nil, true
   end
   if not item.problem and item.record.coll.reading ~= item.coll.reading then
     item.problem = adapt(item, opts.discard)

@@ -13,10 +13,12 @@ function confirm.is_needed(call)
   return call.freshness ~= "linearizable" and call.client.pool:may_read_stale()
 end
 
+---Another program may change a value and leave the version alone, so both are compared.
 ---@param coll mongo_occ.Collection
 ---@param seen mongo_occ.State|false
 ---@param stored mongo_occ.State|false
-local function is_unchanged(coll, seen, stored)
+---@return boolean
+function confirm.is_unchanged(coll, seen, stored)
   return read.confirms(coll, seen, stored)
     and (not seen or coll.rules:has_same_values(seen, stored))
 end
@@ -31,7 +33,7 @@ function confirm.proposals(call, tasks)
   for i, task in ipairs(tasks) do
     if not states then
       task.proposal.failure = unread
-    elseif not is_unchanged(task.coll, task.proposal.state, states[i]) then
+    elseif not confirm.is_unchanged(task.coll, task.proposal.state, states[i]) then
       task.proposal.failure, call.freshness = failure.missed(), "linearizable"
     end
   end
