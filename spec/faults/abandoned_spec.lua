@@ -85,6 +85,13 @@ support.on_one_runtime(describe, "a process that is killed inside transact", fun
     add(nil, function(t)
       return t.client:transact({ { t.coll, 1 } }, support.increment)
     end)
+    -- A live transaction over a slow network adds up as much idle time.
+    local slow = db.open { proxy = true, client = options() }
+    local docs = support.edited(slow.coll, support.seed(slow, 10))
+    slow.proxy:inject("hold_request", { commands = { "update" }, fraction = 1, delay = 0.7 })
+    tasks[#tasks + 1] = function()
+      assert(slow.client:save_atomically(docs, { timeout = 13 }))
+    end
     tasks[#tasks + 1] = function()
       db.fails("unknown", foreign.coll:update(1, ADD, { timeout = 6.5 }))
     end
@@ -99,7 +106,8 @@ end)
 -- mongos runs such a write as a transaction of its own.
 support.on_one_runtime(describe, "an update that lacks the shard key", function()
   local function open()
-    local t = db.open { server = servers.shared_cluster(), client = { host = loop.host } }
+    local client = { host = loop.host }
+    local t = db.open { server = servers.shared_cluster(), proxy = true, client = client }
     t.server:shard(t.database .. "." .. t.name, { zone = 1 }, { zone = 2 })
     t:put { _id = 1, zone = 1, n = 0, version = 1 }
     return t
@@ -130,9 +138,28 @@ support.on_one_runtime(describe, "an update that lacks the shard key", function(
     t:command("update", t.name, "updates", { update }, "maxTimeMS", 5000)
   end)
 
-  it("is not deadlocked by its own repeat", function()
+  it("that is only slow is neither repeated nor killed", function()
     local t = open()
-    slow_commit(t, 2500)
-    assert.equal(1, assert(t.coll:update(1, ADD, { timeout = 15 })).n)
+    slow_commit(t, 2600)
+    assert.equal(1, assert(t.coll:update(1, ADD)).n)
+    local names = table.concat(t.proxy:take_names(), " ")
+    assert.matches("^findAndModify aggregate", names)
+    assert.not_matches("killSessions", names)
+  end)
+
+  it("is not deadlocked by two copies that arrive together", function()
+    local t = open()
+    t.proxy:inject("hold_request", { commands = { "findAndModify" }, times = 2 })
+    loop.run {
+      function()
+        assert.equal(1, assert(t.coll:update(1, ADD)).n)
+      end,
+      function()
+        loop.wait_until(function()
+          return t.proxy:held() == 2
+        end)
+        t.proxy:call("release")
+      end,
+    }
   end)
 end)

@@ -29,6 +29,16 @@ local function refusals(start_server)
     db.fails("server", t.coll:update_if(1, 1, unknown_expression))
   end)
 
+  it("a conflict of paths is unknown if it shows only at a later document", function()
+    local t = db.open { server = start_server() }
+    t:put({ _id = 1, a = { 1 }, version = 1 }, { _id = 2, a = { 5 }, version = 1 })
+    db.fails("server", t.coll:update_many(occ.ALL, { ["$set"] = { a = 1 }, ["$inc"] = { a = 1 } }))
+    local both = { ["$set"] = { ["a.$[i]"] = 7, ["a.$[j]"] = 8 } }
+    local filters = { { i = { ["$gt"] = 0 } }, { j = { ["$gt"] = 3 } } }
+    db.fails("unknown", t.coll:update_many(occ.ALL, both, { array_filters = filters }))
+    assert.same({ 7 }, t:stored(1).a)
+  end)
+
   it("a document that an index refuses is not written", function()
     local t = db.open { server = start_server() }
     assert(t.coll:create_index { at = "2dsphere" })

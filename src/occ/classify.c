@@ -23,6 +23,8 @@ typedef struct {
   bool transient;
 } server_error;
 
+static const server_error mismatch = {.message = "the server's reply does not add up"};
+
 static server_error read_error(const bson_t *details) {
   int32_t code = (int32_t)occ_number_field(details, "code");
   return (server_error){
@@ -71,11 +73,17 @@ static bool is_from_execution(const server_error *error) {
          mentions(error->message, "Plan executor error");
 }
 
+/* Some codes arise both from reading a statement and from running it, and only their words differ.
+ */
 static bool is_malformed(const server_error *error) {
-  bool is_unknown_operator = error->code == OCC_CODE_BAD_VALUE &&
-                             mentions(error->message, "unknown") &&
-                             mentions(error->message, " operator: ");
-  return !is_from_execution(error) && (occ_code_is_malformed(error->code) || is_unknown_operator);
+  static const char *const openings[] = {"unknown operator: ", "unknown top level operator: ",
+                                         "Updating the path ", "The update path "};
+  for (size_t i = 0; error->message && i < sizeof openings / sizeof *openings; i++) {
+    if (strncmp(error->message, openings[i], strlen(openings[i])) == 0) {
+      return true;
+    }
+  }
+  return !is_from_execution(error) && occ_code_is_malformed(error->code);
 }
 
 /* A mongod's error for a statement is its refusal, whatever the code, unless something cut the
@@ -201,8 +209,7 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
     if (seen->count == 1 && matched == 0) {
       judge_miss(seen, &outcomes[i]);
     } else if (!adds_up) {
-      in_doubt(seen, &(server_error){.message = "the server's reply does not add up"},
-               &outcomes[i]);
+      in_doubt(seen, &mismatch, &outcomes[i]);
     }
   }
 }
@@ -291,7 +298,7 @@ static void judge_bulk_entry(const evidence *seen, const bson_t *entry, occ_outc
     /* The earlier statements' refusals have filled the server's buffer. */
     outcome->splits |= error.code == OCC_CODE_MEMORY_LIMIT;
   } else if (bson_has_field(entry, "upserted")) {
-    in_doubt(seen, &(server_error){.message = "the server's reply does not add up"}, outcome);
+    in_doubt(seen, &mismatch, outcome);
   } else if (occ_number_field(entry, "n") == 0) {
     judge_miss(seen, outcome);
   } else {
@@ -318,7 +325,7 @@ void occ_classify_bulk(occ_link *link, const occ_exchange *exchange, const occ_b
   judge_unreached(outcomes, is_whole && !seen.routed ? reached : count, count);
   for (size_t i = 0; i < count; i++) {
     if (outcomes[i].verdict == OCC_DONE && outcomes[i].count == 0) {
-      in_doubt(&seen, &(server_error){.message = "the server's reply left it out"}, &outcomes[i]);
+      in_doubt(&seen, &mismatch, &outcomes[i]);
     }
   }
   judge_durability(&seen, outcomes);

@@ -15,23 +15,16 @@ bool occ_code_is_past_limit(int32_t code) {
 bool occ_code_is_malformed(int32_t code) {
   switch (code) {
   case 9:     /* FailedToParse */
-  case 40:    /* ConflictingUpdateOperators */
-  case 56:    /* EmptyFieldName */
-  case 61:    /* ShardKeyNotFound */
-  case 72:    /* InvalidOptions */
   case 73:    /* InvalidNamespace */
   case 166:   /* CommandNotSupportedOnView */
   case 168:   /* InvalidPipelineOperator */
   case 224:   /* QueryFeatureNotAllowed */
   case 15983: /* An expression with several operators */
-  case 15998: /* A path with an empty part */
   case 16020: /* An operator with too few or too many operands */
-  case 16410: /* A path with a part that starts with $ */
   case 17276: /* An undefined variable */
   case 40323: /* A stage with several operators */
   case 40324: /* An unknown stage */
   case 51091: /* A bad regular expression */
-  case 51108: /* A bad flag of one */
     return true;
   default:
     return false;
@@ -47,12 +40,16 @@ bool occ_code_blames_statement(int32_t code) {
   case 22: /* InvalidBSON */
   case 28: /* PathNotViable */
   case 34: /* CannotBackfillArray */
+  case 40: /* ConflictingUpdateOperators */
   case 52: /* DollarPrefixedFieldName */
   case 53: /* InvalidIdField */
   case 54: /* NotSingleValueField */
   case 55: /* InvalidDBRef */
+  case 56: /* EmptyFieldName */
   case 57: /* DottedFieldName */
+  case 61: /* ShardKeyNotFound */
   case OCC_CODE_IMMUTABLE_FIELD:
+  case 72:  /* InvalidOptions */
   case 111: /* NotExactValueField */
   case 116: /* DocTooLargeForCapped */
   case OCC_CODE_VALIDATION:
@@ -65,12 +62,15 @@ bool occ_code_blames_statement(int32_t code) {
   case 13026: /* A 2d index takes only numbers */
   case 13027: /* A point outside a 2d index */
   case 13297: /* DatabaseDifferCase */
+  case 15998: /* A path with an empty part */
+  case 16410: /* A path with a part that starts with $ */
   case 16746: /* A path that an index finds ambiguous */
   case 16755: /* A 2dsphere index takes no such shape */
   case 16766: /* A hashed index takes no array */
   case 17261: /* A text index needs its language as text */
   case 17262: /* A text index knows no such language */
   case 31025: /* A change of shard key that mongos cannot make */
+  case 51108: /* A bad flag of one */
     return true;
   default:
     return occ_code_is_malformed(code) || occ_code_is_past_limit(code);
@@ -87,6 +87,8 @@ bool occ_code_is_early(int32_t code) {
   case OCC_CODE_ILLEGAL_OPERATION:
   case 22:     /* InvalidBSON */
   case 59:     /* CommandNotFound */
+  case 61:     /* ShardKeyNotFound */
+  case 72:     /* InvalidOptions */
   case 115:    /* CommandNotSupported */
   case 204:    /* TimeProofMismatch */
   case 205:    /* ClusterTimeFailsRateLimiter */

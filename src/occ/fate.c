@@ -114,28 +114,20 @@ static bool is_refusal_final(const occ_request *request, const occ_copy *copy,
 }
 
 /* The write stays in doubt. A few more replays may find that it has landed. */
-static occ_sequel fail_to_cancel(occ_request *request, int32_t code, const char *cause) {
+static occ_sequel fail_to_cancel(occ_request *request, const occ_outcome *outcome) {
+  const char *cause =
+      outcome->code == OCC_CODE_UNAUTHORIZED
+          ? " without the right to insert into and update the collection " OCC_CANCELLED_COLLECTION
+          : "";
   char *message = bson_strdup_printf(
-      "its repeat was refused, but the first request may still arrive, and cannot be cancelled%s%s",
-      code == OCC_CODE_UNAUTHORIZED ? " without the right to insert into and update "
-                                      "the collection " OCC_CANCELLED_COLLECTION
-                                    : "",
-      cause);
+      "its repeat was refused, but the first request may still arrive, and cannot be cancelled%s",
+      outcome->code == OCC_CODE_ILLEGAL_OPERATION ? " through mongos" : cause);
   occ_outcome_set(&request->outcome, OCC_DOUBT, false, 0, message);
   bson_free(message);
   request->in_doubt = true;
-  request->sends_left--;
+  request->sends_left -= request->may_run; /* Otherwise the other copies' replies will settle it. */
   request->ticket_step = OCC_REPLAY;
   return OCC_AGAIN_LATER;
-}
-
-/* mongos would not take a cancellation to the shard of the write. */
-static occ_sequel start_cancelling(occ_request *request, const occ_copy *copy) {
-  if (copy->was_routed) {
-    return fail_to_cancel(request, 0, " through mongos");
-  }
-  request->ticket_step = OCC_CANCEL;
-  return OCC_AGAIN_NOW;
 }
 
 /* The server has looked in its memory, so no copy had been applied. One that is still on its way
@@ -148,11 +140,10 @@ static occ_sequel weigh_refusal(occ_request *request, const occ_copy *copy, occ_
     return OCC_AGAIN_NOW;
   }
   occ_outcome_move(&request->refusal, outcome);
-  if (request->refusal.verdict == OCC_MISSED && occ_names_version(request->statement)) {
-    request->ticket_step = OCC_CHECK;
-    return OCC_AGAIN_NOW;
-  }
-  return start_cancelling(request, copy);
+  bool may_be_outdated =
+      request->refusal.verdict == OCC_MISSED && occ_names_version(request->statement);
+  request->ticket_step = may_be_outdated ? OCC_CHECK : OCC_CANCEL;
+  return OCC_AGAIN_NOW;
 }
 
 /* These refusals need a document that passed the guard, which an applied copy would have moved on.
@@ -201,15 +192,13 @@ static occ_sequel weigh_poll(occ_request *request, const occ_copy *copy, occ_out
 }
 
 /* A check misses if the version has gone. No copy can land after that, so the next replay tells. */
-static occ_sequel weigh_check(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+static occ_sequel weigh_check(occ_request *request, const occ_outcome *outcome) {
   if (outcome->transient || request->ticket_step != OCC_CHECK) {
     return OCC_AGAIN_LATER;
   }
-  if (outcome->verdict != OCC_MISSED) {
-    return start_cancelling(request, copy);
-  }
-  request->outdated_at = request->latest;
-  request->ticket_step = OCC_REPLAY;
+  bool is_outdated = outcome->verdict == OCC_MISSED;
+  request->outdated_at = is_outdated ? request->latest : 0;
+  request->ticket_step = is_outdated ? OCC_REPLAY : OCC_CANCEL;
   return OCC_AGAIN_NOW;
 }
 
@@ -229,7 +218,7 @@ static occ_sequel weigh_cancel(occ_request *request, const occ_copy *copy, occ_o
   }
   request->cancellations -= copy->was_claimed && outcome->verdict != OCC_DOUBT;
   if (request->cancellations == 0 && !outcome->transient) {
-    return fail_to_cancel(request, outcome->code, "");
+    return fail_to_cancel(request, outcome);
   }
   spend_send(request, outcome);
   return OCC_AGAIN_LATER;
@@ -265,7 +254,7 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
     return weigh_look(request, outcome);
   }
   if (copy->step == OCC_CHECK) {
-    return weigh_check(request, copy, outcome);
+    return weigh_check(request, outcome);
   }
   if (copy->step == OCC_CANCEL) {
     return weigh_cancel(request, copy, outcome);

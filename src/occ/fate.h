@@ -10,7 +10,6 @@ typedef struct {
   occ_step step;
   bool was_claimed;
   const occ_ticket *ticket; /* The one that it was sent under, or NULL. */
-  bool was_routed;          /* Through mongos. */
   uint64_t serial;          /* Different for each trip that was claimed. */
 } occ_copy;
 

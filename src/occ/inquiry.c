@@ -8,10 +8,12 @@
 
 #define NO_SUCH_FIELD OCC_RECEIPTS_FIELD ".never"
 
-/* Gives every statement the command's outcome, or a miss if the command is done. */
+/* Gives every statement the command's outcome, or a miss if the command is done. Without a
+ * majority, an election could undo the answer. */
 static bool inquire(const occ_sending *sending, const char *db, bson_t *command,
                     occ_exchange *exchange, occ_outcome *outcomes, size_t count) {
   occ_append_places(sending, count, command);
+  occ_append_write_concern(sending->link, true, command);
   occ_send_command(sending, db, command, exchange);
   occ_outcome whole = {0};
   occ_classify_inquiry(sending->link, exchange, &whole);
@@ -138,6 +140,12 @@ static void delete_markers(const occ_sending *sending, const char *db) {
 }
 
 void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_outcome *outcomes) {
+  if (sending->link->routed) {
+    for (size_t i = 0; i < count; i++) {
+      occ_outcome_set(&outcomes[i], OCC_REFUSED, false, OCC_CODE_ILLEGAL_OPERATION, NULL);
+    }
+    return;
+  }
   bson_t *command = BCON_NEW("update", OCC_CANCELLED_COLLECTION);
   bson_t list;
   bson_t entry;
@@ -151,7 +159,6 @@ void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_ou
     bson_destroy(marker);
   }
   bson_append_array_end(command, &list);
-  occ_append_write_concern(sending->link, true, command);
   occ_exchange exchange;
   if (inquire(sending, db, command, &exchange, outcomes, count)) {
     for (size_t i = 0; i < count; i++) {

@@ -14,7 +14,7 @@ void occ_poll(const occ_sending *sending, const occ_statement *const *statements
               occ_outcome *outcomes);
 
 /* It fills each free place with a real write, which outlasts an election. A statement that has not
- * landed then never can. Not through mongos, which would send that write to any shard. */
+ * landed then never can. It is refused through mongos, which would send that write to any shard. */
 void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_outcome *outcomes);
 
 #endif

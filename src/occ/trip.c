@@ -31,6 +31,7 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
+  int awaited; /* The first request's other copies that have no reply yet. */
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -85,8 +86,8 @@ static bool claim(cargo *load) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
   static uint64_t serial;
-  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, trip->link->routed,
-                          ++serial};
+  load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
+  load->awaited = first->copies;
   double earliest_deadline = INFINITY;
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
@@ -115,11 +116,18 @@ static occ_sending sending_of(const cargo *load) {
 }
 
 /* mongos runs a write that lacks the shard key as a transaction. Two copies of that can deadlock,
- * and one that runs out of time at its commit stays open. Both would keep the document locked. */
+ * and one that runs out of time at its commit stays open. Both would keep the document locked. So a
+ * replay waits for one running copy, which may only be slow, and kills two. */
 static void send_writes(const cargo *load, const occ_sending *sending) {
   bool may_linger = sending->link->routed && load->ticket && !load->statements[0]->batches;
   if (may_linger && load->copy.step == OCC_REPLAY) {
-    occ_kill_session(sending->link, sending->session.id);
+    int64_t running = occ_count_running(sending->link, sending->session.id);
+    if (running > 1 || load->awaited > 1) {
+      occ_kill_session(sending->link, sending->session.id);
+    } else if (running == 1) {
+      occ_outcome_set(load->outcomes, OCC_UNAVAILABLE, true, 0, NULL);
+      return;
+    }
   }
   occ_send(sending, load->statements, load->trip->count, load->outcomes);
   if (may_linger && load->outcomes->code == OCC_CODE_TIME_LIMIT) {
@@ -239,12 +247,14 @@ static void weigh(cargo *load) {
       occ_trip_met_lock(trip);
     }
     occ_sequel sequel = occ_fate_weigh(request, &copy, &load->outcomes[i]);
+    /* Another trip may yet ask about the session, or kill it. */
+    if (copy.step == OCC_SEND &&
+        (sequel == OCC_CONCLUDED ? request->copies > 0 : occ_fate_is_unsure(request))) {
+      occ_link_leave_session(trip->link);
+    }
     if (sequel == OCC_CONCLUDED) {
       occ_job_conclude(&request->job);
       continue;
-    }
-    if (copy.step == OCC_SEND && occ_fate_is_unsure(request)) {
-      occ_link_leave_session(trip->link);
     }
     if (sequel == OCC_AGAIN_LATER) {
       request->tries++;

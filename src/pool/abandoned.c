@@ -3,12 +3,14 @@
 #include "bson/fields.h"
 
 /* The server adds up all of a transaction's idle time. So one is abandoned only if it also has done
- * no work since the last look. */
-#define ABANDONED_MICROSECONDS 5000000
+ * no work for a good while under our own eyes. */
+#define IDLE_MICROSECONDS 5000000
+#define STILL_MICROSECONDS 2500000
 
 enum { MOST_TRANSACTIONS = 1000, LOOK_LIMIT_MS = 2000, KILL_LIMIT_MS = 300 };
 
-/* A document for each of this user's open transactions that is idle on all of its shards. */
+/* A document for each of this user's open transactions that is idle on all of its shards. One that
+ * is prepared belongs to the servers. */
 static bool list_idle(occ_link *link, bool asks_router, bson_t *reply) {
   // clang-format off
   bson_t *command = BCON_NEW("aggregate", BCON_INT32(1), "pipeline", "[",
@@ -17,11 +19,12 @@ static bool list_idle(occ_link *link, bool asks_router, bson_t *reply) {
     "{", "$group", "{",
       "_id", "$lsid.id",
       "is_active", "{", "$max", "$active", "}",
+      "prepared", "{", "$max", "$transaction.timePreparedMicros", "}",
       "number", "{", "$max", "$transaction.parameters.txnNumber", "}",
       "worked", "{", "$sum", "$transaction.timeActiveMicros", "}",
       "idled", "{", "$max", "$transaction.timeInactiveMicros", "}",
     "}", "}",
-    "{", "$match", "{", "is_active", BCON_BOOL(false), "}", "}",
+    "{", "$match", "{", "is_active", BCON_BOOL(false), "prepared", BCON_NULL, "}", "}",
     "{", "$sort", "{", "idled", BCON_INT32(-1), "}", "}",
     "{", "$limit", BCON_INT32(MOST_TRANSACTIONS), "}",
   "]", "cursor", "{", "batchSize", BCON_INT32(MOST_TRANSACTIONS + 1), "}",
@@ -38,6 +41,7 @@ static bool list_idle(occ_link *link, bool asks_router, bson_t *reply) {
 typedef struct {
   uint8_t session[OCC_UUID_SIZE];
   int64_t number, worked;
+  int64_t idled; /* When it was first seen to have got that far. */
 } progress;
 
 static bool read_ours(const bson_t *transaction, progress *seen) {
@@ -53,16 +57,39 @@ static bool read_ours(const bson_t *transaction, progress *seen) {
   memcpy(seen->session, bytes, size);
   seen->number = occ_number_field(transaction, "number");
   seen->worked = occ_number_field(transaction, "worked");
+  seen->idled = occ_number_field(transaction, "idled");
   return true;
 }
 
-static bool stands_still(const progress *seen, const occ_bytes *earlier) {
+static void recall(progress *seen, const occ_bytes *earlier) {
   for (size_t at = 0; at < earlier->length; at += sizeof *seen) {
-    if (memcmp(earlier->data + at, seen, sizeof *seen) == 0) {
-      return true;
+    if (memcmp(earlier->data + at, seen, offsetof(progress, idled)) == 0) {
+      memcpy(seen, earlier->data + at, sizeof *seen);
     }
   }
-  return false;
+}
+
+int64_t occ_count_running(occ_link *link, const uint8_t id[OCC_UUID_SIZE]) {
+  // clang-format off
+  bson_t *command = BCON_NEW("aggregate", BCON_INT32(1), "pipeline", "[",
+    "{", "$currentOp", "{", "localOps", BCON_BOOL(true), "idleSessions", BCON_BOOL(false), "}", "}",
+    "{", "$match", "{",
+      "lsid.id", BCON_BIN(BSON_SUBTYPE_UUID, id, OCC_UUID_SIZE),
+      "lsid.txnUUID", BCON_NULL, /* Not the steps of its own transaction. */
+    "}", "}",
+    "{", "$count", "running", "}",
+  "]", "cursor", "{", "}", "maxTimeMS", BCON_INT32(LOOK_LIMIT_MS));
+  // clang-format on
+  occ_exchange exchange;
+  occ_link_send(link, &(occ_message){"admin", command, OCC_AS_GIVEN, NULL}, &exchange);
+  bson_iter_t root;
+  bson_iter_t field;
+  bool is_counted = bson_iter_init(&root, &exchange.reply) &&
+                    bson_iter_find_descendant(&root, "cursor.firstBatch.0.running", &field);
+  int64_t running = is_counted ? bson_iter_as_int64(&field) : 0;
+  bson_destroy(&exchange.reply);
+  bson_destroy(command);
+  return running;
 }
 
 /* mongos tells every server, and would wait a minute for one that is silent. */
@@ -106,8 +133,9 @@ void occ_end_abandoned(occ_link *link, occ_bytes *idle) {
     if (!read_ours(&transaction, &seen)) {
       continue;
     }
-    if (occ_number_field(&transaction, "idled") >= ABANDONED_MICROSECONDS &&
-        stands_still(&seen, &earlier)) {
+    int64_t idled = seen.idled;
+    recall(&seen, &earlier);
+    if (idled >= IDLE_MICROSECONDS && idled - seen.idled >= STILL_MICROSECONDS) {
       end_transaction(link, &seen);
     } else {
       occ_bytes_add(idle, &seen, sizeof seen);

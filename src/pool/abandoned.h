@@ -11,6 +11,8 @@
  * look's. It waits on the network. */
 void occ_end_abandoned(occ_link *link, occ_bytes *idle);
 
+/* How many of a session's writes the chosen mongos is running. */
+int64_t occ_count_running(occ_link *link, const uint8_t id[OCC_UUID_SIZE]);
 /* Interrupts what a session is running, and aborts its transaction. The server still remembers
  * what it has written. */
 bool occ_kill_session(occ_link *link, const uint8_t id[OCC_UUID_SIZE]);
