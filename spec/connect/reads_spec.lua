@@ -87,11 +87,9 @@ describe("a getMore that a busy server turns away", function()
   end
 
   before_each(function()
-    t, ids = db.open { proxy = true }, {}
-    local docs = {}
-    for id = 1, 6 do
-      ids[id], docs[id] = id, { _id = id, filler = ("x"):rep(3 * 1024 * 1024) }
-      t:put(docs[id])
+    t, ids = db.open { proxy = true }, { 1, 2, 3, 4, 5, 6 }
+    for _, id in ipairs(ids) do
+      t:put { _id = id }
     end
   end)
 
@@ -101,6 +99,9 @@ describe("a getMore that a busy server turns away", function()
   end)
 
   it("does not make find start again", function()
+    for _, id in ipairs(ids) do -- Together they need a second batch.
+      t:update(id, { ["$set"] = { filler = ("x"):rep(3 * 1024 * 1024) } })
+    end
     refuse { "SystemOverloadedError", "RetryableError" }
     assert.equal(#ids, #assert(t.coll:find {}))
     assert.same({ "find", "getMore", "getMore", "getMore", "getMore" }, t.proxy:take_names())

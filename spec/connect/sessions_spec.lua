@@ -1,4 +1,8 @@
--- What a closed client leaves on the server.
+-- What a closed client leaves on the server. C does the work, so one runtime.
+if os.getenv("OCC_RUNTIME") ~= "5.4" then
+  return
+end
+
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
 local occ = require "mongo_occ"

@@ -13,7 +13,7 @@ enum { OCC_POOL_TOTALS = 32 };
 typedef struct {
   int threads;
   int max_queue;
-  bool declares_api;
+  bool declares_api; /* See occ_driver_new. */
 } occ_pool_limits;
 
 /* Both count calls, not jobs or commands. */
