@@ -12,6 +12,7 @@ local USUAL = {
   "contention",
   "many_callers",
   "held_reads",
+  "safe_reads",
   "large_document",
   "codec",
   "nginx_in_flight",

@@ -104,6 +104,21 @@ describe("occ.pack and occ.unpack", function()
     check.invalid({ "upgrade" }, occ.unpack("\255occ\2-"))
   end)
 
+  it("read an edited table that 0.2.0 packed, whose edits then land once", function()
+    local hex = [[
+      ff6f636301215400000000690100000000000000730400000068656c6469020000000000000073010000006369
+      030000000000000073210000002100000002636f6c6c656374696f6e0002000000700002646200020000006700
+      00690400000000000000730100000070690500000000000000731800000018000000026669656c640008000000
+      76657273696f6e0000690600000000000000730700000076657273696f6e690700000000000000731800000018
+      000000105f6964000100000010676f6c64006400000000690800000000000000731800000018000000105f6964
+      000100000010676f6c6400960000000069090000000000000054000000002d2d
+    ]]
+    local doc = assert(occ.unpack(bson.unhex(hex:gsub("%s", ""))))
+    assert.same({ _id = 1, gold = 150 }, doc)
+    assert.equal(100, core.decode(held.find(doc).state).gold)
+    assert.equal("copies", held.find(doc).shared)
+  end)
+
   it("answer damaged bytes with a failure", function()
     local doc = new_held()
     doc.wide = occ.int64(1)
