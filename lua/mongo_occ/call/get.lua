@@ -13,7 +13,7 @@ local read = require("mongo_occ.store.read")
 local get = {}
 
 ---Fills in a target's key, and what its read needs for the option `fields`.
----@param known? table<boolean, string> The options that it has made, by whether the key is an `_id`.
+---@param known? table<string, string> The options that it has made, for each kind of key.
 local function aim(call, target, given, known)
   local problem, projection
   target.key, problem = read.key(given)
@@ -23,13 +23,14 @@ local function aim(call, target, given, known)
   known = known or {}
   local where = markers.fields_of(given)
   local is_id = not where or (where._id ~= nil and not core.field_names(target.key)[2])
-  target.options = known[is_id]
+  local kind = is_id and "id" or "where"
+  target.options = known[kind]
   if not target.options then
     projection, problem = fields.projection(call)
   end
   if projection then
     target.options, problem = filter.options(call, { projection = projection }, is_id)
-    known[is_id] = target.options
+    known[kind] = target.options
   end
   return problem
 end
