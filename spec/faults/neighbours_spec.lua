@@ -37,7 +37,7 @@ local function locked_document(start_server)
     for id, doc in ipairs(docs) do
       tasks[id] = function()
         loop.wait_for_held(gate)
-        local _, message = t.coll:save(doc, { timeout = 1.5 })
+        local _, message = t.coll:save(doc, { timeout = 1 })
         failures[#failures + 1] = id ~= LOCKED and message or nil
         finished = finished + 1
       end

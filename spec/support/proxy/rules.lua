@@ -18,7 +18,8 @@ local FIELDS = {
   delay = true,
   refuse = true,
 }
-local HOUSEKEEPING = { hello = true, isMaster = true, ismaster = true, endSessions = true }
+local HOUSEKEEPING =
+  { hello = true, isMaster = true, ismaster = true, endSessions = true, warden = true }
 
 local active, commands, counts, tickets = {}, {}, { total = 0 }, {}
 

@@ -27,6 +27,9 @@ function wire.command_name(message)
   end
   local key = at + 6 -- after the section's kind, the body's size and the element's type
   local name = message:sub(key, message:find("\0", key, true) - 1)
+  if name == "aggregate" and message:find("timeInactiveMicros", key, true) then
+    return "warden" -- Any slow write can start its look for abandoned transactions.
+  end
   return name == "bulkWrite" and "update" or name
 end
 
