@@ -71,8 +71,10 @@ void occ_require_value(occ_conditions *to, const char *name, const occ_field *va
   occ_nesting open = open_named(to, name);
   if (to && value) {
     add_field(to, value->type, "$_internalSchemaEq", value->value, value->size);
-  } else if (to) {
-    add_field(to, BSON_TYPE_BOOL, "$exists", "", 1);
+  }
+  /* The server takes a missing field for the old type "undefined". */
+  if (to && (!value || value->type == BSON_TYPE_UNDEFINED)) {
+    add_field(to, BSON_TYPE_BOOL, "$exists", &(uint8_t){value != NULL}, 1);
   }
   occ_close_condition(to, &open);
 }
