@@ -25,6 +25,8 @@ else()
   endif()
 endif()
 find_package(Threads REQUIRED)
+# For the digests of once keys. The driver uses it too, but exports no hash.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 # Lua's headers only: the program that loads the module provides Lua itself.
 find_path(LUA_INCLUDE_DIR lua.h PATH_SUFFIXES lua5.5 lua5.4 lua5.3 luajit-2.1 lua5.1 lua)
@@ -49,7 +51,7 @@ set_target_properties(
 target_include_directories(core PRIVATE src)
 target_include_directories(core SYSTEM PRIVATE "${LUA_INCLUDE_DIR}")
 target_compile_options(core PRIVATE -Wall -Wextra)
-target_link_libraries(core PRIVATE ${driver} Threads::Threads m)
+target_link_libraries(core PRIVATE ${driver} OpenSSL::Crypto Threads::Threads m)
 
 if(OCC_WERROR)
   # New drivers deprecate calls whose successors 1.23 lacks.

@@ -1,7 +1,8 @@
 /* The `once` keys of a state, for the Lua layer. */
+#include <openssl/sha.h>
+
 #include "occ/once.h"
 
-#include "bson/sha256.h"
 #include "lua/module.h"
 #include "lua/rules.h"
 #include "lua/writes.h"
@@ -13,9 +14,9 @@ static int digest(lua_State *L) {
   static const char digits[] = "0123456789abcdef";
   size_t size = 0;
   const char *text = luaL_checklstring(L, 1, &size);
-  uint8_t hash[OCC_SHA256_SIZE];
+  uint8_t hash[SHA256_DIGEST_LENGTH];
   char hex[2 * DIGEST_SIZE];
-  occ_sha256(text, size, hash);
+  SHA256((const uint8_t *)text, size, hash);
   for (size_t i = 0; i < sizeof hex; i++) {
     hex[i] = digits[i % 2 == 0 ? hash[i / 2] >> 4 : hash[i / 2] & 15];
   }
