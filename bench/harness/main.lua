@@ -31,6 +31,7 @@ local USUAL = {
   "lease_renewal",
 }
 local LONG = {
+  "against_release",
   "throughput",
   "caller_throughput",
   "million_requests",

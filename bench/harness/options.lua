@@ -4,6 +4,7 @@ local options = {
   backoffs = {},
   baseline_backoff = { 0.02, 0.5 },
   writers = 32,
+  release = "112d3ef",
 }
 
 local function refuse(message)
@@ -51,6 +52,7 @@ local READERS = {
   ["--writers"] = count,
   ["--baselines"] = baselines,
   ["--setup"] = setup,
+  ["--release"] = tostring,
   ["--backoff"] = backoff,
   ["--baseline-backoff"] = backoff,
 }
