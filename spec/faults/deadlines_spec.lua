@@ -117,7 +117,7 @@ describe("a deadline", function()
       end,
     }
     assert(t.coll:get(1))
-    assert.same({ "find", "find" }, t.proxy:take_names())
+    assert.same({ "find", "flush", "find" }, t.proxy:take_names())
   end)
 
   it("sends nothing once the function has used up the time", function()
@@ -129,7 +129,7 @@ describe("a deadline", function()
         increment(doc)
       end, { timeout = TIMEOUT, from = assert(t.coll:get(1)) })
     )
-    assert.same({ "find" }, t.proxy:take_names())
+    assert.same({ "find", "flush" }, t.proxy:take_names())
   end)
 end)
 
