@@ -32,6 +32,8 @@ local transact = require("mongo_occ.call.transact")
 ---@field marks? string What the servers had named themselves by when it was closed.
 ---@field keeper? mongo_occ.Keeper Of its leases.
 ---@field lanes table<string, mongo_occ.Lane>
+---@field constraints table<string, mongo_occ.Constraints> By the collection's `place`.
+---@field may_block_loop? boolean Its calls block, and the program has not asked for that.
 ---@field leaderless_until? number
 ---@field cursors table<any, true> Weak: their handles.
 ---@field unique_keys table<string, true|table> Fields with a unique index, or its partial filter.
@@ -84,6 +86,8 @@ function client.connect(uri, opts)
     noticed = 0,
     lanes = setmetatable({}, { __mode = "v" }), -- A killed caller's lane is collected.
     unique_keys = {},
+    constraints = {},
+    may_block_loop = not given.host and not adapter.event,
     cursors = setmetatable({}, { __mode = "k" }),
   }
   self.counts, self.failures = stats.counters(adapter.shares_pools and pool)

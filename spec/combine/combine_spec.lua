@@ -49,7 +49,8 @@ describe("combining", function()
       { { 1, "a", 1, true }, { 1, "a", 1, false }, { 2, "ab", 1, true }, { 3, "abc", 1, true } },
       seen
     )
-    assert.same({ "find", "find", "update" }, game.proxy:take_names())
+    local commands = { "find", "listCollections", "listIndexes", "find", "update" }
+    assert.same(commands, game.proxy:take_names())
     assert.same({ _id = 1, log = { "a", "b", "c" }, version = 3 }, game:stored(1))
     assert.equal(2, game.client:stats().combined)
   end)
@@ -223,20 +224,6 @@ describe("combining", function()
     for _, call in ipairs(calls) do
       db.fails("duplicate_key", game:finish(call))
     end
-  end)
-
-  it("shows a validator only the group's last state", function()
-    open()
-    game:command("collMod", game.name, "validator", { debt = { ["$exists"] = false } })
-    lead()
-    local borrows = modify(function(doc)
-      doc.debt = 1
-    end)
-    modify(function(doc)
-      doc.debt = nil
-    end)
-    assert.equal(1, game:finish(borrows).debt)
-    assert.equal(2, game:stored(1).version)
   end)
 
   it("creates, deletes and creates again in order", function()

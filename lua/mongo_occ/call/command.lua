@@ -64,6 +64,9 @@ function command.run(call, db, cmd, kind)
   if job then
     bytes, problem = transport.fetch(call, job)
   end
+  if cmd.create or cmd.collMod or cmd.createIndexes then
+    call.client.constraints = {}
+  end
   if problem then
     if cmd.getMore ~= nil then
       problem.message = problem.message .. "; use client:cursor, which keeps a cursor's session"

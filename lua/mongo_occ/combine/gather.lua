@@ -1,5 +1,6 @@
 -- Runs the functions of a group one after another, each on the state that the last one left.
 
+local constraints = require("mongo_occ.combine.constraints")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
 local markers = require("mongo_occ.markers")
@@ -54,12 +55,13 @@ local function keep_living(chain)
   return kept
 end
 
----Stops early once the lane's `budget` of time is spent.
+---Stops early once the lane's `budget` of time is spent, or at a step that the server must check.
 ---@param lane mongo_occ.Lane
 ---@param members mongo_occ.Member[]
 ---@param base mongo_occ.State|false
+---@param required? mongo_occ.Constraints A lone member needs none.
 ---@return mongo_occ.Member[] chain Those whose results depend on the write, in order.
-function gather.run(lane, members, base)
+function gather.run(lane, members, base, required)
   local state, chain, began = base, {}, core.now()
   for _, one in ipairs(members) do
     local proposal = one.phase == "grouped" and ask(lane, members, one, state)
@@ -70,7 +72,13 @@ function gather.run(lane, members, base)
     elseif proposal and not chain[1] and not proposal.changed then
       member.finish(one, proposal)
     elseif proposal then
+      local is_last = proposal.changed
+        and required
+        and constraints.may_refuse(required, one.call.coll, state, proposal.state)
       chain[#chain + 1], one.changes, state = one, proposal.changed, proposal.state
+      if is_last then
+        break
+      end
     end
     if chain[1] and (is_gone(chain[1].call, state) or core.now() - began > lane.budget) then
       break

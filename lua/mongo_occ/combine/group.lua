@@ -1,5 +1,6 @@
 -- Serves the callers at the head of a lane: one read, their functions, and one guarded write.
 
+local constraints = require("mongo_occ.combine.constraints")
 local core = require("mongo_occ.core")
 local gather = require("mongo_occ.combine.gather")
 local held = require("mongo_occ.store.held")
@@ -142,6 +143,7 @@ function group.serve(lane)
   local members = choose(lane)
   local call, first = call_of(members), members[1].call
   lane.head = first
+  local required = members[2] and constraints.of(call, first.coll)
   local base, problem = turn.read(call, first, lane)
   if base == nil then
     fail(members, problem)
@@ -149,7 +151,7 @@ function group.serve(lane)
   end
   base = recall_keys(call, members, base)
   local began = core.now()
-  local chain = gather.run(lane, members, base)
+  local chain = gather.run(lane, members, base, required)
   lane.moved = core.now()
   if chain[1] then
     commit(lane, chain, base, lane.moved - began)
