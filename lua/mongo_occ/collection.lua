@@ -72,7 +72,7 @@ end
 ---An iterator over any number of documents, in `_id` order. It raises on failure.
 ---@param filter? table
 ---@param opts? mongo_occ.ScanOptions
----@return fun(): table?
+---@return mongo_occ.Scan
 function Collection:scan(filter, opts)
   return scan.open(begin(self, opts, options.scan), filter)
 end

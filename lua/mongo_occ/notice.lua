@@ -6,6 +6,7 @@ local host = require("mongo_occ.host")
 
 ---@alias mongo_occ.NoticeKind
 ---| "ignored_option" # An option of the URI has no effect.
+---| "blocked_loop" # A call has blocked an event loop, since `host` does not name it.
 ---| "primary_lost" # A call has looked for the primary, and there is none now.
 ---| "primary_changed" # Another server is the primary, or the lost one is back.
 ---| "majority_lost" # The primary's writes reach no majority, so reads are old.
@@ -29,7 +30,12 @@ local Notice = {
 
 -- For how many seconds the process logs no equal message. The kinds that are not here come from a
 -- pool, which gives each to the log once.
-local QUIET = { ignored_option = math.huge, callback_error = 60, lease_not_saved = 60 }
+local QUIET = {
+  ignored_option = math.huge,
+  blocked_loop = math.huge,
+  callback_error = 60,
+  lease_not_saved = 60,
+}
 
 -- The coroutines that have entered `on_call` or `on_notice`, and not returned.
 local inside = setmetatable({}, { __mode = "k" })
@@ -41,7 +47,7 @@ end
 local function log(kind, message)
   local quiet = QUIET[kind]
   if not quiet or core.board_put("notice " .. message, core.now() + quiet, true) then
-    host.log("mongo_occ: " .. message, quiet ~= nil)
+    host.log("mongo_occ: " .. message)
   end
 end
 

@@ -113,6 +113,13 @@ function report.failed(subject, key, problem)
   return counted(subject.client, report.about(subject, key, problem))
 end
 
+---The error of an iterator. It is text, so it says where the server's own words are.
+---@param public mongo_occ.Failure
+---@return string
+function report.iterator_error(public)
+  return (public.message:gsub("see failure%.detail", "see the iterator's failure.detail"))
+end
+
 ---The results of a public call that has one value.
 ---@generic T
 ---@param subject { name: string, client: mongo_occ.Client }

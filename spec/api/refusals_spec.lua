@@ -210,7 +210,7 @@ describe("a message", function()
     details("unknown", "duplicate", t.coll:update_many(occ.ALL, { ["$set"] = { name = name } }))
     local convert = { { ["$set"] = { n = { ["$toInt"] = "$name" } } } }
     details("server", "converted", t.coll:aggregate(convert))
-    details("invalid", '"_id"', t.coll:replace_if(occ.where("name", "b"), 1, { _id = SECRET }))
+    hides("invalid", '"_id"', t.coll:replace_if(occ.where("name", "b"), 1, { _id = SECRET }))
     hides("partial", "name_1", t.coll:insert_many { { name = name } })
     hides("server", "unknown operator: $nope", t.coll:find { a = { ["$nope"] = SECRET } })
     local _, raised = pcall(t.coll:scan { ["$expr"] = { ["$toInt"] = "$name" } })

@@ -34,3 +34,15 @@ describe("a request that ends inside on_call", function()
     end
   end)
 end)
+
+describe("a notice about the primary", function()
+  it("is logged as an error, which is all that nginx logs by default", function()
+    local server = nginx.start {
+      locations = {
+        ["/"] = [[require("mongo_occ.notice").tell({}, "primary_lost", "the primary is gone")]],
+      },
+    }
+    server:get("/")
+    assert.matches("%[error%][^\n]*mongo_occ: the primary is gone", server:log())
+  end)
+end)

@@ -157,12 +157,25 @@ function Server:log()
   return scratch.read(self.prefix .. "/error.log") or ""
 end
 
--- The lines of the log at the level of a warning or above.
+-- How the library's notices about the database begin. Specs cause those faults on purpose.
+local ABOUT_DATABASE =
+  { "the primary", "lost the primary", "the replica set", "threads are", "ended a transaction" }
+
+local function is_about_database(line)
+  for _, words in ipairs(ABOUT_DATABASE) do
+    if line:find("log(): mongo_occ: " .. words, 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
+-- The other lines of the log at the level of a warning or above.
 function Server:errors()
   local lines = {}
   for line in self:log():gmatch("[^\n]+") do
     local level = line:match("^%S+ %S+ %[(%a+)%]")
-    local is_notice = level == "notice" or level == "warn" and line:find("mongo_occ: ", 1, true)
+    local is_notice = level == "notice" or is_about_database(line)
     if level and not is_notice and not line:find("setrlimit", 1, true) then
       lines[#lines + 1] = line
     end

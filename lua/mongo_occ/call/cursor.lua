@@ -19,7 +19,7 @@ local transport = require("mongo_occ.io.transport")
 ---@field package place integer
 ---@field package batch any The job that has the documents after those.
 ---@field package coming? mongo_occ.Job For the next batch; nil if there is none.
----@field package message? string Why it failed. It keeps raising, so that it never looks complete.
+---@field failure? mongo_occ.Failure It then keeps raising, so that it never looks complete.
 local Cursor = { __name = "mongo_occ.cursor" }
 Cursor.__index = Cursor
 
@@ -41,9 +41,8 @@ Cursor.__close = Cursor.close
 
 local function fail(self, problem, began)
   self:close()
-  local _, message, public =
-    report.failed({ name = self.db, client = self.call.client }, nil, problem)
-  self.message = message
+  local _, _, public = report.failed({ name = self.db, client = self.call.client }, nil, problem)
+  self.failure = public
   observe.page(self.call, "cursor", began or core.now(), public)
 end
 
@@ -88,7 +87,7 @@ function Cursor:__call()
       self.call.deadline = deadline
       take_batch(self, self.coming)
     elseif docs then
-      return self.message and error(self.message, 2)
+      return self.failure and error(report.iterator_error(self.failure), 2)
     end
     if message then
       fail(self, failure.new("invalid", message))
@@ -123,7 +122,7 @@ function cursor.open(call, db, cmd)
   local job, unfit = command.job(db, cmd, cmd.aggregate ~= nil and "ask" or nil)
   if problem or not job then
     fail(self, problem or unfit)
-    error(self.message, 3)
+    error(self.failure.message, 3)
   end
   self.coming, call.client.cursors[self.handle] = self.handle:batch(job), true
   return self

@@ -1,6 +1,7 @@
 -- The retry helper: read, call the function, write, and start again on a conflict.
 
 local confirm = require("mongo_occ.store.confirm")
+local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
@@ -101,6 +102,14 @@ local function attempt(call)
   return retry.note(call, call, proposal.failure) and { call } or nil
 end
 
+---A slow function never wins against fast writers, unless they take turns.
+local function needs_turns(call)
+  return call.problem.kind == "exhausted"
+    and call.attempt > turn.LOSSES
+    and call.attempt < (context.option(call, "attempts") or math.huge)
+    and not (call.coll.fair or call.coll.guards_document)
+end
+
 ---@param call mongo_occ.Modifying
 ---@param given any The key.
 ---@param fn function
@@ -116,6 +125,10 @@ function modify.run(call, given, fn)
     turn.give_back(call, call, call)
   end
   if call.problem then
+    if needs_turns(call) then
+      call.problem.message = call.problem.message
+        .. "; to take turns with faster writers, set fair = true in each program"
+    end
     return report.failed(call.coll, given, call.problem)
   end
   local proposal = call.proposal

@@ -10,6 +10,11 @@ local observe = require("mongo_occ.observe")
 local query = require("mongo_occ.call.query")
 local report = require("mongo_occ.report")
 
+---Each call of it gives the next document, or nil at the end.
+---@class mongo_occ.Scan
+---@field failure? mongo_occ.Failure Why it has raised.
+---@overload fun(): table?
+
 local scan = {}
 
 local PAGE = 1000
@@ -79,7 +84,7 @@ end
 
 ---@param call mongo_occ.Call Whose timeout holds for each page.
 ---@param given any The filter.
----@return fun(): table?
+---@return mongo_occ.Scan
 function scan.open(call, given)
   local coll, after = assert(call.coll), call.opts.after
   local bytes, problem = filter.encode(coll, given)
@@ -90,17 +95,18 @@ function scan.open(call, given)
   local more = { projection = projection }
   local options, unsendable =
     filter.options(call, is_collated and more or paged(more), not collation)
-  local page, place, ended = {}, 0, false
+  local page, place, ended, iterator = {}, 0, false, {}
   problem = problem or unfit or unsendable
   local function checked(value, cause, began)
     if not value then
-      local _, message, public = report.failed(coll, nil, cause)
+      local _, _, public = report.failed(coll, nil, cause)
+      iterator.failure = public
       observe.page(call, "scan", began or core.now(), public)
-      error(message, 3)
+      error(report.iterator_error(public), 3)
     end
     return value, cause
   end
-  return function()
+  local function next_document()
     checked(not problem, problem)
     while place == #page and not ended do
       local began = host.begin()
@@ -116,6 +122,7 @@ function scan.open(call, given)
     place = place + 1
     return (checked(fields.open(call, page[place])))
   end
+  return setmetatable(iterator, { __name = "mongo_occ.scan", __call = next_document })
 end
 
 return scan

@@ -16,7 +16,7 @@ local transport = require("mongo_occ.io.transport")
 local turn = {}
 
 -- A writer asks for a turn once it has lost this often.
-local LOSSES = 3
+turn.LOSSES = 3
 
 local NOTE = "turn"
 -- A writer that has watched one mark for this long removes it.
@@ -50,7 +50,7 @@ function turn.read(call, task, contender, freshness)
     return read.one(call, task, freshness)
   end
   local halfway = (core.now() + (call.hastiest or call.deadline)) / 2
-  local is_due, watched, ends, looks = contender.losses >= LOSSES, nil, 0, 0
+  local is_due, watched, ends, looks = contender.losses >= turn.LOSSES, nil, 0, 0
   contender.marked = nil
   while true do
     local state, problem = read.one(call, task, freshness)

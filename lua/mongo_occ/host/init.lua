@@ -60,14 +60,23 @@ function host.suspends(adapter)
   return not adapter.suspends or adapter.suspends()
 end
 
+---The loop that is running now, of those that a program must name. They are never chosen for it:
+---a coroutine may be a generator, or count on nothing else running during a call.
+---@return "luv"|"cqueues"|nil
+function host.running_loop()
+  local luv, cqueues = package.loaded.luv, package.loaded.cqueues
+  return cqueues and cqueues.running() and "cqueues"
+    or luv and luv.loop_mode and luv.loop_mode() and "luv"
+    or nil
+end
+
 ---Writes a line to the log of the server that the library runs in, whatever the client's adapter.
 ---@param line string
----@param is_error boolean
-function host.log(line, is_error)
+function host.log(line)
   local name = detect()
   if name == "openresty" then
     local nginx = package.loaded.ngx
-    nginx.log(is_error and nginx.ERR or nginx.WARN, line)
+    nginx.log(nginx.ERR, line) -- By default nginx logs nothing less.
   elseif name == "skynet" then
     require("skynet").error(line)
   else

@@ -71,7 +71,11 @@ local function cause_of(code, text)
       return text:match(phrase)
     end
   end
-  return CAUSES[code] or "the server reported an error"
+  local kind = text:find(" time%-?series ") and "time-series collection"
+    or text:match("capped collection")
+  return CAUSES[code]
+    or kind and "MongoDB does not allow this on a " .. kind
+    or "the server reported an error"
 end
 
 ---What a failure's message may say of an error.

@@ -27,6 +27,12 @@ local CHUNK = 20000
 local SPELL = 1
 
 local function pass_on_notices(client)
+  local loop = client.may_block_loop and host.running_loop()
+  if loop then
+    client.may_block_loop = false
+    local message = 'a call has blocked the %s loop; pass host = "%s" to occ.connect'
+    notice.tell(client, "blocked_loop", message:format(loop, loop))
+  end
   if client.noticed ~= notice_count() then
     notice.collect(client)
   end
