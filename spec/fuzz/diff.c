@@ -127,7 +127,7 @@ static void check(const bson_t *before, const bson_t *after) {
   bson_iter_t fields;
   bson_init(&u.set);
   bson_init(&u.unset);
-  must(occ_diff(before, after, ignored, &u.set, &u.unset) && bson_iter_init(&fields, before));
+  must(occ_diff(before, after, ignored, &u.set, &u.unset, NULL) && bson_iter_init(&fields, before));
   apply(&u, &fields, "", false, &result);
   must(bson_equal(&result, after));
   must(u.used == bson_count_keys(&u.set) + bson_count_keys(&u.unset));
@@ -141,8 +141,8 @@ static void compare_raw(const uint8_t *data, size_t size, const bson_t *other) {
   bson_t raw;
   bson_t paths = BSON_INITIALIZER;
   if (bson_init_static(&raw, data, size)) {
-    occ_diff(&raw, other, NULL, &paths, &paths);
-    occ_diff(other, &raw, NULL, &paths, &paths);
+    occ_diff(&raw, other, NULL, &paths, &paths, NULL);
+    occ_diff(other, &raw, NULL, &paths, &paths, NULL);
   }
   bson_destroy(&paths);
 }

@@ -1,5 +1,18 @@
 #include "bson/conditions.h"
 
+/* OVERHEAD is the most that a condition needs beside its name and its content. */
+enum { SMALL_VALUE = 1024, OVERHEAD = 64 };
+
+/* Those that are open must still fit when they close, or all their content would be lost. */
+static bool fits(const occ_conditions *in, size_t more) {
+  return in->fields.length + in->open * OVERHEAD + more <= in->room;
+}
+
+bool occ_has_room(const occ_conditions *in, const occ_field *value) {
+  size_t reserve = value->size > SMALL_VALUE ? in->reserve : 0;
+  return fits(in, OVERHEAD + value->key_length + value->size + reserve);
+}
+
 static void add_field(occ_conditions *to, uint8_t type, const char *name, const void *value,
                       size_t size) {
   occ_bytes_add(&to->fields, &type, 1);
@@ -23,6 +36,7 @@ static occ_nesting open_named(occ_conditions *to, const char *name) {
   occ_nesting open = {.start = to ? to->fields.length : 0};
   if (to) {
     nest(to, &open, name);
+    to->open++;
   }
   return open;
 }
@@ -53,6 +67,7 @@ occ_nesting occ_open_element(occ_conditions *to, size_t index) {
 void occ_drop_condition(occ_conditions *to, const occ_nesting *open) {
   if (to) {
     to->fields.length = open->start;
+    to->open--;
   }
 }
 
@@ -62,8 +77,9 @@ void occ_close_condition(occ_conditions *to, const occ_nesting *open) {
     occ_bytes_add(&to->fields, "", 1);
     occ_store32(to->fields.data + start, (uint32_t)(to->fields.length - start));
   }
-  if (to && to->fields.length > to->room) {
-    occ_drop_condition(to, open);
+  if (to) {
+    to->open--;
+    to->fields.length = fits(to, 0) ? to->fields.length : open->start;
   }
 }
 
@@ -85,7 +101,13 @@ void occ_require_length(occ_conditions *to, size_t length) {
   }
 }
 
-bool occ_conditions_end(occ_conditions *conditions, bson_t *filter) {
+void occ_require_most_fields(occ_conditions *to, size_t count) {
+  if (to) {
+    add_count(to, "$_internalSchemaMaxProperties", count);
+  }
+}
+
+bool occ_conditions_append(const occ_conditions *conditions, bson_t *filter) {
   size_t size = conditions->fields.length;
   if (size > 0) {
     uint8_t *document = bson_malloc0(size + OCC_EMPTY_SIZE);
@@ -96,6 +118,5 @@ bool occ_conditions_end(occ_conditions *conditions, bson_t *filter) {
     bson_concat(filter, &view);
     bson_free(document);
   }
-  bson_free(conditions->fields.data);
   return size > 0;
 }

@@ -14,7 +14,12 @@
 typedef struct {
   occ_bytes fields; /* Raw BSON, without a document's length and final zero. */
   size_t room;      /* A condition that would make them longer than this is left out. */
+  size_t reserve;   /* This much of the room is only for small values. */
+  size_t open;      /* How many conditions are open. */
 } occ_conditions;
+
+/* Whether a value can be tested whole. */
+bool occ_has_room(const occ_conditions *in, const occ_field *value);
 
 /* The name that an element has in its own conditions. */
 #define OCC_ELEMENT "e"
@@ -23,6 +28,8 @@ typedef struct {
 void occ_require_value(occ_conditions *to, const char *name, const occ_field *value);
 /* For the array that is open. */
 void occ_require_length(occ_conditions *to, size_t length);
+/* For the document that is open. */
+void occ_require_most_fields(occ_conditions *to, size_t count);
 
 /* An open condition, which is about whatever is added until it is closed. */
 typedef struct {
@@ -38,7 +45,7 @@ occ_nesting occ_open_element(occ_conditions *to, size_t index);
 void occ_close_condition(occ_conditions *to, const occ_nesting *open);
 void occ_drop_condition(occ_conditions *to, const occ_nesting *open);
 
-/* Appends them to a filter, and frees them. False if there were none. */
-bool occ_conditions_end(occ_conditions *conditions, bson_t *filter);
+/* False if there are none. The caller frees `fields`. */
+bool occ_conditions_append(const occ_conditions *conditions, bson_t *filter);
 
 #endif

@@ -35,10 +35,18 @@ static void add_path(differ *d, occ_bytes *to, const occ_field *field) {
   d->paths++;
 }
 
+static void require_parts(differ *d, const char *name, const occ_field *container);
+
 /* The server puts its own time in the place of a zero timestamp at the top of a new document. */
 static void require_old(differ *d, const char *name, const occ_field *old) {
-  if (!(old && d->depth == 1 && old->type == BSON_TYPE_TIMESTAMP && occ_load64(old->value) == 0)) {
+  if (!d->conditions ||
+      (old && d->depth == 1 && old->type == BSON_TYPE_TIMESTAMP && occ_load64(old->value) == 0)) {
+    return;
+  }
+  if (!old || occ_has_room(d->conditions, old)) {
     occ_require_value(d->conditions, name, old);
+  } else if (occ_is_container(old->type) && d->depth <= MAX_CONDITION_DEPTH) {
+    require_parts(d, name, old);
   }
 }
 
@@ -96,6 +104,36 @@ static bool index_document(const occ_field *document, indexed *index) {
 static bool find(const indexed *index, const char *key, occ_field *field) {
   const char *member = occ_keyset_find(&index->keys, key);
   return member && occ_read(&(occ_reader){(const uint8_t *)member - 1, index->fields.end}, field);
+}
+
+/* A name that repeats is no path. */
+static bool has_unique_names(const occ_field *document) {
+  indexed index = {0};
+  bool is_unique = index_document(document, &index);
+  bson_free((void *)index.keys.slots);
+  return is_unique;
+}
+
+/* For a container that is too large to test whole: what fits of it, and that nothing was added. */
+static void require_parts(differ *d, const char *name, const occ_field *container) {
+  bool is_array = container->type == BSON_TYPE_ARRAY;
+  bool has_paths = !is_array && has_unique_names(container);
+  occ_nesting inside = (is_array ? occ_open_array : occ_open_document)(d->conditions, name);
+  size_t count = 0;
+  occ_field part;
+  d->depth++;
+  for (occ_reader reader = occ_open(container); occ_read(&reader, &part); count++) {
+    if (count < MAX_PATHS_IN_ALL && is_array) {
+      occ_nesting element = occ_open_element(d->conditions, count);
+      require_old(d, OCC_ELEMENT, &part);
+      occ_close_condition(d->conditions, &element);
+    } else if (count < MAX_PATHS_IN_ALL && has_paths && can_be_path(&part)) {
+      require_old(d, part.key, &part);
+    }
+  }
+  d->depth--;
+  (is_array ? occ_require_length : occ_require_most_fields)(d->conditions, count);
+  occ_close_condition(d->conditions, &inside);
 }
 
 /* Follows a document's keys to see whether the server would leave them in that order. */
@@ -270,51 +308,37 @@ static void free_differ(differ *d) {
 }
 
 bool occ_diff(const bson_t *before, const bson_t *after, const char *const *ignored, bson_t *set,
-              bson_t *unset) {
-  differ d = {.depth = 1, .ignored = ignored};
-  bool done = diff_roots(&d, before, after) && finish(&d.set, set) && finish(&d.unset, unset);
+              bson_t *unset, occ_conditions *conditions) {
+  differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
+  bool done =
+      diff_roots(&d, before, after) && (!set || (finish(&d.set, set) && finish(&d.unset, unset)));
   free_differ(&d);
   return done;
 }
 
-void occ_diff_conditions(const bson_t *before, const bson_t *after, const char *const *ignored,
-                         occ_conditions *conditions) {
+size_t occ_field_conditions(const bson_t *before, const char *const *ignored,
+                            occ_conditions *conditions, bson_t *rest) {
   differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
-  diff_roots(&d, before, after);
-  free_differ(&d);
-}
-
-static void add_name(bson_t *names, uint32_t *count, const char *name) {
-  char index[OCC_INTEGER_TEXT_SIZE];
-  occ_format_integer((*count)++, index);
-  BSON_APPEND_UTF8(names, index, name);
-}
-
-void occ_field_conditions(const bson_t *before, const char *const *ignored,
-                          occ_conditions *conditions, bson_t *named, bson_t *rest) {
-  differ d = {.depth = 1, .ignored = ignored, .conditions = conditions};
-  uint32_t count = 0;
-  for (const char *const *name = ignored; *name; name++) {
-    add_name(named, &count, *name);
-  }
   occ_field root = occ_root(bson_get_data(before), before->len);
-  indexed index = {0};
-  bool has_paths = index_document(&root, &index); /* A name that repeats is no path. */
-  bson_free((void *)index.keys.slots);
+  bool has_paths = has_unique_names(&root);
   const uint8_t length[4] = {0};
   occ_bytes_add(&d.set, length, sizeof length);
+  size_t count = 0;
   occ_field old;
   for (occ_reader reader = occ_open(&root); occ_read(&reader, &old);) {
     if (is_ignored(&d, old.key)) {
       continue;
     }
-    if (has_paths && count < MAX_PATHS && can_be_path(&old)) {
-      add_name(named, &count, old.key);
+    bool has_room = occ_has_room(conditions, &old);
+    if (has_paths && can_be_path(&old) && (count < MAX_PATHS || !has_room)) {
       require_old(&d, old.key, &old);
-    } else {
+    } else if (has_room) {
       add_path(&d, &d.set, &old);
+      conditions->room -= old.key_length + 2 + old.size;
     }
+    count++;
   }
   finish(&d.set, rest);
   free_differ(&d);
+  return count;
 }

@@ -42,7 +42,7 @@ void occ_guard_state(occ_draft *draft, const bson_t *before) {
 }
 
 /* A lease's own write, which always changes its note, has none: a conflict could jam the lease. */
-static bool needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after) {
+bool occ_guard_needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after) {
   bson_t earlier;
   bson_t later;
   bool is_of_lease = after && occ_note_read(after, "lease", &later) &&
@@ -57,66 +57,89 @@ static size_t room_in(const occ_draft *draft) {
   return used < OCC_MAX_SIZE ? OCC_MAX_SIZE - used : 0;
 }
 
-static void require(occ_draft *draft, occ_conditions *conditions) {
-  if (occ_conditions_end(conditions, &draft->filter)) {
+/* Where not everything fits, large values must not crowd out the small ones after them. */
+static size_t reserve_of(size_t room) {
+  return room / 8;
+}
+
+void occ_guard_changes(occ_draft *draft, const bson_t *before, const bson_t *after,
+                       const char *const *ignored, occ_conditions *conditions) {
+  size_t room = room_in(draft);
+  if (conditions->fields.length > room) {
+    conditions->fields.length = 0;
+    conditions->room = room;
+    conditions->reserve = reserve_of(room);
+    occ_diff(before, after, ignored, NULL, NULL, conditions);
+  }
+  if (occ_conditions_append(conditions, &draft->filter)) {
     note_old_values(draft);
   }
 }
 
-void occ_guard_changes(occ_draft *draft, const bson_t *before, const bson_t *after,
-                       const char *const *ignored) {
-  if (needs_old_values(draft, before, after)) {
-    occ_conditions conditions = {.room = room_in(draft)};
-    occ_diff_conditions(before, after, ignored, &conditions);
-    require(draft, &conditions);
-  }
-}
-
-/* An expression for a document's fields but the named ones, as a set of pairs. */
-static bson_t *fields_except(const bson_t *document, const bson_t *named) {
+/* An expression for a document's fields. Each comes with its hash, which knows no collation. */
+static bson_t *exact_fields(const bson_t *document) {
   // clang-format off
-  return BCON_NEW("$filter", "{",
+  return BCON_NEW("$map", "{",
     "input", BCON_DOCUMENT(document),
-    "cond", "{", "$not", "[",
-      "{", "$in", "[", "$$this.k", "{", "$literal", BCON_ARRAY(named), "}", "]", "}",
-    "]", "}",
+    "in", "[", "{", "$toHashedIndexKey", "$$this", "}", "$$this", "]",
   "}");
   // clang-format on
 }
 
-/* Names that are no paths, and fields that have been added, take an expression. It follows the
- * collation, so both sides lose the same names. */
-static void require_rest(occ_draft *draft, const bson_t *named, const bson_t *rest) {
-  if (2 * (size_t)named->len + rest->len > room_in(draft)) {
-    return;
-  }
+static void append_has_fields(const bson_t *fields, bson_t *tests) {
   bson_t *parts[] = {
+      BCON_NEW("$objectToArray", "{", "$literal", BCON_DOCUMENT(fields), "}"),
       BCON_NEW("$objectToArray", "$$ROOT"),
-      BCON_NEW("$objectToArray", "{", "$literal", BCON_DOCUMENT(rest), "}"),
   };
-  bson_t *stored = fields_except(parts[0], named);
-  bson_t *read = fields_except(parts[1], named);
-  BCON_APPEND(&draft->filter, "$expr", "{", "$setEquals", "[", BCON_DOCUMENT(stored),
-              BCON_DOCUMENT(read), "]", "}");
-  note_old_values(draft);
-  bson_destroy(read);
+  bson_t *read = exact_fields(parts[0]);
+  bson_t *stored = exact_fields(parts[1]);
+  BCON_APPEND(tests, "1", "{", "$setIsSubset", "[", BCON_DOCUMENT(read), BCON_DOCUMENT(stored), "]",
+              "}");
   bson_destroy(stored);
+  bson_destroy(read);
   bson_destroy(parts[1]);
   bson_destroy(parts[0]);
 }
 
+/* Fields that have been added, and names that are no paths, take an expression. The library's own
+ * fields are counted whether they are there or not. */
+static void require_rest(occ_draft *draft, const char *const *ignored, size_t count,
+                         const bson_t *rest) {
+  bson_t own = BSON_INITIALIZER;
+  for (; *ignored; ignored++, count++) {
+    BSON_APPEND_NULL(&own, *ignored);
+  }
+  // clang-format off
+  bson_t *tests = BCON_NEW("0", "{", "$lte", "[",
+    "{", "$size", "{", "$objectToArray", "{",
+      "$mergeObjects", "[", "$$ROOT", "{", "$literal", BCON_DOCUMENT(&own), "}", "]",
+    "}", "}", "}",
+    BCON_INT32((int32_t)count),
+  "]", "}");
+  // clang-format on
+  if (!bson_empty(rest)) {
+    append_has_fields(rest, tests);
+  }
+  BCON_APPEND(&draft->filter, "$expr", "{", "$and", BCON_ARRAY(tests), "}");
+  note_old_values(draft);
+  bson_destroy(tests);
+  bson_destroy(&own);
+}
+
 /* Not the whole document at once, since turns and `once` change its hidden field at any time. */
 void occ_guard_everything(occ_draft *draft, const bson_t *before, const bson_t *after) {
-  if (!needs_old_values(draft, before, after)) {
+  enum { MOST_OVERHEAD = 64 * 1024 }; /* Of a thousand conditions. */
+  if (!occ_guard_needs_old_values(draft, before, after)) {
     return;
   }
   const char *const ignored[] = {"_id", draft->rules->field, OCC_RECEIPTS_FIELD, NULL};
-  occ_conditions conditions = {.room = room_in(draft)};
-  bson_t named = BSON_INITIALIZER;
+  size_t room = room_in(draft);
+  occ_conditions conditions = {
+      .room = room, .reserve = before->len + MOST_OVERHEAD > room ? reserve_of(room) : 0};
   bson_t rest = BSON_INITIALIZER;
-  occ_field_conditions(before, ignored, &conditions, &named, &rest);
-  require(draft, &conditions);
-  require_rest(draft, &named, &rest);
+  size_t count = occ_field_conditions(before, ignored, &conditions, &rest);
+  occ_conditions_append(&conditions, &draft->filter);
+  require_rest(draft, ignored, count, &rest);
+  bson_free(conditions.fields.data);
   bson_destroy(&rest);
-  bson_destroy(&named);
 }

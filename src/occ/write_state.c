@@ -86,18 +86,21 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
   occ_version base = version_of(rules, before);
   const bson_t *stored = seal(&draft, &base, after, write->result);
   const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
-  if (occ_diff(before, after, ignored, &draft.set, &draft.unset) &&
+  occ_conditions old_values = {.room = SIZE_MAX};
+  if (occ_diff(before, after, ignored, &draft.set, &draft.unset,
+               occ_guard_needs_old_values(&draft, before, after) ? &old_values : NULL) &&
       draft.set.len + draft.unset.len < OCC_MAX_SIZE) {
     occ_once_diff(before, after, &draft.push);
     occ_notes_diff(before, after, &draft.set, &draft.unset);
     draft.kept_commits = stored == after ? 0 : occ_receipts_count(stored, OCC_COMMITS);
     occ_version next = version_of(rules, after);
     occ_draft_operators(&draft, NULL, &next);
-    occ_guard_changes(&draft, before, after, ignored);
+    occ_guard_changes(&draft, before, after, ignored, &old_values);
   } else {
     replace_whole(&draft, stored);
     occ_guard_everything(&draft, before, after);
   }
+  bson_free(old_values.fields.data);
   /* The next guard needs the timestamp, which only the server knows. */
   if (rules->type == OCC_TIMESTAMP) {
     draft.statement.returning = OCC_RETURN_AFTER;
