@@ -66,8 +66,12 @@ local function take_in(item, how, base)
     return nil, conflict.with(coll, stored)
   end
   local paths, problem = nil, record.fence and record.fence:refuse(stored)
-  if not (problem or how.discard or how.trusts) and was_remade(item) then
-    problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", REMADE)
+  if not (problem or how.discard) and was_remade(item) then
+    problem = not how.trusts
+      and coll.rules:edit(coll.layout, base, item.doc)
+      and failure.new("conflict", REMADE)
+    -- A rule would carry one document's history into another.
+    how = setmetatable({ rules = {} }, { __index = how })
   end
   -- One copy at most can save packed edits, but only while all are bound to the same version.
   local moves = record.shared and coll.rules:etag(stored) ~= coll.rules:etag(record.state)
@@ -143,7 +147,7 @@ local function assume(call, item, how)
   -- Another call may be sending the write again, and may yet learn its fate.
   local job = (made.whole or made).job
   if not item.problem and record.write == made and job and not job:limit() then
-    apply(item, setmetatable({ trusts = true }, { __index = how }), base)
+    apply(item, how, base)
     if not item.problem and rawequal(base, made.state) then
       transfer.land(record, made)
     end
