@@ -118,7 +118,9 @@ static const char *collection_of(const bson_t *command) {
 }
 
 void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
-  append_read_concern(reading, command);
+  if (!bson_has_field(command, "readConcern")) {
+    append_read_concern(reading, command);
+  }
   occ_append_time_limit(command, reading->deadline);
   cursor open = {0};
   fetch(reading, command, &open, outcome);

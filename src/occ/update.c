@@ -270,7 +270,12 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
   occ_draft draft;
   begin(&draft, rules, update, NULL);
   draft.statement.is_multi = true;
-  bson_concat(&draft.filter, update->filter);
+  append_choice(update, &draft.filter);
+  /* $inc would make 1 of a missing version. The caller has just found no such match, so one that is
+   * here now has come during the call, and counts as having come after it. */
+  if (rules->type == OCC_COUNTER && !update->is_pipeline && step.next.number != 1) {
+    BCON_APPEND(&draft.filter, rules->field, "{", "$exists", BCON_BOOL(true), "}");
+  }
   occ_draft_receipt(&draft, NULL);
   return end(&draft, update, &step, write, error);
 }

@@ -15,6 +15,9 @@ local write = require("mongo_occ.store.write")
 local filtered = {}
 
 local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
+-- A write also meets the documents that a majority does not have yet.
+local AS_WRITES_SEE = { level = "local" }
+local FIRST_WRITABLE = core.encode({ limit = 1, readConcern = AS_WRITES_SEE })
 
 ---@param call mongo_occ.Update
 ---@param given any
@@ -40,9 +43,10 @@ end
 
 ---@param call mongo_occ.Update
 ---@param filter string
+---@param how? string
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
-function filtered.first(call, filter)
-  return transport.fetch(call, find(call, filter, FIRST))
+function filtered.first(call, filter, how)
+  return transport.fetch(call, find(call, filter, how or FIRST))
 end
 
 ---Returns how many documents matched.
@@ -72,7 +76,8 @@ local function attempt_each(call)
   for _, path in ipairs(not call.previews and call.coll.shard_fields or {}) do
     fields[path] = 1
   end
-  local job = find(call, call.filter, core.encode_query({ projection = fields }))
+  local how = core.encode_query({ projection = fields, readConcern = AS_WRITES_SEE })
+  local job = find(call, call.filter, how)
   local each, writes, ids, missed = by_id_alone(call), {}, {}, {}
   local state, problem = transport.fetch(call, job)
   local bytes = 0
@@ -108,19 +113,25 @@ local function update_each(call)
   return call.count, call.problem
 end
 
--- With these a filter can see the version without naming it, or choose anew each time that it runs.
-local OPAQUE =
-  { "$$ROOT", "$$CURRENT", "$getField", "$jsonSchema", "$where", "$rand", "$sampleRate" }
+-- With these a filter can see the version without naming it.
+local OPAQUE = { "$$ROOT", "$$CURRENT", "$getField", "$jsonSchema" }
+-- With these it may choose anew each time that it runs.
+local RANDOM = { "$where", "$rand", "$sampleRate" }
+
+local function has_any(filter, words)
+  for _, word in ipairs(words) do
+    if filter:find(word, 1, true) then
+      return true
+    end
+  end
+end
 
 ---Priming gives the matches a version, after which such a filter may match other documents. In
 ---BSON, a control byte stands on each side of a name.
 local function may_match_others(call)
-  for _, word in ipairs(OPAQUE) do
-    if call.filter:find(word, 1, true) then
-      return true
-    end
-  end
-  return call.filter:find("[%c$]" .. call.coll.field:gsub("%p", "%%%0") .. "%c")
+  return has_any(call.filter, OPAQUE)
+    or has_any(call.filter, RANDOM)
+    or call.filter:find("[%c$]" .. call.coll.field:gsub("%p", "%%%0") .. "%c")
 end
 
 local function update_all(call)
@@ -130,9 +141,13 @@ local function update_all(call)
   if not problem and (call.previews or coll.version_type == "date" and not call.is_pipeline) then
     return update_each(call)
   end
+  -- The write passes over a match with no version, so the search must cover all that it may meet.
+  local searched = has_any(call.filter, RANDOM)
+      and setmetatable({ filter = NOTHING }, { __index = call })
+    or call
   while not problem do
     local obstacle
-    obstacle, problem = filtered.first(call, coll.rules:obstacles(call))
+    obstacle, problem = filtered.first(call, coll.rules:obstacles(searched), FIRST_WRITABLE)
     if not obstacle then
       break
     elseif
