@@ -157,9 +157,13 @@ void occ_once_guard(const bson_t *seen, const bson_t *entry, bson_t *filter) {
   bson_t conditions;
   bson_value_t key = occ_once_key(entry);
   BSON_APPEND_DOCUMENT_BEGIN(filter, PATH(OCC_ONCE), &conditions);
-  BSON_APPEND_VALUE(&conditions, "$ne", &key);
+  /* Unlike $eq, this operator knows no collation. */
+  bson_t negated;
+  BSON_APPEND_DOCUMENT_BEGIN(&conditions, "$not", &negated);
+  occ_append_wrapped(&negated, "$elemMatch", "$_internalSchemaEq", &key);
+  bson_append_document_end(&conditions, &negated);
   if (find_newest(seen, OCC_ONCE, NULL, &item)) {
-    occ_append_wrapped(&conditions, "$elemMatch", "$eq", bson_iter_value(&item));
+    occ_append_wrapped(&conditions, "$elemMatch", "$_internalSchemaEq", bson_iter_value(&item));
   }
   bson_append_document_end(filter, &conditions);
 }

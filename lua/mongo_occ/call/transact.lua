@@ -45,13 +45,11 @@ local function blame(call, place, problem)
   return problem
 end
 
----The documents were read one by one, so a decline or a replay may rest on a mix that was never
+---The documents were read one by one, so a decline or a failure may rest on a mix that was never
 ---stored. If none has changed since, they were all stored at one moment. That holds across shards
 ---only if each has caught up with the latest that any of them showed.
 local function read_again(call, states)
-  local needs_majority = call.replayed and confirm.is_needed(call)
-  local stored, problem =
-    read.many(call, call.tasks, needs_majority and "linearizable" or "all_seen")
+  local stored, problem = read.many(call, call.tasks, "all_seen")
   for i, now in ipairs(stored or {}) do
     if now ~= states[i] then
       return blame(call, i, failure.missed())
@@ -73,10 +71,10 @@ local function interpret(proposals, ...)
   return declined
 end
 
----Takes in the edits. The `once` key goes to each changed document or, if there is none, to the
----first that is not deleted.
+---Takes in the edits. The `once` key goes to each changed document or, if a repeat could find none
+---of those, to the first that is unchanged.
 local function close_all(call, proposals)
-  local recorded, keeper, bytes = not call.opts.once, nil, 0
+  local recorded, keeper, bytes, hidden = not call.opts.once, nil, 0, nil
   for place, item in ipairs(call.tasks) do
     local opened = proposals[place]
     local state = opened.state
@@ -85,10 +83,12 @@ local function close_all(call, proposals)
     else
       proposals[place] = step.close(item, opened)
       if item.once and opened.changed then
-        opened.state, recorded = state, true
+        hidden = once.refuse_hiding(item, state, opened.state)
+        opened.state, recorded = state, recorded or not hidden
         proposals[place] = step.close(item, opened, item.once_entry)
+      else
+        keeper = keeper or item.once and place
       end
-      keeper = keeper or item.once and place
     end
     bytes = bytes + #(proposals[place].state or "")
     local too_much = budget.check(bytes)
@@ -97,7 +97,7 @@ local function close_all(call, proposals)
     end
   end
   if not (recorded or keeper) then
-    return failure.new("invalid", "once needs a document that is not deleted")
+    return hidden or failure.new("invalid", "once needs a document that is not deleted")
   elseif keeper and not (recorded or proposals[keeper].failure) then
     local item = call.tasks[keeper]
     proposals[keeper] = step.close(item, proposals[keeper], item.once_entry)
@@ -136,14 +136,18 @@ local function commit_all(call, states, proposals)
   return blame(call, whole.culprit, problem)
 end
 
+---@param call any
+---@param confirming? mongo_occ.Freshness For the read that follows one which has shown a replay.
 ---@return mongo_occ.Failure?
-local function propose_and_commit(call)
-  local states, problem = read.many(call, call.tasks)
+local function propose_and_commit(call, confirming)
+  local states, problem = read.many(call, call.tasks, confirming)
   if states and call.opts.once then
     states, problem = recall.many(call, call.tasks, states, true)
   end
   if not states then
     return problem
+  elseif call.opts.once then
+    once.tie(call.tasks, states)
   end
   local proposals, docs, opened, failed = {}, {}, {}, nil
   call.proposals, call.replayed = proposals, false
@@ -156,11 +160,16 @@ local function propose_and_commit(call)
     failed = failed or proposals[i].failure and i
     call.replayed = call.replayed or proposals[i].replayed or false
   end
-  -- The first run of a `once` key may itself have deleted a document, or outdated its entity tag.
-  if call.replayed or failed then
+  if call.replayed then
+    -- Some documents may have been read before the first run committed. Any later read shows it.
+    local freshness = confirm.is_needed(call) and "linearizable" or "all_seen"
+    return not confirming and propose_and_commit(call, freshness) or nil
+  elseif failed then
+    -- The first run of a `once` key may itself have deleted a document, or outdated its entity tag.
     return call.opts.once and read_again(call, states)
-      or not call.replayed and blame(call, failed, proposals[failed].failure)
-      or nil
+      or blame(call, failed, proposals[failed].failure)
+  elseif call.opts.once and call.tasks[1].once.lacks_document then
+    once.tie(call.tasks, opened) -- The new documents now have their `_id`s.
   end
   write.check_members(call, call.tasks, opened) -- Different keys can find one document.
   for _, doc in ipairs(docs) do
@@ -217,7 +226,12 @@ local function prepare(call, entries)
   end
   write.check_members(call, call.tasks)
   local first = call.tasks[1]
-  first.problem = call.opts.once and once.share(call.tasks, call.opts.once, call.opts.fingerprint)
+  if call.opts.once then
+    first.once, first.problem = once.new(call.opts.once, call.opts.fingerprint)
+    for _, item in ipairs(call.tasks) do
+      item.once = first.once
+    end
+  end
   return first.problem and first
 end
 

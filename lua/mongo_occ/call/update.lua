@@ -6,6 +6,7 @@ local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
+local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
@@ -105,6 +106,11 @@ local function run(call, problem)
   return report.results(call.coll, call.given, call.doc, call.problem)
 end
 
+local function refuse_hiding(call)
+  local where = call.once and not call.is_pipeline and markers.fields_of(call.given)
+  return where and once.refuse_hiding_update(where, call.change) or nil
+end
+
 ---@param call any
 ---@param given any The key.
 ---@param operators table Or a pipeline.
@@ -113,8 +119,8 @@ end
 ---@return mongo_occ.Failure?
 function update.by_key(call, given, operators)
   call.given = given
-  local doc, message, problem =
-    run(call, change.prepare(call, operators) or task.prepare(call, call, call.opts))
+  local refusal = change.prepare(call, operators) or task.prepare(call, call, call.opts)
+  local doc, message, problem = run(call, refusal or refuse_hiding(call))
   if doc and (call.create or call.once) then
     return doc, { created = call.created or false, replayed = call.replayed or false }
   end

@@ -12,14 +12,14 @@ local failure = require("mongo_occ.failure")
 ---@class mongo_occ.Once
 ---@field key string
 ---@field fingerprint? string A digest.
----@field entries? string A digest, in a transaction of several documents.
----@field compares_entries? boolean
+---@field entries? string For several documents: a digest of their `_id`s, then one of their keys.
+---@field lacks_document? boolean One of those keys finds nothing.
 ---@field now? number The server's time in milliseconds, at the earliest.
 ---@field archived? table<string, mongo_occ.OnceRecord> What it has found, by the record's `_id`.
 
 local once = {}
 
-local LONGEST_KEY = 256
+local LONGEST_KEY, DIGEST_LENGTH = 256, 40
 
 ---@param key string
 ---@param fingerprint? string
@@ -31,26 +31,89 @@ function once.new(key, fingerprint)
   return { key = key, fingerprint = fingerprint and core.digest(fingerprint) }
 end
 
----Ties the key of a transaction to its entries, in whatever order they come.
----@param tasks mongo_occ.Task[]
----@param key string
----@param fingerprint? string
----@return mongo_occ.Failure?
-function once.share(tasks, key, fingerprint)
-  local shared, problem = once.new(key, fingerprint)
-  if not shared then
-    return problem
-  end
-  local names = {}
-  for i, task in ipairs(tasks) do
-    names[i] = core.digest(task.coll.place .. core.identity(task.key))
-    task.once = shared
-  end
+local function digest_of_set(names)
   -- By number, since the order of strings depends on the locale.
   table.sort(names, function(left, right)
     return tonumber(left:sub(1, 13), 16) < tonumber(right:sub(1, 13), 16)
   end)
-  shared.entries, shared.compares_entries = names[2] and core.digest(table.concat(names)), true
+  return core.digest(table.concat(names))
+end
+
+---Ties the key that a transaction's tasks share to their documents, in whatever order they come.
+---@param tasks mongo_occ.Task[]
+---@param states (mongo_occ.State|false)[]
+function once.tie(tasks, states)
+  if not tasks[2] then
+    return
+  end
+  local shared, ids, keys = assert(tasks[1].once), {}, {}
+  shared.lacks_document = false
+  for i, task in ipairs(tasks) do
+    local place, state = task.coll.place, states[i]
+    keys[i] = core.digest(place .. core.identity(task.key))
+    ids[i] = state and core.digest(place .. core.identity(core.id_key(state))) or keys[i]
+    shared.lacks_document = shared.lacks_document or not state
+  end
+  shared.entries = digest_of_set(ids) .. digest_of_set(keys)
+  local field = core.encode({ entries = shared.entries })
+  for _, task in ipairs(tasks) do
+    task.once_entry = core.put_fields(task.once_entry, field)
+  end
+end
+
+---The `_id`s decide. A document that has gone has none to show, so then the keys do.
+local function has_same_entries(self, recorded)
+  local ours = self.entries
+  if not (ours and recorded) then
+    return ours == recorded or recorded == false
+  end
+  return ours:sub(1, DIGEST_LENGTH) == recorded:sub(1, DIGEST_LENGTH)
+    or self.lacks_document and ours:sub(-DIGEST_LENGTH) == recorded:sub(-DIGEST_LENGTH)
+end
+
+local function hidden()
+  return failure.new(
+    "invalid",
+    "with once, a write must leave the fields of its where key alone, or a repeat could not find"
+      .. " the document; name it by its _id (see CHANGELOG.md)"
+  )
+end
+
+---Whether a change takes a document out of its key's reach, so that a repeat would not find it.
+---@param task mongo_occ.Task
+---@param before mongo_occ.State
+---@param after mongo_occ.State
+---@return mongo_occ.Failure?
+function once.refuse_hiding(task, before, after)
+  -- A key that only the server can match, as by a collation, does not find `before` here either.
+  local hides = not core.key_finds(task.key, after) and core.key_finds(task.key, before)
+  return hides and hidden() or nil
+end
+
+local function overlap(one, other)
+  return type(one) == "string"
+    and (one .. "."):sub(1, #other + 1) == (other .. "."):sub(1, #one + 1)
+end
+
+local ONLY_ADDS = { ["$push"] = true, ["$addToSet"] = true, ["$setOnInsert"] = true }
+
+---The same for operators, whose result is not known beforehand.
+---@param where table<string, any>
+---@param change string Their BSON.
+---@return mongo_occ.Failure?
+function once.refuse_hiding_update(where, change)
+  for name, fields in pairs(core.decode(change) or {}) do
+    for path, value in pairs(type(fields) == "table" and not ONLY_ADDS[name] and fields or {}) do
+      for key_path, wanted in pairs(where) do
+        local keeps = name == "$set" and path == key_path and value == wanted
+        if
+          not keeps and overlap(path, key_path) or name == "$rename" and overlap(value, key_path)
+        then
+          return hidden()
+        end
+      end
+    end
+  end
 end
 
 ---What the `_id`s of a document's archived keys start with. It covers the document's own `_id`, so
@@ -115,11 +178,11 @@ function once.is_repeat(self, state)
     return false
   elseif self.fingerprint and record.fingerprint and self.fingerprint ~= record.fingerprint then
     return reused("with another fingerprint", "give each request a key of its own")
-  elseif self.compares_entries and record.entries ~= false and record.entries ~= self.entries then
+  elseif not has_same_entries(self, record.entries) then
     return reused(
       "with other entries",
-      "name the caller in the key, and give a repeat the same entries: derive a new row's _id from"
-        .. " the key, or return the row as occ.insert (see CHANGELOG.md)"
+      "give each request a key of its own, and a repeat the same documents: derive a new row's _id"
+        .. " from the key (see CHANGELOG.md)"
     )
   end
   return true
@@ -134,7 +197,6 @@ function once.entry(self, expires)
       key = core.binary(self.key),
       expires = core.date_ms(math.ceil(expires)),
       fingerprint = self.fingerprint,
-      entries = self.entries,
     }))
   )
 end

@@ -133,7 +133,10 @@ local function interpret(task, stored, proposal, with_write, ...)
       type(verdict)
     )
   end
-  return step.close(task, proposal, task.once_entry, with_write)
+  local before = proposal.state
+  proposal = step.close(task, proposal, task.once_entry, with_write)
+  local hidden = task.once and proposal.changed and once.refuse_hiding(task, before, proposal.state)
+  return hidden and failed(stored, hidden) or proposal
 end
 
 ---@param task mongo_occ.Task
