@@ -71,7 +71,8 @@ local ROLES = {
     { lists.delete_if, 3, having("deletes") },
     { updates.delete, 3, having("deletes") },
   },
-  saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY } },
+  -- On a slow machine, a saver that made no documents could find none to save for seconds.
+  saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY }, { lists.create, 1, ANY } },
   bank = {
     { bank.transact, 4, having("bank") },
     { bank.save_atomically, 2, having("bank") },
