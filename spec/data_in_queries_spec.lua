@@ -62,7 +62,6 @@ describe("in a query,", function()
         local filter = { password = data(ANY) }
         assert.same({ 3 }, ids(users:find(filter)))
         assert.same({ 3 }, ids(users:find { ["$or"] = { { ["$and"] = { filter } } } }))
-        assert.same({ 1, 2 }, ids(users:find { password = { ["$not"] = data(ANY) } }))
         assert.same({ 3 }, ids(users:aggregate { { ["$match"] = filter } }))
         assert.same({ 3 }, users:distinct("_id", filter))
         assert.equal(1, users:count(filter))
@@ -112,6 +111,29 @@ describe("in a query,", function()
         assert.equal(1, t:stored(1).version)
       end)
 
+      it("is refused where a mismatch would pick more documents", function()
+        local any, test = data(ANY), data('{"$eq":["$password","a"]}')
+        for _, filter in ipairs {
+          { password = { ["$not"] = any } },
+          { ["$nor"] = { { password = any } } },
+          { ["$nor"] = { { ["$and"] = { { password = any } } } } },
+          { bag = { ["$not"] = { ["$elemMatch"] = { id = any } } } },
+          { tags = { ["$nin"] = { any } } },
+          { ["$expr"] = test },
+          { ["$expr"] = { ["$and"] = { test } } },
+          { ["$expr"] = { ["$or"] = data('["$absent"]') } },
+          { ["$expr"] = { ["$ne"] = { { "$password" }, data('["$password"]') } } },
+        } do
+          refused("a table of your own", users:delete_many(filter))
+        end
+        refused("of your own", users:update(1, { ["$pull"] = { tags = { ["$not"] = any } } }))
+        local choice = { ["$cond"] = { test, 1, 0 } }
+        refused("of your own", users:update(2, { { ["$set"] = { paid = choice } } }))
+        assert.equal(3, users:count { version = 1 })
+        assert.same({ 1, 2 }, ids(users:find { password = { ["$ne"] = any } }))
+        assert.same({ 2, 3 }, ids(users:find { ["$nor"] = { { bag = data('{"id":1}') } } }))
+      end)
+
       it("does its ordinary work", function()
         assert.same({ 1 }, ids(users:find { bag = data('{"id":1}') }))
         assert.same({ 2 }, ids(users:find { bag = { ["$elemMatch"] = data('{"id":2}') } }))
@@ -132,6 +154,9 @@ describe("in a query,", function()
     assert.same({}, users:find { password = body.a })
     assert.same({}, users:find { password = occ.unpack(occ.pack(body)).a })
     refused("$regex", users:find { password = { ["$in"] = { body.a } } })
+    refused("$regex", users:delete_many { password = { ["$not"] = body.a } })
+    refused("$regex", users:delete_many { ["$nor"] = { { password = body.a } } })
+    assert.same({ 3 }, ids(users:find { password = { ["$not"] = { ["$regex"] = body.a } } }))
     assert.same({ 1, 2 }, ids(users:find { password = { ["$regex"] = body.a } }))
     assert.same({ 1, 2 }, ids(users:find { password = occ.regex(".") }))
     assert.same({ 1, 2 }, ids(users:find { password = occ.unpack(occ.pack(occ.regex("."))) }))
@@ -156,10 +181,48 @@ describe("in a query,", function()
     assert.same({ 3 }, ids(users:find(filter)))
   end)
 
+  it("what a program puts in place of a part of such a filter is no operator", function()
+    local regex = '{"$regularExpression":{"pattern":".","options":""}}'
+    for _, text in ipairs { ANY, '{"$regex":"."}', regex } do
+      local body = extended('{"password":' .. text .. "}")
+      local filter, listed = extended('{"password":""}'), extended('{"password":{"$in":[""]}}')
+      filter.password, listed.password["$in"][1] = body.password, body.password
+      for _, template in ipairs { filter, listed } do
+        refused("of your own", users:delete_many(template))
+        refused("of your own", users:delete_many(occ.unpack(occ.pack(template))))
+      end
+    end
+    local filter = extended('{"_id":{"$gt":1},"password":""}')
+    filter.password = plain(ANY)
+    assert.same({ 3 }, ids(users:find(filter)))
+    filter.password = occ.regex(".")
+    assert.same({ 2 }, ids(users:find(filter)))
+    local update = extended('[{"$set":{"copy":0}}]')
+    update[1]["$set"].copy = extended('{"tags":["$password"]}').tags
+    assert.same({ "$password" }, users:update(1, update).copy)
+  end)
+
+  it("a stored filter keeps its own operators, and takes none from another document", function()
+    local text = '{"_id":{"$lt":3},"password":{"$regularExpression":{"pattern":".","options":""}}}'
+    t:put { _id = 4, filter = extended(text) }
+    local docs = assert(users:find({ _id = { ["$gt"] = 2 } }, { sort = { _id = 1 } }))
+    local filter = docs[2].filter
+    assert.same({ 1, 2 }, ids(users:find(filter)))
+    assert.same({ 1, 2 }, ids(users:find(occ.unpack(occ.pack(filter)))))
+    filter.password = docs[1].password
+    refused("of your own", users:find(filter))
+  end)
+
+  it("a whole command keeps its variables", function()
+    local text = '{"find":"%s","let":{"a":7,"b":"$$a"},"projection":{"n":"$$b"}}'
+    assert.equal(7, t.client:cursor(extended(text:format(t.name)))().n)
+  end)
+
   it("a whole filter from plain JSON tests only equality", function()
     assert.same({ 3 }, ids(users:find(plain('{"password":{"$ne":""}}'))))
     assert.same({ 3 }, ids(users:find(plain('{"token":null}'))))
     assert.same({ 3 }, ids(users:find { ["$or"] = plain('[{"password":{"$ne":""}}]') }))
+    refused("of your own", users:delete_many { ["$nor"] = plain('[{"token":null}]') })
     refused('"$where"', users:find(plain('{"$where":"true"}')))
     refused('"$or"', users:delete_many(plain('{"$or":[{}]}')))
     local filter = plain('{"tags":"y"}')

@@ -236,6 +236,7 @@ end
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:save_many(docs, opts)
   local call = begin(self, opts, options.save)
+  call.keeps_errors = true
   return report.batch(self, save.each(call, check.list(docs, "the documents")), true)
 end
 

@@ -82,3 +82,25 @@ describe("a fork while the pool is connecting #fork", function()
     end
   end)
 end)
+
+describe("a fork while nothing is connecting #fork", function()
+  it("does not sit out its five seconds because a pool thread is running", function()
+    local source = [[
+      local occ, probe, socket = require "mongo_occ", require "probe", require "socket"
+      local client = assert(occ.connect(...))
+      assert(client:command { ping = 1 })
+      socket.sleep(1.2)
+      -- With a pool thread's name, this one counts as one, and it is always running when it looks.
+      local name = assert(io.open("/proc/self/comm", "w"))
+      assert(name:write "mongo_occ pool"):close()
+      local began = socket.gettime()
+      local pid = probe.fork()
+      if pid == 0 then
+        probe.leave()
+      end
+      io.write(tostring(socket.gettime() - began < 4.9))
+      assert(probe.wait(pid) == 0)
+    ]]
+    assert.equal("true", child.run(source, server:uri()))
+  end)
+end)

@@ -69,6 +69,11 @@ describe("an option with no effect", function()
   for query, cause in pairs {
     ["maxConnecting=2"] = "another driver",
     ["uuidRepresentation=standard"] = "another driver",
+    ["streamType=netty"] = "another driver",
+    ["socketKeepAlive=true"] = "another driver",
+    ["ssl_match_hostname=false"] = "another driver",
+    ["guids=standard"] = "another driver",
+    ["sslCA=ca.pem"] = "another driver",
     ["timeoutMS=100"] = "another driver",
     ["minPoolSize=5"] = "threads",
     ["maxIdleTimeMS=100"] = "threads",
@@ -80,7 +85,7 @@ describe("an option with no effect", function()
     ["readConcernLevel=local"] = "majority read",
   } do
     it("is named in one notice: " .. query, function()
-      local name = query:match "^%a+"
+      local name = query:match "^[%a_]+"
       local words = '^the option "%s" of the URI is ignored: [^\n]*%s[^\n]*$'
       assert.matches(words:format(name, cause), notices(query))
     end)

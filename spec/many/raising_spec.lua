@@ -56,6 +56,11 @@ describe("an error in a collection's callback", function()
     assert.same({ 1, 11, 11 }, gold(t))
   end)
 
+  it("on_retry fails a lone table of save_many in the same way", function()
+    local t, docs = three_tables { on_retry = raise }
+    assert_aborted(db.fails("partial", t.coll:save_many { docs[2] }).items[1])
+  end)
+
   it("on_retry fails only its own document of modify_many", function()
     local t = three_tables { on_retry = raise_for_2 }
     local function earn(doc, attempt)

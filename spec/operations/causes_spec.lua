@@ -57,6 +57,21 @@ describe("an iterator that raises", function()
   end
 end)
 
+describe("a query that the server cannot run", function()
+  it("has its cause in the message", function()
+    local t = db.open()
+    t:put { _id = 1 }
+    assert.error_matches(function()
+      t.coll:scan { ["$text"] = { ["$search"] = "x" } }()
+    end, "needs a text index")
+    local message = db.fails("server", t.coll:find { name = occ.regex "(secret" }).message
+    assert.matches("regular expression is not valid", message)
+    assert.not_matches("secret", message)
+    local typo = occ.ordered("find", t.name, "limt", 1)
+    assert.matches("limt' is an unknown field", db.fails("server", t.client:command(typo)).message)
+  end)
+end)
+
 describe("a modify that loses every race", function()
   local function lose(collection, opts)
     local t = db.open { collection = collection }

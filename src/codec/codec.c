@@ -3,7 +3,7 @@
 #define STATE_KEY "mongo_occ.codec"
 #define WEAK_TYPE "mongo_occ.weak"
 
-enum { ORIGINS = 1, UNDO_LOGS, PARSED, SHAPE_CACHE, OUTPUT, SCRATCH, SLOTS = SCRATCH };
+enum { ORIGINS = 1, UNDO_LOGS, PARSED, SHAPE_CACHE, OUTPUT, SCRATCH, PARENTS, SLOTS = PARENTS };
 enum { MIN_CAPACITY = 512, MAX_KEPT_CAPACITY = 512 * 1024 };
 
 void occ_push_weak_table(lua_State *L) {
@@ -32,7 +32,17 @@ void occ_codec_install(lua_State *L) {
   lua_rawseti(L, -2, PARSED);
   lua_newtable(L);
   lua_rawseti(L, -2, SHAPE_CACHE);
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_pushliteral(L, "kv");
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+  lua_rawseti(L, -2, PARENTS);
   lua_setfield(L, LUA_REGISTRYINDEX, STATE_KEY);
+}
+
+void occ_push_parents(const occ_codec *codec) {
+  lua_rawgeti(codec->L, codec->state, PARENTS);
 }
 
 static int push_slot(const occ_codec *codec, int slot) {

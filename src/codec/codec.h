@@ -49,6 +49,9 @@ static inline const char *occ_hidden_at(const occ_codec *codec, int depth) {
 
 void occ_push_weak_table(lua_State *L);
 
+/* Weak: a part of a decoded query -> the table that it was decoded in. */
+void occ_push_parents(const occ_codec *codec);
+
 void occ_buffer_grow(occ_buffer *buffer, size_t size);
 
 /* Adds `size` bytes for the caller to fill. */

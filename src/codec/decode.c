@@ -27,6 +27,8 @@ typedef struct {
   bool strict, untyped, is_list;
   int strings; /* The stack index of the set of strings, if untyped. */
   int depth;
+  size_t operators; /* How many so far, with regexes and variables. */
+  bool in_operator;
   const char *problem;
   recent_key keys[RECENT_KEYS];
   int first_key;   /* The stack index of the Lua string of keys[0]. */
@@ -77,6 +79,7 @@ static bool push_opaque(decoder *d, const occ_field *field) {
   memcpy(occ_value_push(d->codec->L, field->type, field->size), field->value, field->size);
   if (field->type == BSON_TYPE_REGEX) {
     occ_origin_mark_regex(d->codec);
+    d->operators++;
   }
   return true;
 }
@@ -88,10 +91,35 @@ static occ_route route_below(const decoder *d, occ_route parent, const occ_field
              : occ_route_step(layout, parent, field->key, field->key_length);
 }
 
+/* The keys of a DBRef are not. */
+static inline bool is_operator(const char *key) {
+  return key[0] == '$' && strcmp(key, "$ref") != 0 && strcmp(key, "$id") != 0 &&
+         strcmp(key, "$db") != 0;
+}
+
+/* With its parent on top of the stack, or below its key. */
+static inline bool push_child(decoder *d, const occ_field *field, occ_route parent) {
+  size_t operators = d->operators;
+  bool was_in_operator = d->in_operator;
+  d->in_operator |= is_operator(field->key);
+  bool pushed = occ_is_container(field->type)
+                    ? push_container(d, field, route_below(d, parent, field))
+                    : push_opaque(d, field);
+  if (pushed && (d->in_operator || d->operators != operators) && !d->untyped) {
+    int child = lua_gettop(d->codec->L);
+    occ_mark_native(d->codec, child, child - (lua_istable(d->codec->L, -2) ? 1 : 2));
+  }
+  d->in_operator = was_in_operator;
+  return pushed;
+}
+
 static inline bool push_value(decoder *d, const occ_field *field, occ_route parent) {
   lua_State *L = d->codec->L;
   if (d->strict && !(occ_is_utf8(field->key, field->key_length) && occ_has_valid_text(field))) {
     return refuse(d, "the BSON has text that is not UTF-8");
+  }
+  if (is_operator(field->key)) {
+    d->operators++;
   }
   switch (field->type) {
   case BSON_TYPE_INT32:
@@ -109,6 +137,8 @@ static inline bool push_value(decoder *d, const occ_field *field, occ_route pare
       lua_pushvalue(L, -1);
       lua_pushboolean(L, true);
       lua_rawset(L, d->strings);
+    } else if (d->strict && field->value[4] == '$' && field->size > 5 && field->value[5] == '$') {
+      d->operators++;
     }
     return true;
   case BSON_TYPE_BOOL:
@@ -119,7 +149,8 @@ static inline bool push_value(decoder *d, const occ_field *field, occ_route pare
     return true;
   case BSON_TYPE_DOCUMENT:
   case BSON_TYPE_ARRAY:
-    return push_container(d, field, route_below(d, parent, field));
+  case BSON_TYPE_REGEX:
+    return push_child(d, field, parent);
   default:
     return push_opaque(d, field);
   }

@@ -33,6 +33,11 @@ static occ_author author_of(const occ_encoder *e, const occ_place *place, int in
   if (inherited == OCC_BY_WHERE) {
     return OCC_BY_DATA;
   }
+  bool has_identity = lua_istable(e->L, index) || lua_type(e->L, index) == LUA_TUSERDATA;
+  if (inherited == OCC_BY_WHOLE && has_identity &&
+      !occ_is_native(e->codec, index, place->parent->table)) {
+    inherited = OCC_BY_PROGRAM;
+  }
   if (!lua_istable(e->L, index) && inherited != OCC_BY_PROGRAM) {
     return inherited;
   }
@@ -116,6 +121,42 @@ static bool acts_in_list(const occ_field *value) {
   return occ_read(&reader, &first) && first.key[0] == '$' && strcmp(first.key, "$ref") != 0;
 }
 
+static bool has_key(const occ_place *place, const char *const *keys) {
+  while (*keys != NULL && (place->key == NULL || strcmp(place->key, *keys) != 0)) {
+    keys++;
+  }
+  return *keys != NULL;
+}
+
+static bool is_under(const occ_place *place, const char *const *keys) {
+  while (place != NULL && !has_key(place, keys)) {
+    place = place->parent;
+  }
+  return place != NULL;
+}
+
+/* Whether the data may be meant as an operator, where to take it for a value would pick more
+ * documents: a value that nothing equals passes a negation, and a quoted test is always true. */
+static bool would_widen(const occ_place *place, occ_role role, const occ_field *value) {
+  static const char *const negations[] = {"$not", "$nor", "$ne", NULL};
+  static const char *const joins[] = {"$and", "$or", NULL};
+  static const char *const tests[] = {"$expr",   "$and",    "$or",     "$cond",
+                                      "$switch", "$filter", "$redact", NULL};
+  if (role == OCC_AS_CONDITION) {
+    return (acts_in_list(value) || value->type == BSON_TYPE_NULL) &&
+           place->parent->author != OCC_BY_WHERE && is_under(place, negations);
+  }
+  return role == OCC_AS_EXPRESSION && has_dollar(value) &&
+         (is_under(place, negations) || has_key(place, joins) ||
+          (acts_in_list(value) && is_under(place, tests)));
+}
+
+/* It may be a request's, or the query's own after a refresh or a save. Nothing tells which. */
+static bool replaces_part_of_whole(const occ_place *place) {
+  return place->author == OCC_BY_DATA && place->parent->author == OCC_BY_WHOLE &&
+         came_with_parent(place);
+}
+
 /* The field that ends the output, and starts at `start`. */
 static occ_field last_field(const occ_buffer *output, const occ_place *place, size_t start) {
   size_t head = start + place->key_length + 2;
@@ -161,6 +202,14 @@ static bool quote(const occ_encoder *e, const occ_place *place, occ_role role, s
   occ_buffer *output = &e->codec->output;
   occ_field value = last_field(output, place, start);
   bool is_document = value.type == BSON_TYPE_DOCUMENT;
+  if (would_widen(place, role, &value)) {
+    return occ_refuse(e, place,
+                      "comes from data, so it is a value and no test, which could match every "
+                      "document here" WAY_ON ", with $regex, $eq or $literal around the data");
+  }
+  if ((role == OCC_AS_CHOICE || replaces_part_of_whole(place)) && acts_in_list(&value)) {
+    return occ_refuse(e, place, "comes from data, and is an operator or a $regex" WAY_ON);
+  }
   if (role == OCC_AS_CONDITION) {
     compare_as_key(e->codec, start);
   } else if (role == OCC_AS_PULLED && (is_document || value.type == BSON_TYPE_REGEX)) {
@@ -170,8 +219,6 @@ static bool quote(const occ_encoder *e, const occ_place *place, occ_role role, s
     wrap(output, place, start, BSON_TYPE_DOCUMENT, "$each");
   } else if (role == OCC_AS_COMPUTED_FIELD || (role == OCC_AS_EXPRESSION && has_dollar(&value))) {
     wrap(output, place, start, BSON_TYPE_DOCUMENT, "$literal");
-  } else if (role == OCC_AS_CHOICE && acts_in_list(&value)) {
-    return occ_refuse(e, place, "comes from data, and is an operator or a $regex" WAY_ON);
   } else if ((role == OCC_AS_PROJECTION || role == OCC_AS_OPTIONS) && has_dollar(&value)) {
     return occ_refuse(e, place, "comes from data, and has a key or a text with a leading $" WAY_ON);
   }

@@ -27,6 +27,23 @@ void occ_origin_mark_regex(const occ_codec *codec) {
   occ_origin_set(codec, lua_gettop(codec->L) - 1);
 }
 
+bool occ_is_native(const occ_codec *codec, int child, int parent) {
+  occ_push_parents(codec);
+  lua_pushvalue(codec->L, child);
+  lua_rawget(codec->L, -2);
+  bool same = lua_rawequal(codec->L, -1, parent);
+  lua_pop(codec->L, 2);
+  return same;
+}
+
+void occ_mark_native(const occ_codec *codec, int child, int parent) {
+  occ_push_parents(codec);
+  lua_pushvalue(codec->L, child);
+  lua_pushvalue(codec->L, parent);
+  lua_rawset(codec->L, -3);
+  lua_pop(codec->L, 1);
+}
+
 bool occ_is_parsed(const occ_codec *codec, int table, int string) {
   lua_State *L = codec->L;
   lua_pushvalue(L, table);

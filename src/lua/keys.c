@@ -1,4 +1,4 @@
-/* Keys, filters and top-level fields, for the Lua layer. */
+/* Keys and top-level fields, for the Lua layer. */
 #include "bson/fields.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
@@ -13,15 +13,6 @@ static int key_fault(lua_State *L) {
   }
   lua_pushstring(L, error.message);
   return 1;
-}
-
-/* The filter that finds what a key names. */
-static int key_filter(lua_State *L) {
-  bson_t key;
-  occ_check_bson(L, 1, &key);
-  occ_scratch *scratch = occ_push_scratch(L);
-  occ_key_filter(&key, scratch->doc);
-  return occ_return_scratch(L, scratch);
 }
 
 /* nest(name, bytes): a document with that one field. */
@@ -81,15 +72,9 @@ static int field_names(lua_State *L) {
 
 void occ_open_keys(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"key_fault", key_fault},
-      {"nest", nest},
-      {"identity", identity},
-      {"put_fields", put_fields},
-      {"id_key", id_key},
-      {"field_names", field_names},
-      {"key_finds", key_finds},
-      {"key_filter", key_filter},
-      {NULL, NULL},
+      {"key_fault", key_fault},   {"nest", nest},     {"identity", identity},
+      {"put_fields", put_fields}, {"id_key", id_key}, {"field_names", field_names},
+      {"key_finds", key_finds},   {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

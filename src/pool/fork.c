@@ -14,11 +14,15 @@
 /* Held through a fork, so that no such work begins. It covers the rest. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
 static int holders;
-static double last_hold, echo_ends;
+static double last_hold, last_release, echo_ends;
 
 static _Thread_local double held_since;
 
+/* Only around such work may a thread that runs be at it. At other times it serves commands. */
 static bool is_calm(double now) {
+  if (holders == 0 && now > last_release + SILENCE) {
+    return true;
+  }
   return (holders == 0 || now > last_hold + SILENCE) && now > echo_ends &&
          !occ_marked_threads_are_running();
 }
@@ -69,6 +73,7 @@ static void release(bool echoes) {
     echo_ends = fmax(echo_ends, now + fmin(SHORTEST_ECHO + (2 * (now - held_since)), SILENCE));
   }
   holders--;
+  last_release = now;
   held_since = 0;
   pthread_mutex_unlock(&gate);
 }

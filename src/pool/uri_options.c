@@ -43,7 +43,12 @@ static const char known_names[] =
     "useBigInt64 writeConcern "
     /* Earlier releases of those */
     "autoReconnect keepAlive poolSize sslValidate ssl_ca_certs ssl_cert_reqs ssl_certfile "
-    "ssl_keyfile useNewUrlParser useUnifiedTopology ";
+    "ssl_keyfile useNewUrlParser useUnifiedTopology ssl_crlfile ssl_match_hostname "
+    "ssl_pem_passphrase sslCA sslCert sslCRL sslKey sslPass checkServerIdentity socketKeepAlive "
+    "streamType autoConnectRetry guids uuidLegacy acceptableLatencyMS auto_reconnect "
+    "bufferMaxEntries connectWithNoPrimary domainsEnabled ha haInterval loggerLevel minSize "
+    "native_parser numberOfRetries reconnectInterval reconnectTries reconnectWait rs_name slave_ok "
+    "validateOptions maxConnIdleTime maxConnsPerHost maxIdleConnsPerHost ";
 
 #define POOL_CAUSE "each thread keeps one connection; see the option threads"
 #define QUEUE_CAUSE "see the options max_queue and timeout"
@@ -91,7 +96,7 @@ static bool ends_with(span text, const char *end) {
 
 static bool holds_secret(span name) {
   return ends_with(name, "password") || ends_with(name, "passphrase") ||
-         ends_with(name, "properties");
+         ends_with(name, "properties") || is(name, "sslPass");
 }
 
 /* The place before the first option. */

@@ -156,7 +156,6 @@ function save.each(call, docs)
     transfer.take_word(docs)
   end
   local items = saving.items(call, docs)
-  call.keeps_errors = call.keeps_errors or items[2] ~= nil
   retry.run(call, attempt, items)
   for _, item in ipairs(items) do
     local record, problem = item.record, item.problem

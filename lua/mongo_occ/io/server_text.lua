@@ -22,6 +22,8 @@ local HARMLESS_PHRASES = {
   "^unknown top level operator: %$%a+",
   "^Unknown modifier: %$%a+",
   "^Unrecognized pipeline stage name: '%$%a+'",
+  "^BSON field '[%a$.]+' is an unknown field",
+  "hint provided does not correspond to an existing index",
   "^[Cc]ommand %a+ requires authentication",
   "Cannot apply %$%a%a%a to a value of non%-numeric type",
 }
@@ -35,6 +37,7 @@ local CAUSES = {
   [UNAUTHORIZED] = "the user is not authorized to do this",
   [14] = "an operator met a value of the wrong type",
   [15] = "the document is nested too deep",
+  [27] = "an index is missing; $text, for one, needs a text index",
   [28] = "a path leads through a value that is not a document",
   [40] = "the update changes one path twice",
   [61] = "the key or the filter lacks the shard key",
@@ -43,9 +46,13 @@ local CAUSES = {
   [86] = INDEX_CLASH,
   [121] = "the document failed the collection's validation",
   [241] = "a value cannot be converted",
+  [291] = "no index can serve the query; $near, for one, needs a geospatial index",
   [10334] = TOO_LARGE,
   [17419] = TOO_LARGE,
   [17420] = TOO_LARGE,
+  [40414] = "the command or a stage lacks a field that it needs",
+  [40415] = "the command or a stage has a field that the server does not know",
+  [51091] = "a regular expression is not valid",
   [498870] = 'the server requires an API version; pass server_api = "1" to occ.connect',
 }
 
