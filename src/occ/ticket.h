@@ -12,6 +12,7 @@ typedef struct {
   uint64_t user;
   double issued;
   int64_t issued_on_wall;
+  double patience;          /* The least time that one of its callers had left then. */
   occ_bytes recovery_token; /* What another mongos needs to finish a transaction. */
 
   atomic_int references;

@@ -21,7 +21,6 @@
 
 #define CONFLICTS_OF_A_LOCK 4
 
-#define SHORTEST_SHARED_LIMIT 0.1
 #define LONGEST_SHARED_LIMIT 0.5
 #define SHARED_LIMIT_PER_WRITE 0.002
 
@@ -50,8 +49,8 @@ static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
  * is locked. A statement that is then replayed alone holds up the others on its session. So its
  * limit stays short, and differs from theirs, so that they outlast the locked one's. Limits grow
  * with the tries, for a majority that is slow. */
-static double shared_limit(double time_left, size_t count, int tries) {
-  double share = fmin(fmax(time_left / 6, SHORTEST_SHARED_LIMIT), LONGEST_SHARED_LIMIT);
+static double shared_limit(const occ_ticket *ticket, size_t count, int tries) {
+  double share = fmin(fmax(ticket->patience, OCC_SHARING_TIME) / 6, LONGEST_SHARED_LIMIT);
   double limit = ldexp(share + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
 }
@@ -97,10 +96,12 @@ static bool claim(cargo *load) {
     load->deadline = fmax(load->deadline, request->job.deadline + OCC_GRACE);
     earliest_deadline = fmin(earliest_deadline, request->job.deadline);
   }
+  if (load->ticket && step == OCC_SEND) {
+    load->ticket->patience = earliest_deadline - load->ticket->issued;
+  }
   if (load->ticket && load->ticket->holders > 1 && (step == OCC_SEND || step == OCC_REPLAY)) {
-    double now = occ_now();
-    double limit = shared_limit(earliest_deadline - now, trip->count, first->tries);
-    load->deadline = fmin(load->deadline, now + limit);
+    double limit = shared_limit(load->ticket, trip->count, first->tries);
+    load->deadline = fmin(load->deadline, occ_now() + limit);
   }
   return true;
 }
@@ -124,7 +125,8 @@ static void send_writes(const cargo *load, const occ_sending *sending) {
     int64_t running = occ_count_running(sending->link, sending->session.id);
     if (running > 1 || load->awaited > 1) {
       occ_kill_session(sending->link, sending->session.id);
-    } else if (running == 1) {
+    }
+    if (running > 0) { /* A killed copy, too, needs a moment to end. */
       occ_outcome_set(load->outcomes, OCC_UNAVAILABLE, true, 0, NULL);
       return;
     }

@@ -11,6 +11,8 @@
 
 /* A write that was sent just before its deadline gets this long to be answered. */
 #define OCC_GRACE 0.25
+/* A write with less time left shares no command: it could not recover from a neighbour's lock. */
+#define OCC_SHARING_TIME 0.6
 
 struct occ_driver;
 struct occ_link;

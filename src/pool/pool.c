@@ -219,13 +219,14 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   int free = occ_workers_have_room(pool) ? pool->limits.threads - pool->standings[OCC_WORKING] : 0;
   bool accepted = pool->load.queued - free < pool->limits.max_queue;
   bool mixes = submission->mixes && submission->count <= SMALL_CALL;
+  bool has_time = submission->deadline - occ_now() > OCC_SHARING_TIME;
   uint64_t batch = ++batches;
   for (size_t i = 0; accepted && i < submission->count; i++) {
     occ_job *job = submission->jobs[i];
     if (!is_active_here(job)) {
       activate(pool, job, submission);
       /* A shared write that meets a lock is cut short, which only a ticket makes harmless. */
-      bool is_safe = !job->plan.writes || pool->driver->retries_writes;
+      bool is_safe = !job->plan.writes || (pool->driver->retries_writes && has_time);
       job->batch = mixes && job->plan.mixes && is_safe ? 0 : batch;
       occ_job_advance(job, OCC_SUBMITTED);
     }
