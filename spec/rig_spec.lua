@@ -32,7 +32,10 @@ describe("the rig's proxy", function()
     assert(insert(1, 60, text))
     assert.is_true(assert(t.coll:get(1)).text == text)
     local commands = t.proxy:take_commands()
-    assert.same({ "insert", "find" }, { commands[1].name, commands[2].name, commands[3] })
+    assert.same(
+      { "insert", "find", "flush" },
+      { commands[1].name, commands[2].name, commands[3].name, commands[4] }
+    )
     assert.near(#text, commands[1].size, 500)
   end)
 

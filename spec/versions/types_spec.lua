@@ -192,14 +192,13 @@ describe("a timestamp version", function()
       end
       docs[2].n, docs[3]["a.b"] = 1, 1
       assert(t.coll:save_many(docs))
-      for _, node in ipairs(set.nodes) do
-        local find = occ.ordered("find", t.name, "sort", { _id = 1 })
-        local client = db.connect(node:uri(t.database))
-        assert(clock.poll(function()
-          local found = assert(client:command(find)).cursor.firstBatch
-          return occ.encode { docs = found } == occ.encode { docs = t:all() }
-        end, 30))
+      local function hash_on(node)
+        local command = occ.ordered("dbHash", 1, "collections", { t.name })
+        return assert(assert(db.connect(node:uri(t.database)):command(command)).collections[t.name])
       end
+      assert(clock.poll(function()
+        return hash_on(set.nodes[1]) == hash_on(set.nodes[2])
+      end, 30))
       assert.same(docs, t:all())
     end)
   end)

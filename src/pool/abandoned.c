@@ -51,7 +51,7 @@ static bool read_ours(const bson_t *transaction, progress *seen) {
   if (bson_iter_init_find(&id, transaction, "_id")) {
     bson_iter_binary(&id, NULL, &size, &bytes);
   }
-  if (!occ_is_session_uuid(bytes, size)) {
+  if (!bytes || !occ_is_session_uuid(bytes, size)) {
     return false;
   }
   memcpy(seen->session, bytes, size);
