@@ -1,4 +1,5 @@
 -- The faults. Each takes the stage and the fleet, strikes, and returns when the next may follow.
+local Stage = require "spec.soak.stage"
 local clock = require "spec.support.clock"
 local layout = require "spec.soak.layout"
 
@@ -131,12 +132,13 @@ local function outage(name, action)
 end
 
 outage("restart", function(server)
-  server:restart()
+  server:stop()
+  Stage.restart_in_next_second(server)
 end)
 
 outage("crash", function(server)
   server:kill()
-  server:restart()
+  Stage.restart_in_next_second(server)
 end)
 
 outage("step_down", function(server)

@@ -164,4 +164,10 @@ function Stage:documents(collection)
   return docs
 end
 
+-- Sooner, a standalone repeats its timestamps, which docs/guarantees.md gives as a limit of MongoDB.
+function Stage.restart_in_next_second(server)
+  clock.sleep(1 - clock.now() % 1)
+  server:restart()
+end
+
 return Stage
