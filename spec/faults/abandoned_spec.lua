@@ -113,7 +113,7 @@ support.on_one_runtime(describe, "an update that lacks the shard key", function(
     return t
   end
 
-  local function slow_commit(t, milliseconds)
+  local function slow_commit(t, milliseconds, code)
     local function configure(mode, data)
       local shard = t.server.shards[1]
       assert(shard:admin("configureFailPoint", "failCommand", "mode", mode, "data", data))
@@ -126,6 +126,8 @@ support.on_one_runtime(describe, "an update that lacks the shard key", function(
       failInternalCommands = true,
       blockConnection = true,
       blockTimeMS = milliseconds,
+      errorCode = code,
+      errorLabels = code and { "TransientTransactionError" },
     })
   end
 
@@ -136,6 +138,15 @@ support.on_one_runtime(describe, "an update that lacks the shard key", function(
     clock.sleep(1)
     local update = { q = { _id = 1, zone = 1 }, u = ADD }
     t:command("update", t.name, "updates", { update }, "maxTimeMS", 5000)
+  end)
+
+  it("does not succeed where mongos's transaction was aborted at its commit", function()
+    local t = open()
+    -- mongos tries again, and by then the filter matches nothing.
+    local soon = occ.date_ms(math.floor(clock.now() * 1000) + 400)
+    slow_commit(t, 600, 251)
+    db.fails("not_found", t.coll:update_first({ ["$expr"] = { ["$lt"] = { "$$NOW", soon } } }, ADD))
+    assert.equal(0, t:stored(1).n)
   end)
 
   it("that is only slow is neither repeated nor killed", function()

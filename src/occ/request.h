@@ -45,6 +45,7 @@ typedef struct {
   occ_ticket *ticket;
   int32_t place;        /* In the command that the ticket was issued for. */
   occ_step ticket_step; /* What it does next under the ticket. */
+  bool was_told_done;   /* By mongos, in a way that needs a second word. */
   int cancellations;    /* Sent, and not known to have failed. */
   uint64_t outdated_at; /* `latest` when its version was seen to have gone, or 0. */
   occ_outcome refusal;  /* Its fate, once no copy can land. */

@@ -19,6 +19,9 @@
 #define PAUSE_BASE 0.01
 #define PAUSE_CAP 0.5
 
+/* mongos cannot have waited for an election in less. */
+#define SLOW_SUCCESS 0.1
+
 #define CONFLICTS_OF_A_LOCK 4
 
 #define LONGEST_SHARED_LIMIT 0.5
@@ -30,6 +33,7 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
+  bool was_told_done;
   int awaited; /* The first request's other copies that have no reply yet. */
   const occ_statement **statements;
   int32_t *places;
@@ -87,6 +91,7 @@ static bool claim(cargo *load) {
   static uint64_t serial;
   load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
   load->awaited = first->copies;
+  load->was_told_done = first->was_told_done;
   double earliest_deadline = INFINITY;
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
@@ -116,10 +121,20 @@ static occ_sending sending_of(const cargo *load) {
   };
 }
 
+/* If an election aborts mongos's own transaction at its commit, and its second try finds no match,
+ * mongos 8.0 answers with the result of the first. A replay tells the truth. */
+static void doubt_slow_success(cargo *load) {
+  if (load->outcomes->verdict == OCC_DONE && !load->was_told_done &&
+      load->statements[0]->action != OCC_INSERT) {
+    load->was_told_done = true;
+    occ_outcome_set(load->outcomes, OCC_DOUBT, true, 0, "mongos's slow answer was not confirmed");
+  }
+}
+
 /* mongos runs a write that lacks the shard key as a transaction. Two copies of that can deadlock,
  * and one that runs out of time at its commit stays open. Both would keep the document locked. So a
  * replay waits for one running copy, which may only be slow, and kills two. */
-static void send_writes(const cargo *load, const occ_sending *sending) {
+static void send_writes(cargo *load, const occ_sending *sending) {
   bool may_linger = sending->link->routed && load->ticket && !load->statements[0]->batches;
   if (may_linger && load->copy.step == OCC_REPLAY) {
     int64_t running = occ_count_running(sending->link, sending->session.id);
@@ -131,7 +146,11 @@ static void send_writes(const cargo *load, const occ_sending *sending) {
       return;
     }
   }
+  double began = occ_now();
   occ_send(sending, load->statements, load->trip->count, load->outcomes);
+  if (may_linger && occ_now() - began > SLOW_SUCCESS) {
+    doubt_slow_success(load);
+  }
   if (may_linger && load->outcomes->code == OCC_CODE_TIME_LIMIT) {
     occ_kill_session(sending->link, sending->session.id);
   }
@@ -245,6 +264,7 @@ static void weigh(cargo *load) {
     }
     copy.step = copy.was_claimed ? copy.step : request->step;
     request->job.unanswered -= copy.was_claimed;
+    request->was_told_done |= load->was_told_done;
     if (suggests_lock(request, &load->outcomes[i])) {
       occ_trip_met_lock(trip);
     }
