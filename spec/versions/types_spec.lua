@@ -194,10 +194,11 @@ describe("a timestamp version", function()
       assert(t.coll:save_many(docs))
       local function hash_on(node)
         local command = occ.ordered("dbHash", 1, "collections", { t.name })
-        return assert(assert(db.connect(node:uri(t.database)):command(command)).collections[t.name])
+        return assert(db.connect(node:uri(t.database)):command(command)).collections[t.name]
       end
       assert(clock.poll(function()
-        return hash_on(set.nodes[1]) == hash_on(set.nodes[2])
+        local hash = hash_on(set.nodes[1]) -- Nil where the collection has not arrived yet.
+        return hash and hash == hash_on(set.nodes[2])
       end, 30))
       assert.same(docs, t:all())
     end)
