@@ -7,6 +7,7 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local hiding = require("mongo_occ.once.hiding")
 local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
@@ -83,7 +84,7 @@ local function close_all(call, proposals)
     else
       proposals[place] = step.close(item, opened)
       if item.once and opened.changed then
-        hidden = once.refuse_hiding(item, state, opened.state)
+        hidden = hiding.refuse_edit(item, state, opened.state)
         opened.state, recorded = state, recorded or not hidden
         proposals[place] = step.close(item, opened, item.once_entry)
       else

@@ -6,6 +6,7 @@ local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
+local hiding = require("mongo_occ.once.hiding")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
 local pin = require("mongo_occ.store.pin")
@@ -107,8 +108,8 @@ local function run(call, problem)
 end
 
 local function refuse_hiding(call)
-  local where = call.once and not call.is_pipeline and markers.fields_of(call.given)
-  return where and once.refuse_hiding_update(where, call.change) or nil
+  local where = call.once and markers.fields_of(call.given)
+  return where and hiding.refuse_update(call, where) or nil
 end
 
 ---@param call any

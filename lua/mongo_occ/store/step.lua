@@ -5,6 +5,7 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local hiding = require("mongo_occ.once.hiding")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
 local replacement = require("mongo_occ.store.replacement")
@@ -135,7 +136,7 @@ local function interpret(task, stored, proposal, with_write, ...)
   end
   local before = proposal.state
   proposal = step.close(task, proposal, task.once_entry, with_write)
-  local hidden = task.once and proposal.changed and once.refuse_hiding(task, before, proposal.state)
+  local hidden = task.once and proposal.changed and hiding.refuse_edit(task, before, proposal.state)
   return hidden and failed(stored, hidden) or proposal
 end
 
