@@ -22,27 +22,6 @@ local function origin_of(source)
   return client.pool and origin.of(client) or ""
 end
 
-local Value = getmetatable(core.double(0))
-
----@param value any
----@return boolean
-local function is_boxed_number(value)
-  return getmetatable(value) == Value and (value.type == "int64" or value.type == "double")
-end
-
----At the top level a number takes the type that is stored, unless it is boxed. So boxes travel.
----@param doc table
----@return table<string, mongo_occ.Number>
-local function boxed_numbers(doc)
-  local boxes = {}
-  for name, value in check.pairs(doc) do
-    if is_boxed_number(value) then
-      boxes[name] = value
-    end
-  end
-  return boxes
-end
-
 ---@param doc table
 ---@param record mongo_occ.Record
 ---@param sharing mongo_occ.Record[] Gets the record, if a copy may now save its edits.
@@ -69,7 +48,7 @@ local function flatten_held(doc, record, sharing)
     source.field,
     state,
     edits,
-    edits and boxed_numbers(doc),
+    edits and held.boxed_numbers(doc),
     edits and is_leased or nil,
   }
 end
@@ -124,7 +103,7 @@ local function revive_held(list)
   end
   local doc = core.decode(edits or state, source.layout)
   for name, box in pairs(boxes) do
-    if not (doc and doc[name] ~= nil and is_boxed_number(box)) then
+    if not (doc and doc[name] ~= nil and held.is_boxed_number(box)) then
       return nil
     end
     doc[name] = box
@@ -149,6 +128,8 @@ local function revive(list)
     return CONSTANTS[kind]
   elseif kind == "where" then
     return next(content) ~= nil and markers.where_fields(content) or nil
+  elseif kind == "fields" then
+    return held.mark_selection(content)
   end
   return kind == "replace" and markers.replace(content) or nil
 end
@@ -165,8 +146,13 @@ end
 ---@param value any
 ---@return string?, string?, mongo_occ.Failure?
 function pack.pack(value)
-  local sharing = {}
+  local sharing, wrapped = {}, nil
   local succeeded, result = core.pack(value, function(special)
+    if held.is_selection(special) then
+      -- It comes by twice: for its list, and then in that list as an ordinary table.
+      wrapped = not wrapped
+      return wrapped and { "fields", special } or nil
+    end
     return flatten(special, sharing)
   end)
   for _, record in ipairs(succeeded and sharing or {}) do

@@ -9,16 +9,8 @@
 #include "bson/align.h"
 #include "bson/buffer.h"
 #include "bson/compare.h"
-#include "bson/text.h"
 
 enum { NO_TYPE = BSON_TYPE_EOD };
-
-static uint8_t kept_type(const occ_field *value) {
-  bool is_kept = value->type == BSON_TYPE_DATE_TIME || value->type == BSON_TYPE_OID ||
-                 value->type == BSON_TYPE_DECIMAL128 ||
-                 (value->type == BSON_TYPE_BINARY && occ_is_uuid(value));
-  return is_kept ? value->type : NO_TYPE;
-}
 
 static bool is_plain(const occ_field *value) {
   return value->type == BSON_TYPE_UTF8 || occ_is_number(value->type);
@@ -28,7 +20,7 @@ static bool has_kept_type(const occ_field *container, int depth) {
   occ_field field;
   for (occ_reader reader = occ_open(container);
        depth < OCC_MAX_MESSAGE_DEPTH && occ_read(&reader, &field);) {
-    if (occ_is_container(field.type) ? has_kept_type(&field, depth + 1) : kept_type(&field)) {
+    if (occ_is_container(field.type) ? has_kept_type(&field, depth + 1) : occ_kept_type(&field)) {
       return true;
     }
   }
@@ -69,8 +61,8 @@ static void add_sightings(const occ_field *container, uint64_t path, int depth, 
     uint64_t at = path_to(path, container, &field);
     if (occ_is_container(field.type)) {
       add_sightings(&field, at, depth + 1, survey);
-    } else if (is_plain(&field) || kept_type(&field)) {
-      occ_bytes_add(survey, &(sighting){at, kept_type(&field)}, sizeof(sighting));
+    } else if (is_plain(&field) || occ_kept_type(&field)) {
+      occ_bytes_add(survey, &(sighting){at, occ_kept_type(&field)}, sizeof(sighting));
     }
     if (is_plain(&field)) {
       occ_bytes_add(survey, &(sighting){hash_of_value(at, &field), NO_TYPE}, sizeof(sighting));
@@ -115,13 +107,13 @@ typedef struct {
 static void visit(search *s, const occ_field *stored, const occ_field *given, uint64_t path);
 
 static void visit_plain(search *s, const occ_field *stored, const occ_field *given, uint64_t path) {
-  uint8_t type = stored ? kept_type(stored) : NO_TYPE;
+  uint8_t type = stored ? occ_kept_type(stored) : NO_TYPE;
   if (s->survey && look_up(s->survey, hash_of_value(path, given))) {
     return; /* It is stored as it is, in an element that has moved. */
   }
   const sighting *agreed = s->survey && type == NO_TYPE ? look_up(s->survey, path) : NULL;
   type = agreed ? agreed->type : type;
-  if (given->type == BSON_TYPE_UTF8 ? type != NO_TYPE : type == BSON_TYPE_DECIMAL128) {
+  if (occ_takes_type(given->type, type)) {
     if (s->found) {
       s->found[s->count] = (occ_displacement){(uint32_t)(given->value - s->start), type};
     }

@@ -15,6 +15,7 @@ typedef struct {
   const char *last_shape;       /* Only compared. */
   size_t count;                 /* 0 until there is a model. */
   occ_field fields[MODEL_KEYS]; /* Their values are those of the document that is being read. */
+  bool is_uuid[MODEL_KEYS];     /* The shape says so, but the type does not. */
 } model;
 
 typedef struct {
@@ -243,7 +244,8 @@ static inline bool read_like(model *m, const occ_field *document) {
     }
     field->value = reader.at + head;
     field->size = occ_measure(field->type, field->value, room - head);
-    if (field->size > room - head || occ_needs_value(field)) {
+    if (field->size > room - head || occ_needs_value(field) ||
+        (field->type == BSON_TYPE_BINARY && occ_is_uuid(field) != m->is_uuid[field - m->fields])) {
       return false;
     }
     reader.at += head + field->size;
@@ -266,6 +268,7 @@ static void consider_model(const decoder *d, model *m, const occ_field *document
       m->count = 0;
       return;
     }
+    m->is_uuid[m->count] = occ_is_uuid(field);
     lua_pushlstring(L, field->key, field->key_length);
     lua_replace(L, model_slot(d) + 1 + (int)m->count);
   }

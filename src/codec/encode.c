@@ -115,6 +115,10 @@ bool occ_write_bare_field(occ_encoder *e, occ_place *place, int value) {
     return false;
   }
   output->data[start] = type;
+  if (place->hint && occ_takes_type(type, place->hint->type) && e->baseline && !e->is_trial) {
+    occ_displacement own = {(uint32_t)(start + place->key_length + 2), place->hint->type};
+    occ_buffer_add(&e->displaced, &own, sizeof own);
+  }
   return has_room(e, 1) || occ_refuse_size(e, place); /* The root's final zero is still to come. */
 }
 
@@ -154,6 +158,8 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   e.may_retype = lua_rawlen(codec->L, codec->parsed) > 0;
   lua_pushnil(codec->L);
   e.stored_types = lua_gettop(codec->L);
+  lua_pushnil(codec->L);
+  e.displaced = (occ_buffer){.L = codec->L, .slot = lua_gettop(codec->L)};
   return write_root(&e, table, (occ_place){.key = "", .stored = &stored}) &&
          occ_retype_displaced(&e);
 }

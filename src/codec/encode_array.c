@@ -91,6 +91,12 @@ bool occ_write_elements(occ_encoder *e, const occ_place *place, const occ_table 
   occ_shape shape = table->shape;
   occ_hint common;
   bool has_common = shape.kind == OCC_SHAPE_ARRAY && occ_shape_next(&shape, &common);
+  int64_t count;
+  if (has_common && occ_is_kept(common.field.type) &&
+      occ_parse_integer(common.field.key, common.field.key_length, &count)) {
+    /* In an array that has grown, a string may replace nothing. */
+    common.field.type = table->count <= (size_t)count ? common.field.type : BSON_TYPE_EOD;
+  }
   pairing mixed = shape.kind == OCC_SHAPE_MIXED ? push_pairing(e->L, table) : (pairing){0};
   occ_reader reader = table->stored ? occ_open(table->stored) : (occ_reader){NULL, NULL};
   int slot = lua_gettop(e->L) + 1;

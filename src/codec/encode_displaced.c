@@ -1,5 +1,6 @@
 /* After a table is encoded for a save: a string or number that has taken the place of a typed value
- * gets that type. */
+ * gets that type. A table's origin knows its own types wherever it has moved; for the rest the
+ * output is compared with the stored document. */
 #include "bson/displaced.h"
 #include "codec/encoder.h"
 #include "codec/plain.h"
@@ -66,18 +67,40 @@ static bool rewrite(rewriting *r, const occ_place *place, const occ_field *conta
   return true;
 }
 
+/* `found` has room for the encoder's own, and then `count` others. Returns the end of their union.
+ */
+static const occ_displacement *add_own(const occ_buffer *own, occ_displacement *found,
+                                       size_t count) {
+  const occ_displacement *other = found + (own->length / sizeof *found);
+  const occ_displacement *end = other + count;
+  for (size_t at = 0; at < own->length; at += sizeof *found) {
+    occ_displacement next;
+    memcpy(&next, own->data + at, sizeof next);
+    while (other < end && other->offset < next.offset) {
+      *found++ = *other++;
+    }
+    other += other < end && other->offset == next.offset;
+    *found++ = next;
+  }
+  while (other < end) {
+    *found++ = *other++;
+  }
+  return found;
+}
+
 bool occ_retype_displaced(occ_encoder *e) {
   occ_buffer *output = &e->codec->output;
   occ_field content = occ_root(output->data, output->length);
   size_t count = occ_find_displaced(e->baseline, &content, NULL);
-  if (count == 0) {
+  size_t own = e->displaced.length / sizeof(occ_displacement);
+  if (own + count == 0) {
     return true;
   }
   luaL_checkstack(e->L, LUA_MINSTACK, NULL);
-  occ_displacement *found = lua_newuserdata(e->L, count * sizeof *found);
-  occ_find_displaced(e->baseline, &content, found);
+  occ_displacement *found = lua_newuserdata(e->L, (own + count) * sizeof *found);
+  occ_find_displaced(e->baseline, &content, found + own);
   content.value = memcpy(lua_newuserdata(e->L, content.size), content.value, content.size);
-  rewriting r = {e, content.value, found, found + count};
+  rewriting r = {e, content.value, found, add_own(&e->displaced, found, count)};
   const occ_place root = {.key = "", .depth = 1};
   output->length = 0;
   e->codec->has_retyped = true;

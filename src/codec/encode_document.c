@@ -77,7 +77,8 @@ static bool write_kept(occ_encoder *e, const occ_place *place, occ_table *table,
     }
     *written += value && !is_shadowed;
     table->keeps_shape &= value && hint.flag == OCC_HINT_TYPE &&
-                          occ_hint_type(output->data[start]) == hint.field.type;
+                          occ_written_hint_type(output->data + start, member.key_length,
+                                                output->data + output->length) == hint.field.type;
   }
   return true;
 }

@@ -81,10 +81,11 @@ bool occ_write_flat(occ_encoder *e, const occ_table *table, occ_shape shape) {
     c.at += hint.field.key_length + 2;
     int value = find_value(table, &hint.field, &e->member_order[i]);
     uint8_t type = value ? write_value(e->L, value, &hint.field, &c) : BSON_TYPE_EOD;
-    if (type == BSON_TYPE_EOD || occ_hint_type(type) != hint.field.type) {
+    *head = type;
+    if (type == BSON_TYPE_EOD ||
+        occ_written_hint_type(head, hint.field.key_length, c.at) != hint.field.type) {
       return false;
     }
-    *head = type;
   }
   if (shape.at != shape.end) {
     return false;

@@ -12,9 +12,10 @@ typedef struct {
   lua_State *L;
   const occ_revision *revision; /* NULL unless this is a save. */
   const occ_field *baseline;    /* The same. */
-  int stored_types; /* The stack index of what encode_parsed.c learns about the baseline. */
-  bool may_retype;  /* This is a save, in a Lua state that has read plain JSON. */
-  bool takes_list;  /* At the root. Each element then stands for a document. */
+  int stored_types;     /* The stack index of what encode_parsed.c learns about the baseline. */
+  occ_buffer displaced; /* The occ_displacement values that a save's hints call for. */
+  bool may_retype;      /* This is a save, in a Lua state that has read plain JSON. */
+  bool takes_list;      /* At the root. Each element then stands for a document. */
   bool is_query;
   bool is_trial; /* The output is only compared with stored bytes, then dropped. */
   size_t max_size;

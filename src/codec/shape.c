@@ -6,7 +6,7 @@ enum { MAX_CACHED_SIZE = 512 };
 
 static inline void add_hint(occ_buffer *shape, const occ_field *field, occ_hint_flag flag) {
   uint8_t *hint = occ_buffer_extend(shape, field->key_length + 3);
-  hint[0] = flag == OCC_HINT_TYPE ? occ_hint_type(field->type) : field->type;
+  hint[0] = field->type;
   size_t length = field->key_length < OCC_LONG_KEY ? field->key_length : OCC_LONG_KEY;
   hint[1] = (uint8_t)(flag | length << 2);
   occ_copy_short(hint + 2, field->key, field->key_length);
@@ -40,6 +40,7 @@ static bool add_fields(occ_buffer *shape, const occ_field *container, const char
       flag = OCC_HINT_SHADOWED;
       outline->repeats_keys = true;
     }
+    field.type = flag == OCC_HINT_TYPE ? occ_hint_type(&field) : field.type;
     add_hint(shape, &field, flag);
   }
   return occ_finished(&reader);
@@ -49,22 +50,30 @@ static bool add_elements(occ_buffer *shape, const occ_field *array, occ_outline 
   occ_reader reader = occ_open(array);
   occ_field field;
   uint8_t common = BSON_TYPE_EOD;
+  uint8_t kept = BSON_TYPE_EOD;
   bool mixed = false;
   for (; occ_read(&reader, &field); outline->count++) {
     mixed = mixed || occ_needs_value(&field);
+    if (outline->count == 0 || kept != BSON_TYPE_EOD) {
+      kept = outline->count == 0 || occ_kept_type(&field) == kept ? occ_kept_type(&field)
+                                                                  : BSON_TYPE_EOD;
+    }
     if (occ_is_number(field.type)) {
       mixed |= common != BSON_TYPE_EOD && common != field.type;
       common = field.type;
     }
   }
   if (!mixed) {
-    add_hint(shape, &(occ_field){.type = common, .key = ""}, OCC_HINT_TYPE);
+    char count[OCC_INTEGER_TEXT_SIZE] = "";
+    size_t length = kept ? occ_format_integer((int64_t)outline->count, count) : 0;
+    add_hint(shape, &(occ_field){kept ? kept : common, count, length, NULL, 0}, OCC_HINT_TYPE);
     return occ_finished(&reader);
   }
   shape->data[0] = OCC_SHAPE_MIXED;
   for (reader = occ_open(array); occ_read(&reader, &field);) {
     bool with_value = occ_is_number(field.type) || occ_needs_value(&field);
     field.key_length = 0;
+    field.type = with_value || field.type == BSON_TYPE_ARRAY ? field.type : BSON_TYPE_EOD;
     add_hint(shape, &field, with_value ? OCC_HINT_VALUE : OCC_HINT_TYPE);
   }
   return occ_finished(&reader);

@@ -1,11 +1,11 @@
 /* A shape is what a Lua table cannot say about the container that it came from: the order of its
- * keys, the types of its numbers, and whether it is an array. It covers one level, and is a Lua
- * string: a kind, then hints. A hint is a type, a byte for its flag and the length of its key, the
- * key and, if flagged, a sized value. */
+ * keys, the types of its numbers and of what text may replace, and whether it is an array. It
+ * covers one level, and is a Lua string: a kind, then hints. A hint is a type, a byte for its flag
+ * and the length of its key, the key and, if flagged, a sized value. */
 #ifndef OCC_CODEC_SHAPE_H
 #define OCC_CODEC_SHAPE_H
 
-#include "bson/text.h"
+#include "bson/displaced.h"
 #include "codec/codec.h"
 
 #include <math.h>
@@ -17,7 +17,7 @@ typedef enum {
   OCC_SHAPE_DOCUMENT,
   OCC_SHAPE_ORDERED,       /* A document from occ.ordered. */
   OCC_SHAPE_UNTYPED,       /* A document from plain JSON. */
-  OCC_SHAPE_ARRAY,         /* One hint, which serves all its numbers. */
+  OCC_SHAPE_ARRAY,         /* One hint for all. With a kept type, its key is their count. */
   OCC_SHAPE_MIXED,         /* An array with a hint for each element. */
   OCC_SHAPE_DECLARED,      /* An array from occ.array, or an empty one from plain JSON; no hints. */
   OCC_SHAPE_UNTYPED_ARRAY, /* Any other array from plain JSON; no hints. */
@@ -63,8 +63,16 @@ static inline occ_shape occ_shape_at(lua_State *L, int index) {
 }
 
 /* Other types need no hint, and leaving them out lets more tables share a shape. */
-static inline uint8_t occ_hint_type(uint8_t type) {
-  return occ_is_number(type) || type == BSON_TYPE_ARRAY ? type : BSON_TYPE_EOD;
+static inline uint8_t occ_hint_type(const occ_field *field) {
+  uint8_t type = field->type;
+  return occ_is_number(type) || type == BSON_TYPE_ARRAY ? type : occ_kept_type(field);
+}
+
+/* The same for a field that has just been written from `head` to `end`. */
+static inline uint8_t occ_written_hint_type(const uint8_t *head, size_t key_length,
+                                            const uint8_t *end) {
+  const uint8_t *value = head + key_length + 2;
+  return occ_hint_type(&(occ_field){.type = *head, .value = value, .size = (size_t)(end - value)});
 }
 
 /* LuaJIT drops the payload of a NaN, and encoding refuses some strings when they are new. */

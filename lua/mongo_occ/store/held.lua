@@ -24,7 +24,7 @@ local held = {}
 
 ---@type table<table, mongo_occ.Record>
 local records = lasting("records", setmetatable({}, { __mode = "k" }))
-local parts = setmetatable({}, { __mode = "k" })
+local parts = lasting("parts", setmetatable({}, { __mode = "k" }))
 
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
@@ -72,6 +72,34 @@ end
 ---@return boolean
 function held.is_selection(doc)
   return parts[doc] == "fields"
+end
+
+---@param doc table
+---@return table doc
+function held.mark_selection(doc)
+  parts[doc] = "fields"
+  return doc
+end
+
+local Value = getmetatable(core.double(0))
+
+---@param value any
+---@return boolean
+function held.is_boxed_number(value)
+  return getmetatable(value) == Value and (value.type == "int64" or value.type == "double")
+end
+
+---At the top level a number takes the type that is stored, unless it is boxed. Copies need these.
+---@param doc table
+---@return table<string, mongo_occ.Number>
+function held.boxed_numbers(doc)
+  local boxes = {}
+  for name, value in check.pairs(doc) do
+    if held.is_boxed_number(value) then
+      boxes[name] = value
+    end
+  end
+  return boxes
 end
 
 ---New tables for a list of states, with `false` left as it is.

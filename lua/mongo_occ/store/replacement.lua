@@ -66,6 +66,9 @@ function replacement.with_key(task, state, doc)
   for path in pairs(copy and old and where or {}) do
     added = path ~= "_id" and keep(copy, old, path) or added
   end
+  for name, box in pairs(added and held.boxed_numbers(doc) or {}) do
+    copy[name] = box
+  end
   return added and copy or doc
 end
 
