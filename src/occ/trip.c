@@ -33,8 +33,8 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
-  bool was_told_done;
-  int awaited; /* The first request's other copies that have no reply yet. */
+  bool may_run, was_told_done; /* As the first request has them. */
+  int awaited;                 /* The first request's other copies that have no reply yet. */
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -91,6 +91,7 @@ static bool claim(cargo *load) {
   static uint64_t serial;
   load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
   load->awaited = first->copies;
+  load->may_run = first->may_run;
   load->was_told_done = first->was_told_done;
   double earliest_deadline = INFINITY;
   for (size_t i = 0; i < trip->count; i++) {
@@ -136,7 +137,7 @@ static void doubt_slow_success(cargo *load) {
  * replay waits for one running copy, which may only be slow, and kills two. */
 static void send_writes(cargo *load, const occ_sending *sending) {
   bool may_linger = sending->link->routed && load->ticket && !load->statements[0]->batches;
-  if (may_linger && load->copy.step == OCC_REPLAY) {
+  if (may_linger && load->copy.step == OCC_REPLAY && (load->may_run || load->awaited > 0)) {
     int64_t running = occ_count_running(sending->link, sending->session.id);
     if (running > 1 || load->awaited > 1) {
       occ_kill_session(sending->link, sending->session.id);
