@@ -29,7 +29,7 @@ describe("combining", function()
 
   -- The first call on a key goes alone, so one that changes nothing makes the next calls a group.
   local function lead(key)
-    return modify(nothing, nil, key)
+    return modify(game.linger, nil, key)
   end
 
   local function log()

@@ -20,7 +20,7 @@ describe("a group of modify calls", function()
     local calls, kinds = {}, {}
     for i = 0, #functions do
       calls[i] = game:start(function()
-        return game.coll:modify(1, functions[i] or nothing, i > 0 and opts or nil)
+        return game.coll:modify(1, functions[i] or game.linger, i > 0 and opts or nil)
       end)
     end
     for i = 1, #functions do

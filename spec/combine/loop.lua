@@ -9,6 +9,8 @@ local polling = require "mongo_occ.host.polling"
 
 local loop = {}
 
+local YIELDS_ACROSS_PCALL = _VERSION ~= "Lua 5.1" or jit ~= nil
+
 local unpack = table.unpack or unpack
 
 local function pack(...)
@@ -37,7 +39,7 @@ end
 
 -- The `it` for specs that yield across pcall, as a combined function does. Lua 5.1 cannot.
 function loop.across_pcall(it, pending)
-  return (_VERSION ~= "Lua 5.1" or jit) and it or pending
+  return YIELDS_ACROSS_PCALL and it or pending
 end
 
 function loop.open(options)
@@ -85,6 +87,12 @@ function loop.open(options)
     while clock.now() < moment do
       event:wait(moment - clock.now())
     end
+  end
+
+  -- The function of a call that others are to queue behind. On a busy machine, a call that only
+  -- reads can be answered before it would yield.
+  function game.linger()
+    game:sleep(YIELDS_ACROSS_PCALL and 0.001 or 0)
   end
 
   return game

@@ -151,7 +151,7 @@ describe("save_many", function()
     local t = db.open { proxy = true, server = servers.shared_standalone() }
     local docs = edited(t.coll, seed(t, 5))
     for i, doc in ipairs(docs) do
-      doc.text = ("x"):rep((i == 3 and 17000 or 1500) * 1000)
+      doc.text = ("x"):rep((i == 3 and 17000 or 400) * 1000)
     end
     t.proxy:take_names()
     local outcomes = kinds(t.coll:save_many(docs, { timeout = 120 }))
