@@ -108,6 +108,9 @@ support.on_one_runtime(describe, "an update that lacks the shard key", function(
   local function open()
     local client = { host = loop.host }
     local t = db.open { server = servers.shared_cluster(), proxy = true, client = client }
+    if t:major_version() < 8 then
+      pending("it needs MongoDB 8.0")
+    end
     t.server:shard(t.database .. "." .. t.name, { zone = 1 }, { zone = 2 })
     t:put { _id = 1, zone = 1, n = 0, version = 1 }
     return t

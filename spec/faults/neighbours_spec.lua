@@ -124,7 +124,7 @@ describe("on a standalone,", function()
     t:command("drop", t.name)
     local before = errors()
     assert.equal("not_found", support.kinds(t.coll:save_many(docs))[50])
-    if t:command("buildInfo", 1).versionArray[1] >= 8 then
+    if t:major_version() >= 8 then
       assert.is_true(errors() - before < #docs)
       assert.same(
         {},

@@ -180,9 +180,11 @@ describe("save_many", function()
 
     it("is unknown after a lost reply, and stays so", function()
       local t, docs = prepare("cut_reply", nil, NO_RETRY)
+      -- Without bulkWrite the command ends at its first miss, so the last lands by a second send.
+      local last = t:major_version() >= 8 and "unknown"
       for _ = 1, 2 do
         local outcomes = kinds(t.coll:save_many(docs, SOON))
-        assert.same({ "unknown", "unknown", "unknown", "unknown" }, outcomes)
+        assert.same({ "unknown", "unknown", "unknown", last }, outcomes)
       end
       assert.same({ 1, 100, 1 }, column(t:all(), "n"))
     end)

@@ -172,6 +172,9 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
 
   it("does not hurry a second copy of a slow update because another waits behind it", function()
     local t, loop = open("realm", {}), polling.new()
+    if t:major_version() < 8 then
+      pending("it needs MongoDB 8.0")
+    end
     local coll = db.connect(t.uri, { host = loop }):collection(t.name)
     local function add()
       assert(coll:update(1, { ["$inc"] = { n = 1 } }))

@@ -278,7 +278,7 @@ describe("get_many on a clustered collection", function()
       return #found == 2 and found
     end)
     -- MongoDB 6.0 and 7.0 scan for any list of ids.
-    if t:command("buildInfo", 1).versionArray[1] >= 8 then
+    if t:major_version() >= 8 then
       assert.is_true(reads[1].docsExamined + reads[2].docsExamined <= 4 * #ids)
     end
   end)

@@ -113,6 +113,11 @@ function Fixture:command(...)
   return reply
 end
 
+-- Such as 8, for MongoDB 8.0 and 8.3.
+function Fixture:major_version()
+  return self:command("buildInfo", 1).versionArray[1]
+end
+
 local MAJORITY = { w = "majority" }
 
 -- Stores documents exactly as given, with no version added.
