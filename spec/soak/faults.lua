@@ -2,6 +2,7 @@
 local Stage = require "spec.soak.stage"
 local clock = require "spec.support.clock"
 local layout = require "spec.soak.layout"
+local occ = require "mongo_occ"
 
 local faults = {}
 
@@ -292,6 +293,22 @@ partition("silence_clients", { 0.1, 1, 3 }, function(set)
   end
 end)
 
+-- At the end of a move the chunk's old shard takes no writes, and logs for how long. Anything under
+-- a second is left off the record, since calls must outlast that.
+local function note_blocked_writes(stage, donor)
+  local ended, seconds
+  local pattern = '"%$date":"([^"]+)"[^\n]-"Finished critical section"[^\n]-"durationMillis":(%d+)'
+  for line in donor:log():gmatch("[^\n]+") do
+    if line:find("Finished critical section", 1, true) then
+      local date, milliseconds = line:match(pattern)
+      ended, seconds = occ.date(date).ms / 1000, milliseconds / 1000
+    end
+  end
+  if seconds >= 1 then
+    table.insert(stage.outages, { from = ended - seconds, to = ended })
+  end
+end
+
 function faults.move_chunk(stage)
   local namespace = layout.DATABASE .. "." .. pick(layout.choices())
   stage.moved = stage.moved or {}
@@ -302,6 +319,7 @@ function faults.move_chunk(stage)
   then
     stage.moved[namespace] = not stage.moved[namespace]
     stage:count("move_chunk")
+    note_blocked_writes(stage, stage.server.shards[shard == "shard1" and 2 or 1].nodes[1])
   end
 end
 
