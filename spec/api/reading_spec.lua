@@ -227,7 +227,7 @@ for name, read in pairs(READS) do
       local t = players()
       t:put { _id = 4 }
       assert(t.coll:create_index({ realm = 1 }, { sparse = true }))
-      if name ~= "distinct" or t:command("buildInfo", 1).versionArray[1] >= 8 then
+      if name ~= "distinct" or t:major_version() >= 8 then
         assert.equal(3, read(t.coll, {}, { hint = { realm = 1 } }))
         assert.equal(3, read(t.coll, {}, { hint = "realm_1" }))
       end

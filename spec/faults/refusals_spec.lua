@@ -7,6 +7,13 @@ local support = require "spec.many.support"
 
 local ADD = { ["$inc"] = { n = 1 } }
 
+local function withhold_majority(t)
+  assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "alwaysOn"))
+  scope.defer(function()
+    assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "off"))
+  end)
+end
+
 local function refusals(start_server)
   for name, code in pairs { ["no right to write"] = 13, ["too many sessions"] = 261 } do
     it("a command that is turned away for " .. name .. " is not written", function()
@@ -57,14 +64,27 @@ describe("on a replica set,", function()
     db.fails("unknown", t.client:command { create = t.name })
   end)
 
+  it("a rival's write that may yet be rolled back is no conflict", function()
+    local t = db.open()
+    local doc = support.edited(t.coll, support.seed(t, 1))[1]
+    withhold_majority(t)
+    local hasty = db.connect(t.server:uri(t.database, { w = 1 })):collection(t.name)
+    assert(hasty:update(1, ADD))
+    assert(hasty:insert { _id = 2 })
+    local impatient = db.connect(t.server:uri(t.database, { wTimeoutMS = 20 })):collection(t.name)
+    local function check(call, ...)
+      local _, message, failure = impatient[call](impatient, ...)
+      -- A copy can be under way at the deadline.
+      assert(failure.kind == "unavailable" or failure.kind == "unknown", message)
+    end
+    check("save", doc, { timeout = 0.3 })
+    check("insert", { _id = 2 }, { timeout = 0.3 })
+  end)
+
   it("a commit is repeated with a majority, though the URI has w=1", function()
     local t = db.open { proxy = true, uri = { w = 1 } }
     support.seed(t, 1)
-    -- No majority will acknowledge anything.
-    assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "alwaysOn"))
-    scope.defer(function()
-      assert(t.server:admin("configureFailPoint", "disableSnapshotting", "mode", "off"))
-    end)
+    withhold_majority(t)
     assert(t.client:transact({ { t.coll, 1 } }, support.increment))
     t.proxy:inject("cut_reply", { commands = { "commitTransaction" } })
     db.fails("unknown", t.client:transact({ { t.coll, 1 } }, support.increment, { timeout = 0.7 }))

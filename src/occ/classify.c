@@ -152,7 +152,7 @@ static void judge_command(const evidence *seen, const server_error *error, occ_o
 }
 
 static void judge_miss(const evidence *seen, occ_outcome *outcome) {
-  occ_outcome_set(outcome, OCC_MISSED, !seen->is_durable, 0, NULL);
+  occ_outcome_set(outcome, OCC_MISSED, false, 0, NULL);
   outcome->is_firm = seen->is_durable;
 }
 
@@ -214,15 +214,19 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
   }
 }
 
-/* What was applied but not made durable may still be rolled back. */
+/* What was applied but not made durable may still be rolled back. So may another's write that was
+ * in a statement's way, and that statement is tried again. */
 static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
   bson_t concern;
   if (occ_view_field(seen->reply, "writeConcernError", &concern)) {
     server_error error = read_error(&concern);
+    bool is_passing = !occ_code_is_hopeless(error.code);
     for (size_t i = 0; i < seen->count; i++) {
-      if (outcomes[i].verdict == OCC_DONE) {
-        occ_outcome_set(&outcomes[i], OCC_DOUBT, !occ_code_is_hopeless(error.code), error.code,
-                        error.message);
+      occ_verdict verdict = outcomes[i].verdict;
+      bool met_rival = verdict == OCC_MISSED || verdict == OCC_EXISTS || verdict == OCC_DUPLICATE;
+      if (verdict == OCC_DONE || (met_rival && is_passing)) {
+        occ_outcome_set(&outcomes[i], met_rival ? OCC_UNAVAILABLE : OCC_DOUBT, is_passing,
+                        error.code, error.message);
       }
     }
   }
@@ -280,13 +284,12 @@ static evidence judge_exchange(occ_link *link, const occ_exchange *exchange, occ
 void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
                   occ_outcome *outcomes, size_t count) {
   evidence seen = judge_exchange(link, exchange, activity, outcomes, count);
-  if (!exchange->ok) {
-    return;
-  }
-  if (activity != OCC_READS && activity != OCC_COMMANDS && activity != OCC_ENDS_TRANSACTION) {
+  if (exchange->ok && activity != OCC_READS && activity != OCC_COMMANDS &&
+      activity != OCC_ENDS_TRANSACTION) {
     judge_matches(&seen, outcomes);
   }
-  if (activity != OCC_READS && activity != OCC_STAGES) {
+  bool has_run = exchange->ok || activity == OCC_WRITES_AND_RETURNS;
+  if (has_run && activity != OCC_READS && activity != OCC_STAGES) {
     judge_durability(&seen, outcomes);
   }
 }
