@@ -24,7 +24,7 @@ local WAYS = {
   end,
 }
 
-Setup.each({ "replica-set", "standalone" }, function(setup)
+Setup.each({ "replica-set" }, function(setup)
   local count = options.rounds or options.size(7, 1)
   local database, keys, newest = setup:database(), 0, OLD
   local players = database:fill(1 + 2 * count * CALLS / FEW).players

@@ -21,7 +21,6 @@ local USUAL = {
   "save_many",
   "insert_many",
   "job_queue",
-  "once",
   "batch_growth",
   "batch_pauses",
   "similar_documents",
@@ -32,6 +31,7 @@ local USUAL = {
 }
 local LONG = {
   "against_release",
+  "once",
   "throughput",
   "caller_throughput",
   "million_requests",
