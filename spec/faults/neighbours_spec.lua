@@ -2,6 +2,7 @@
 local db = require "spec.support.db"
 local loop = require "spec.faults.support.loop"
 local proxy = require "spec.support.proxy"
+local scope = require "spec.support.scope"
 local servers = require "spec.support.servers"
 local support = require "spec.many.support"
 
@@ -89,6 +90,28 @@ end)
 
 support.on_one_runtime(describe, "through mongos,", function()
   locked_document(servers.shared_cluster)
+
+  it("a slow server leaves no insert unknown, and each learns whether its _id is taken", function()
+    local client = { host = loop.host, threads = 1 }
+    local t = db.open { server = servers.shared_cluster(), client = client }
+    support.seed(t, 2)
+    local function slow_down(mode)
+      local data =
+        { failCommands = { "insert" }, failInternalCommands = true, appName = t.app_name }
+      data.blockConnection, data.blockTimeMS = true, 800
+      for _, shard in ipairs(t.server.shards) do
+        assert(shard:admin("configureFailPoint", "failCommand", "mode", mode, "data", data))
+      end
+    end
+    slow_down { times = 1 }
+    scope.defer(function()
+      slow_down("off")
+    end)
+    local kinds = together(t, 4, function(id)
+      return t.coll:insert { _id = id }
+    end)
+    assert.same({ "exists", "exists", "ok", "ok" }, kinds)
+  end)
 end)
 
 describe("on a standalone,", function()

@@ -59,6 +59,13 @@ static double shared_limit(const occ_ticket *ticket, size_t count, int tries) {
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
 }
 
+/* An insert that is cut short through mongos could never be told that its `_id` is taken. So it
+ * gets no short limit, and for that reason shares no command with other callers. */
+static bool is_routed_insert(const occ_trip *trip) {
+  const occ_request *first = (const occ_request *)trip->jobs[0];
+  return trip->link->routed && first->statement->action == OCC_INSERT;
+}
+
 static bool needs_ticket(occ_step step) {
   return step == OCC_REPLAY || step == OCC_POLL || step == OCC_CANCEL;
 }
@@ -105,7 +112,8 @@ static bool claim(cargo *load) {
   if (load->ticket && step == OCC_SEND) {
     load->ticket->patience = earliest_deadline - load->ticket->issued;
   }
-  if (load->ticket && load->ticket->holders > 1 && (step == OCC_SEND || step == OCC_REPLAY)) {
+  if (load->ticket && load->ticket->holders > 1 && !is_routed_insert(trip) &&
+      (step == OCC_SEND || step == OCC_REPLAY)) {
     double limit = shared_limit(load->ticket, trip->count, first->tries);
     load->deadline = fmin(load->deadline, occ_now() + limit);
   }
@@ -301,7 +309,12 @@ void occ_trip_run(occ_trip *trip) {
   }
   occ_lock();
   bool stages = is_connected && needs_staging(&load);
-  if (stages ? stage_and_claim(&load) : is_connected && claim(&load)) {
+  bool parts = is_connected && count > 1 && request_at(&load, 0)->step == OCC_SEND &&
+               is_routed_insert(trip) && trip->jobs[0]->batch == 0;
+  for (size_t i = 0; parts && i < count; i++) {
+    load.outcomes[i].splits = load.outcomes[i].transient = true;
+  }
+  if (stages ? stage_and_claim(&load) : is_connected && !parts && claim(&load)) {
     occ_unlock();
     deliver(&load);
     occ_lock();
