@@ -3,12 +3,6 @@
 #include "occ/codes.h"
 #include "pool/setup.h"
 
-enum { API_VERSION_REQUIRED = 498870 };
-
-static bool mentions(const char *message, const char *words) {
-  return strstr(message, words) != NULL;
-}
-
 /* The driver's error, with the cause that its own words leave out. */
 static bson_error_t explain(occ_driver *driver, const bson_error_t *error) {
   bson_error_t explained = *error;
@@ -28,17 +22,17 @@ static bson_error_t explain(occ_driver *driver, const bson_error_t *error) {
 static bool lacks_api_version(occ_driver *driver, const bson_error_t *error) {
   bson_error_t cause =
       error->domain == MONGOC_ERROR_SERVER_SELECTION ? occ_driver_trouble(driver) : *error;
-  return mentions(cause.message, "apiVersion parameter is required");
+  return strstr(cause.message, "apiVersion parameter is required") != NULL;
 }
 
 void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_outcome *outcome) {
   bson_error_t explained = explain(link->driver, error);
   const char *message = explained.message;
   if (lacks_api_version(link->driver, error)) {
-    occ_outcome_set(outcome, OCC_REFUSED, false, API_VERSION_REQUIRED,
+    occ_outcome_set(outcome, OCC_REFUSED, false, OCC_CODE_API_VERSION_REQUIRED,
                     "the server has requireApiVersion");
   } else if (error->domain == MONGOC_ERROR_CLIENT &&
-             error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE && !mentions(message, "socket")) {
+             error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE && !strstr(message, "socket")) {
     /* The driver blames the credentials for whatever ends a login, and drops the server's code. So
      * only the server's own words are final; anything else gets a few more tries. */
     occ_outcome_set(outcome, OCC_REFUSED, !occ_setup_is_unknown_user(error),

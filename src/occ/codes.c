@@ -85,24 +85,24 @@ bool occ_code_is_early(int32_t code) {
   case 15: /* Overflow: the command is nested too deep */
   case 16: /* InvalidLength */
   case OCC_CODE_ILLEGAL_OPERATION:
-  case 22:     /* InvalidBSON */
-  case 59:     /* CommandNotFound */
-  case 61:     /* ShardKeyNotFound */
-  case 72:     /* InvalidOptions */
-  case 115:    /* CommandNotSupported */
-  case 204:    /* TimeProofMismatch */
-  case 205:    /* ClusterTimeFailsRateLimiter */
-  case 261:    /* TooManyLogicalSessions */
-  case 322:    /* APIVersionError */
-  case 323:    /* APIStrictError */
-  case 324:    /* APIDeprecationError */
-  case 391:    /* ReauthenticationRequired */
-  case 8000:   /* Refused by Atlas's proxy */
-  case 40413:  /* A repeated field in the command */
-  case 40414:  /* A missing field in the command */
-  case 40415:  /* An unknown field in the command */
-  case 50768:  /* NotARetryableWriteCommand */
-  case 498870: /* The server requires an API version */
+  case 22:    /* InvalidBSON */
+  case 59:    /* CommandNotFound */
+  case 61:    /* ShardKeyNotFound */
+  case 72:    /* InvalidOptions */
+  case 115:   /* CommandNotSupported */
+  case 204:   /* TimeProofMismatch */
+  case 205:   /* ClusterTimeFailsRateLimiter */
+  case 261:   /* TooManyLogicalSessions */
+  case 322:   /* APIVersionError */
+  case 323:   /* APIStrictError */
+  case 324:   /* APIDeprecationError */
+  case 391:   /* ReauthenticationRequired */
+  case 8000:  /* Refused by Atlas's proxy */
+  case 40413: /* A repeated field in the command */
+  case 40414: /* A missing field in the command */
+  case 40415: /* An unknown field in the command */
+  case 50768: /* NotARetryableWriteCommand */
+  case OCC_CODE_API_VERSION_REQUIRED:
     return true;
   default:
     return occ_code_is_malformed(code);

@@ -19,6 +19,7 @@ enum {
   OCC_CODE_NO_SUCH_TRANSACTION = 251,
   OCC_CODE_DUPLICATE_KEY = 11000,
   OCC_CODE_WAS_NO_UPDATE = 40638, /* An update took the place of another kind of statement. */
+  OCC_CODE_API_VERSION_REQUIRED = 498870,
 };
 
 /* The statement is wrong, whatever the documents, so it never ran. */

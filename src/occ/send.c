@@ -101,14 +101,18 @@ void occ_append_places(const occ_sending *sending, size_t count, bson_t *command
 
 static void build_list(const occ_statement *const *statements, size_t count, bool is_ordered,
                        bson_t *command) {
-  static const char *const names[][2] = {
-      {"update", "updates"}, {"insert", "documents"}, {"delete", "deletes"}};
-  occ_action action = statements[0]->action;
-  const char *const *name = names[(action == OCC_INSERT) + (2 * (action == OCC_DELETE))];
-  BSON_APPEND_UTF8(command, name[0], statements[0]->collection);
+  typedef struct {
+    const char *name, *list;
+  } command_form;
+  static const command_form inserts = {"insert", "documents"};
+  static const command_form updates = {"update", "updates"};
+  static const command_form deletes = {"delete", "deletes"};
+  const command_form *form = statements[0]->action == OCC_DELETE ? &deletes : &updates;
+  form = statements[0]->action == OCC_INSERT ? &inserts : form;
+  BSON_APPEND_UTF8(command, form->name, statements[0]->collection);
   bson_t list;
   bson_t entry;
-  BSON_APPEND_ARRAY_BEGIN(command, name[1], &list);
+  BSON_APPEND_ARRAY_BEGIN(command, form->list, &list);
   for (size_t i = 0; i < count; i++) {
     occ_begin_element(&list, i, &entry);
     fill_entry(statements[i], count > 1, &entry);
