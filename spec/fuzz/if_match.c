@@ -1,5 +1,5 @@
 /* Any bytes as an If-Match header: the reader stays inside them, and matches only a listed tag. */
-#include "occ/etag.h"
+#include "occ/document/etag.h"
 
 #include <stdlib.h>
 #include <string.h>

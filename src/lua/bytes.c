@@ -1,6 +1,6 @@
 #include "lua/bytes.h"
 
-#include "codec/state.h"
+#include "codec/base/state.h"
 #include "lua/module.h"
 
 #define SCRATCH "mongo_occ.scratch"

@@ -5,7 +5,7 @@
 
 #include <bson/bson.h>
 
-#include "codec/compat.h"
+#include "codec/base/compat.h"
 
 /* A view of a string or a state, valid while that stays on the stack. */
 const bson_t *occ_check_bson(lua_State *L, int argument, bson_t *view);

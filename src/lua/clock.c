@@ -1,6 +1,6 @@
 /* Time, for the loops in the Lua layer. */
 #include "lua/module.h"
-#include "occ/backoff.h"
+#include "occ/send/backoff.h"
 #include "pool/platform.h"
 
 static int now(lua_State *L) {

@@ -1,5 +1,5 @@
 /* A server's cursor as a Lua object. Collecting it closes it, so a killed reader leaks nothing. */
-#include "occ/cursor.h"
+#include "occ/send/cursor.h"
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/job.h"

@@ -2,7 +2,7 @@
 #ifndef OCC_LUA_HANDLES_H
 #define OCC_LUA_HANDLES_H
 
-#include "codec/compat.h"
+#include "codec/base/compat.h"
 #include "pool/pool.h"
 
 occ_inbox *occ_check_inbox(lua_State *L, int argument);

@@ -1,14 +1,14 @@
 #include "lua/job.h"
 
 #include "bson/fields.h"
-#include "codec/decode.h"
-#include "codec/number.h"
-#include "codec/state.h"
+#include "codec/base/number.h"
+#include "codec/base/state.h"
+#include "codec/decode/decode.h"
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/module.h"
 #include "lua/values.h"
-#include "occ/codes.h"
+#include "occ/send/codes.h"
 
 #define JOB "mongo_occ.job"
 

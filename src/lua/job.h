@@ -2,8 +2,8 @@
 #ifndef OCC_LUA_JOB_H
 #define OCC_LUA_JOB_H
 
-#include "codec/compat.h"
-#include "occ/request.h"
+#include "codec/base/compat.h"
+#include "occ/fate/request.h"
 
 typedef struct {
   occ_request *request; /* NULL once its result has been taken. */

@@ -2,7 +2,7 @@
 #include "bson/fields.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
-#include "occ/key.h"
+#include "occ/document/key.h"
 
 /* What is wrong with a key, or nothing. */
 static int key_fault(lua_State *L) {

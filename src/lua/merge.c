@@ -1,9 +1,9 @@
 /* Merging, comparing and patching, for store/merge.lua. Documents are states or strings. */
 #include "bson/merge.h"
 
-#include "codec/contents.h"
-#include "codec/patch.h"
-#include "codec/state.h"
+#include "codec/base/state.h"
+#include "codec/encode/contents.h"
+#include "codec/patch/patch.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
 

@@ -2,7 +2,7 @@
 #ifndef OCC_LUA_MODULE_H
 #define OCC_LUA_MODULE_H
 
-#include "codec/compat.h"
+#include "codec/base/compat.h"
 
 void occ_open_board(lua_State *L);
 void occ_open_bytes(lua_State *L);

@@ -1,7 +1,7 @@
 /* The `once` keys of a state, for the Lua layer. */
 #include <openssl/sha.h>
 
-#include "occ/once.h"
+#include "occ/document/once.h"
 
 #include "lua/module.h"
 #include "lua/rules.h"

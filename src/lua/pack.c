@@ -1,9 +1,9 @@
 /* The byte work of pack.lua. */
-#include "codec/pack.h"
+#include "codec/pack/pack.h"
 
 #include "bson/compare.h"
-#include "codec/contents.h"
-#include "codec/state.h"
+#include "codec/base/state.h"
+#include "codec/encode/contents.h"
 #include "lua/module.h"
 
 /* With a result or a message on top of the stack, which may be nil or false. */

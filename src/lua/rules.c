@@ -1,12 +1,12 @@
 #include "lua/rules.h"
 
-#include "codec/number.h"
-#include "codec/state.h"
+#include "codec/base/number.h"
+#include "codec/base/state.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
-#include "occ/etag.h"
-#include "occ/notes.h"
-#include "occ/state.h"
+#include "occ/document/etag.h"
+#include "occ/document/notes.h"
+#include "occ/document/state.h"
 
 typedef struct {
   occ_rules rules;

@@ -2,8 +2,8 @@
 #ifndef OCC_LUA_RULES_H
 #define OCC_LUA_RULES_H
 
-#include "codec/compat.h"
-#include "occ/rules.h"
+#include "codec/base/compat.h"
+#include "occ/document/rules.h"
 
 #define OCC_RULES "mongo_occ.rules"
 

@@ -2,8 +2,8 @@
 #include "bson/fields.h"
 #include "lua/rules.h"
 #include "lua/writes.h"
-#include "occ/stages.h"
-#include "occ/update.h"
+#include "occ/statement/stages.h"
+#include "occ/statement/update.h"
 
 enum { UPDATE = 2, STATE };
 
@@ -49,7 +49,7 @@ static void check_arguments(lua_State *L, arguments *given) {
   update->returning = (occ_returning)luaL_checkoption(L, lua_gettop(L), "nothing", returns);
 }
 
-/* update(update, form, state?): the forms are those of occ/update.h. */
+/* update(update, form, state?): the forms are those of occ/statement/update.h. */
 static int make_update(lua_State *L) {
   enum { AT, NEW, UNREAD, ALL, PRIME, DELETE };
   static const char *const forms[] = {"at", "new", "unread", "all", "prime", "delete", NULL};

@@ -1,6 +1,6 @@
 /* What a value shows: its fields, its text, and equality. */
 #include "bson/text.h"
-#include "codec/number.h"
+#include "codec/base/number.h"
 #include "lua/values.h"
 
 static occ_field check_value(lua_State *L, int index) {

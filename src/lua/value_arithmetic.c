@@ -1,6 +1,6 @@
 /* Order and arithmetic on values. With an int64 the result is exact, or the operation raises. */
 #include "bson/reader.h"
-#include "codec/number.h"
+#include "codec/base/number.h"
 #include "lua/values.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #include "bson/keys.h"
 #include "bson/parse.h"
 #include "bson/uuid.h"
-#include "codec/number.h"
+#include "codec/base/number.h"
 #include "lua/values.h"
 
 #include <math.h>

@@ -1,10 +1,10 @@
 /* The codec's functions in mongo_occ.core. Bad data gives nil and a message; misuse raises. */
 #include "lua/values.h"
 
-#include "codec/decode.h"
-#include "codec/encode.h"
-#include "codec/encoder.h"
-#include "codec/state.h"
+#include "codec/base/state.h"
+#include "codec/decode/decode.h"
+#include "codec/encode/encode.h"
+#include "codec/encode/encoder.h"
 #include "lua/module.h"
 
 /* With a result or a message on top of the stack. */

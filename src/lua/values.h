@@ -2,8 +2,8 @@
 #ifndef OCC_LUA_VALUES_H
 #define OCC_LUA_VALUES_H
 
-#include "codec/layout.h"
-#include "codec/value.h"
+#include "codec/base/layout.h"
+#include "codec/base/value.h"
 
 #include <stdbool.h>
 

@@ -1,10 +1,10 @@
 /* JSON in mongo_occ.core: text to tables and back. Bad data gives nil and a message. */
-#include "codec/json.h"
+#include "codec/json/json.h"
 
-#include "codec/decode.h"
-#include "codec/encode.h"
-#include "codec/origin.h"
-#include "codec/plain.h"
+#include "codec/base/origin.h"
+#include "codec/decode/decode.h"
+#include "codec/encode/encode.h"
+#include "codec/json/plain.h"
 #include "lua/values.h"
 
 #define OWNER_TYPE "mongo_occ.libbson_memory"

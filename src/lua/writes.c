@@ -2,12 +2,12 @@
 #include "lua/writes.h"
 
 #include "bson/keys.h"
-#include "codec/encode.h"
-#include "codec/patch.h"
-#include "codec/state.h"
+#include "codec/base/state.h"
+#include "codec/encode/encode.h"
+#include "codec/patch/patch.h"
 #include "lua/rules.h"
-#include "occ/key.h"
-#include "occ/state.h"
+#include "occ/document/key.h"
+#include "occ/document/state.h"
 
 void occ_making_begin(lua_State *L, occ_making *made) {
   made->scratch = occ_push_scratch(L);

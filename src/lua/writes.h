@@ -5,7 +5,7 @@
 
 #include "lua/bytes.h"
 #include "lua/job.h"
-#include "occ/write.h"
+#include "occ/statement/write.h"
 
 /* Everything that Lua allocates for a write comes first, so that an error there leaks nothing. */
 typedef struct {

@@ -1,0 +1,42 @@
+/* The `once` keys that a document holds:
+ *   _occ: { keys: [ { key: <binary>, expires: <date>, ... } ], once: [ <key> ], archive: <id> }
+ * with the oldest first. An entry of `keys` is the truth about its key, which is binary so that no
+ * collation applies. `once` is the list of 0.1.0 and 0.2.0, which read no other and trim it as they
+ * please. A key that is only there is one of theirs.
+ *
+ * A key is added by a write that advances the version. It leaves only by a trim, oldest first, once
+ * the archive has it. So a state and its archive together have every key up to that version. */
+#ifndef OCC_OCC_ONCE_H
+#define OCC_OCC_ONCE_H
+
+#include "occ/statement/write.h"
+
+#define OCC_KEYS "keys"
+#define OCC_ONCE "once"
+#define OCC_ARCHIVE "archive"
+
+/* An entry's key as text, which borrows its bytes. */
+bson_value_t occ_once_key(const bson_t *entry);
+
+/* Appends the fields of the newest entry for a key, if the state has one. */
+bool occ_once_find(const bson_t *state, const char *key, size_t size, bson_t *entry);
+/* NULL until the first trim. */
+const char *occ_once_archive(const bson_t *state);
+
+/* Appends to `fields` the `_occ` of `state`, with the entry added. */
+void occ_once_add(const bson_t *state, const bson_t *entry, bson_t *fields);
+/* Appends the operands of $push for the keys that `after` has added to `before`. */
+void occ_once_diff(const bson_t *before, const bson_t *after, bson_t *push);
+
+/* Appends the conditions under which an entry's key is still new, at any version, given that it was
+ * in neither `seen` nor that state's archive. */
+void occ_once_guard(const bson_t *seen, const bson_t *entry, bson_t *filter);
+
+/* Whether a trim is due. If so, appends { keys: [ <entry> ] }: what the archive must have first. */
+bool occ_once_overflow(const bson_t *state, bson_t *out);
+/* That trim. It lands at any version and leaves the version alone, so it neither loses to other
+ * writes nor makes them lose. A write of the whole document may undo it, which loses no key. */
+void occ_once_trim(const occ_rules *rules, const bson_t *state, const char *archive,
+                   occ_write *write);
+
+#endif

@@ -1,0 +1,104 @@
+#include "occ/fate/plan.h"
+
+#include "bson/reader.h"
+#include "occ/document/key.h"
+#include "occ/fate/fate.h"
+#include "occ/send/lookup.h"
+
+/* See spend_send in fate.c. */
+#define SENDS 3
+/* One that cannot be sent again may be a moment from its majority. */
+#define LOOKS 8
+
+/* One reply must speak for a whole batch, so each must fit one command. A refusal can quote its
+ * statement several times, and the reply must have room for that. */
+#define MOST_WRITES 10000
+#define BATCH_BYTES ((size_t)4 * 1024 * 1024)
+#define MIXED_BYTES ((size_t)1024 * 1024)
+#define KEY_BYTES ((size_t)5 * 1024 * 1024)
+
+static bool reads_by_key(const occ_request *request) {
+  return request->step == OCC_LOOK || request->step == OCC_CHECK ||
+         request->statement->action == OCC_READ;
+}
+
+/* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
+static bool settle(occ_request *request, occ_driver *driver) {
+  const occ_statement *statement = request->statement;
+  if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
+    occ_fate_drop_ticket(request);
+  }
+  bool has_ticket = request->ticket != NULL;
+  bool can_send = request->sends_left > 0 && (has_ticket || statement->is_idempotent);
+  bool can_look =
+      request->looks_left > 0 && statement->receipt && !(has_ticket && statement->needs_reply);
+  if (!can_send && !can_look) {
+    return false;
+  }
+  occ_step sending = has_ticket ? request->ticket_step : OCC_RESEND;
+  bool looks_next =
+      has_ticket ? request->step == OCC_REPLAY && sending == OCC_REPLAY : request->step != OCC_LOOK;
+  request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
+  return true;
+}
+
+static void describe(occ_request *request, occ_driver *driver) {
+  const occ_statement *statement = request->statement;
+  occ_plan *plan = &request->job.plan;
+  plan->most = 1;
+  plan->writes = occ_statement_writes(statement) && !reads_by_key(request);
+  bool is_inquiry = request->step == OCC_POLL || request->step == OCC_CANCEL;
+  if (reads_by_key(request)) {
+    plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
+    plan->size = occ_load32(statement->key);
+    plan->capacity = KEY_BYTES;
+  } else if (statement->batches && (is_inquiry || !request->goes_alone)) {
+    plan->most = MOST_WRITES;
+    plan->size = occ_statement_size(statement);
+    plan->capacity = request->job.batch == 0 ? MIXED_BYTES : BATCH_BYTES;
+  }
+  bool may_meet_lock = statement->action > OCC_TRANSACTION && !is_inquiry;
+  plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
+}
+
+bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
+  occ_request *request = (occ_request *)job;
+  occ_action action = request->statement->action;
+  if (occasion == OCC_SUBMITTED) {
+    request->sends_left = SENDS;
+    request->looks_left = LOOKS;
+    request->tries = 0;
+  }
+  bool is_unsure = occ_fate_is_unsure(request);
+  /* These can take long on a healthy server. */
+  bool may_be_slow = action == OCC_QUERY || action == OCC_ASK || action == OCC_TRANSACTION;
+  bool is_fetching = request->cursor && job->unanswered > 0; /* A copy would take the next batch. */
+  if (request->is_concluded || is_fetching ||
+      (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
+      (is_unsure && !settle(request, driver))) {
+    return false;
+  }
+  /* One caller's key may be on a shard that has stopped. */
+  request->goes_alone |= occasion == OCC_SILENT && action == OCC_READ && job->batch == 0;
+  request->step = is_unsure ? request->step : OCC_SEND;
+  describe(request, driver);
+  return true;
+}
+
+bool occ_plan_alike(const occ_job *left, const occ_job *right) {
+  const occ_request *one = (const occ_request *)left;
+  const occ_request *other = (const occ_request *)right;
+  const occ_statement *ours = one->statement;
+  const occ_statement *theirs = other->statement;
+  if (one->step != other->step || ours->action != theirs->action ||
+      strcmp(ours->collection, theirs->collection) != 0 || strcmp(ours->db, theirs->db) != 0 ||
+      !occ_statements_have_same_options(ours, theirs)) {
+    return false;
+  }
+  if (!reads_by_key(one)) {
+    return one->step == OCC_SEND || one->ticket == other->ticket;
+  }
+  return ours->freshness == theirs->freshness && ours->versions_only == theirs->versions_only &&
+         (!ours->versions_only || strcmp(ours->field, theirs->field) == 0) &&
+         ((ours->by_id && theirs->by_id) || occ_keys_have_same_fields(ours->key, theirs->key));
+}

@@ -1,0 +1,219 @@
+#include "occ/send/send.h"
+
+#include "bson/fields.h"
+#include "occ/send/bulk.h"
+#include "occ/send/classify.h"
+#include "occ/send/find.h"
+
+/* So that a repeat cannot hold its thread for good where there is no majority. */
+#define MAJORITY_WAIT_MS 10000
+
+void occ_append_write_concern(const occ_link *link, bool needs_majority, bson_t *command) {
+  if (needs_majority && !link->driver->uses_majority) {
+    BCON_APPEND(command, "writeConcern", "{", "w", "majority", "wtimeout",
+                BCON_INT32(MAJORITY_WAIT_MS), "}");
+  } else {
+    bson_concat(command, link->driver->write_concerns[link->standalone]);
+  }
+}
+
+void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
+                      occ_exchange *exchange) {
+  occ_link *link = sending->link;
+  bool is_numbered = sending->session.number != 0;
+  if (is_numbered) {
+    BSON_APPEND_INT64(command, "txnNumber", sending->session.number);
+  }
+  if (sending->setting == OCC_STARTS_TRANSACTION) {
+    BCON_APPEND(command, "startTransaction", BCON_BOOL(true), "readConcern", "{", "level",
+                link->driver->reads_majority ? "majority" : "local", "}");
+  }
+  if (sending->setting != OCC_BY_ITSELF) {
+    BSON_APPEND_BOOL(command, "autocommit", false);
+  } else if (!bson_has_field(command, "writeConcern")) {
+    occ_append_write_concern(link, false, command);
+  }
+  /* A standalone has no locks to wait for, and only its reply can say what became of a write. */
+  if (!link->standalone) {
+    occ_append_time_limit(command, sending->deadline);
+  }
+  occ_message message = {db, command, OCC_AS_GIVEN, is_numbered ? sending->session.id : NULL};
+  occ_link_send(link, &message, exchange);
+  bson_t token;
+  if (sending->recovery_token && occ_view_field(&exchange->reply, "recoveryToken", &token)) {
+    sending->recovery_token->length = 0;
+    occ_bytes_add(sending->recovery_token, bson_get_data(&token), token.len);
+  }
+}
+
+static bson_type_t change_type(const occ_statement *statement) {
+  return statement->action == OCC_PIPELINE ? BSON_TYPE_ARRAY : BSON_TYPE_DOCUMENT;
+}
+
+/* The reply to `update` counts its matches without naming them. So each update is an upsert that
+ * cannot succeed: a miss tries to change _id, inserts nothing, and is reported at its own index. */
+static void append_update_reporting_miss(const occ_statement *statement, bson_t *entry) {
+  bson_t view;
+  bson_t update;
+  bson_t on_insert;
+  bson_t none = BSON_INITIALIZER;
+  BSON_APPEND_DOCUMENT_BEGIN(entry, "u", &update);
+  bson_concat(&update, occ_view_bytes(statement->change, &view));
+  BSON_APPEND_DOCUMENT_BEGIN(&update, "$setOnInsert", &on_insert);
+  BSON_APPEND_ARRAY(&on_insert, "_id", &none);
+  bson_append_document_end(&update, &on_insert);
+  bson_append_document_end(entry, &update);
+  BSON_APPEND_BOOL(entry, "upsert", true);
+}
+
+static void fill_entry(const occ_statement *statement, bool in_batch, bson_t *entry) {
+  bson_t view;
+  if (statement->action == OCC_INSERT) {
+    bson_concat(entry, occ_view_bytes(statement->change, &view));
+    return;
+  }
+  occ_append_bytes(entry, "q", statement->filter, BSON_TYPE_DOCUMENT);
+  occ_statement_append_options(statement, entry);
+  if (statement->action == OCC_DELETE) {
+    BSON_APPEND_INT32(entry, "limit", !statement->is_multi);
+  } else if (in_batch) {
+    append_update_reporting_miss(statement, entry);
+  } else {
+    occ_append_bytes(entry, "u", statement->change, change_type(statement));
+    if (statement->is_multi) {
+      BSON_APPEND_BOOL(entry, "multi", true);
+    }
+  }
+}
+
+void occ_append_places(const occ_sending *sending, size_t count, bson_t *command) {
+  if (!sending->places) {
+    return;
+  }
+  bson_t list;
+  BSON_APPEND_ARRAY_BEGIN(command, "stmtIds", &list);
+  for (uint32_t added = 0; added < count;) {
+    int32_t place = sending->places[added];
+    occ_push(&list, &added, &(bson_value_t){.value_type = BSON_TYPE_INT32, .value.v_int32 = place});
+  }
+  bson_append_array_end(command, &list);
+}
+
+static void build_list(const occ_statement *const *statements, size_t count, bool is_ordered,
+                       bson_t *command) {
+  typedef struct {
+    const char *name, *list;
+  } command_form;
+  static const command_form inserts = {"insert", "documents"};
+  static const command_form updates = {"update", "updates"};
+  static const command_form deletes = {"delete", "deletes"};
+  const command_form *form = statements[0]->action == OCC_DELETE ? &deletes : &updates;
+  form = statements[0]->action == OCC_INSERT ? &inserts : form;
+  BSON_APPEND_UTF8(command, form->name, statements[0]->collection);
+  bson_t list;
+  bson_t entry;
+  BSON_APPEND_ARRAY_BEGIN(command, form->list, &list);
+  for (size_t i = 0; i < count; i++) {
+    occ_begin_element(&list, i, &entry);
+    fill_entry(statements[i], count > 1, &entry);
+    bson_append_document_end(&list, &entry);
+  }
+  bson_append_array_end(command, &list);
+  if (count > 1) {
+    BSON_APPEND_BOOL(command, "ordered", is_ordered);
+  }
+}
+
+static void build_find_and_modify(const occ_statement *statement, bson_t *command) {
+  BSON_APPEND_UTF8(command, "findAndModify", statement->collection);
+  occ_append_bytes(command, "query", statement->filter, BSON_TYPE_DOCUMENT);
+  occ_statement_append_options(statement, command);
+  occ_append_bytes(command, "update", statement->change, change_type(statement));
+  BSON_APPEND_BOOL(command, "new", statement->returning == OCC_RETURN_AFTER);
+  BSON_APPEND_BOOL(command, "upsert", statement->action == OCC_INSERT || statement->upserts);
+}
+
+/* Whether `stored` is `sent`, with the server's timestamp in the place of a zero one. */
+static bool is_stamped(const bson_t *sent, const bson_t *stored) {
+  bson_iter_t ours;
+  bson_iter_t theirs;
+  bson_iter_init(&theirs, stored);
+  for (bson_iter_init(&ours, sent); bson_iter_next(&ours) && bson_iter_next(&theirs);) {
+    uint32_t seconds = 0;
+    bson_iter_timestamp(&ours, &seconds, NULL);
+    bool stamped = BSON_ITER_HOLDS_TIMESTAMP(&ours) && seconds == 0;
+    if (!stamped && !occ_same_field(&ours, &theirs)) {
+      return false;
+    }
+  }
+  return sent->len == stored->len;
+}
+
+/* Learns an insert's timestamp. If another write came first the zero stays, and never matches. */
+static void read_back(const occ_sending *sending, const occ_statement *insert,
+                      occ_outcome *outcome) {
+  bson_t sent;
+  bson_iter_t id;
+  bson_iter_init_find(&id, occ_view_bytes(insert->change, &sent), "_id");
+  bson_t *command = BCON_NEW("find", insert->collection, "filter", "{", "_id", "{", "$eq",
+                             BCON_ITER(&id), "}", "}", "singleBatch", BCON_BOOL(true));
+  occ_exchange exchange;
+  if (sending->setting == OCC_BY_ITSELF) {
+    occ_link_send(sending->link, &(occ_message){insert->db, command, OCC_TO_PRIMARY, NULL},
+                  &exchange);
+  } else {
+    occ_sending within = *sending;
+    within.setting = OCC_IN_TRANSACTION;
+    occ_send_command(&within, insert->db, command, &exchange);
+  }
+  bson_iter_t root;
+  bson_iter_t first;
+  bson_t stored;
+  if (bson_iter_init(&root, &exchange.reply) &&
+      bson_iter_find_descendant(&root, "cursor.firstBatch.0", &first) &&
+      occ_view(&first, &stored) && is_stamped(&sent, &stored)) {
+    occ_bytes_add(&outcome->documents, bson_get_data(&stored), stored.len);
+  }
+  bson_destroy(&exchange.reply);
+  bson_destroy(command);
+}
+
+void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
+              occ_outcome *outcomes) {
+  const occ_statement *first = statements[0];
+  bool are_updates = count > 1 && first->action == OCC_UPDATE;
+  if (are_updates && occ_has_bulk_write(sending->link)) {
+    occ_bulk_write(sending, statements, count, outcomes);
+    return;
+  }
+  bool returns = first->returning != OCC_RETURN_NOTHING;
+  /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
+  bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
+  occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;
+  /* A validator's refusals quote the stored documents. A reply with several can be too large to
+   * send, and a standalone cannot be asked again. */
+  if (are_updates && sending->session.number == 0 && !sending->link->routed) {
+    activity = OCC_WRITES_IN_ORDER;
+  }
+
+  bson_t command = BSON_INITIALIZER;
+  if (activity == OCC_WRITES_AND_RETURNS) {
+    build_find_and_modify(first, &command);
+  } else {
+    build_list(statements, count, activity == OCC_WRITES_IN_ORDER, &command);
+    occ_append_places(sending, count, &command);
+  }
+  occ_exchange exchange;
+  occ_send_command(sending, first->db, &command, &exchange);
+  activity = first->is_multi ? OCC_WRITES_MANY : activity;
+  occ_classify(sending->link, &exchange, sending->setting == OCC_BY_ITSELF ? activity : OCC_STAGES,
+               outcomes, count);
+  bson_t returned;
+  if (outcomes->verdict == OCC_DONE && reads_back) {
+    read_back(sending, first, outcomes);
+  } else if (outcomes->verdict == OCC_DONE && occ_view_field(&exchange.reply, "value", &returned)) {
+    occ_bytes_add(&outcomes->documents, bson_get_data(&returned), returned.len);
+  }
+  bson_destroy(&exchange.reply);
+  bson_destroy(&command);
+}

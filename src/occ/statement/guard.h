@@ -1,0 +1,20 @@
+/* What a write from a state requires of the stored document. */
+#ifndef OCC_OCC_GUARD_H
+#define OCC_OCC_GUARD_H
+
+#include "bson/conditions.h"
+#include "occ/statement/draft.h"
+
+/* Every such write starts with this: the version, the lease, and with the guard "document" all. */
+void occ_guard_state(occ_draft *draft, const bson_t *before);
+
+bool occ_guard_needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after);
+
+/* With the guard "changes", these add the old values that fit beside the rest of the statement, so
+ * they come last. The first is for the operators and all the conditions that occ_diff gave, and the
+ * second for a replacement, or a delete if `after` is NULL. */
+void occ_guard_changes(occ_draft *draft, const bson_t *before, const bson_t *after,
+                       const char *const *ignored, occ_conditions *conditions);
+void occ_guard_everything(occ_draft *draft, const bson_t *before, const bson_t *after);
+
+#endif

@@ -1,0 +1,87 @@
+/* One operation, ready to send. It never changes, so any number of threads may read it, and a write
+ * in doubt is sent again exactly as it was. */
+#ifndef OCC_OCC_STATEMENT_H
+#define OCC_OCC_STATEMENT_H
+
+#include "occ/document/version.h"
+
+typedef enum {
+  OCC_READ,  /* The document that `key` names. */
+  OCC_QUERY, /* `change` is a command that returns a cursor, which is read to its end. */
+  OCC_ASK,   /* `change` is a caller's command that only reads. */
+  /* These may write. */
+  OCC_COMMAND,     /* `change` is any command of a caller's. */
+  OCC_TRANSACTION, /* Its request has the statements. Its key and receipt are one of theirs. */
+  OCC_INSERT,
+  OCC_UPDATE,
+  OCC_REPLACE,
+  OCC_PIPELINE,
+  OCC_DELETE,
+} occ_action;
+
+typedef enum { OCC_RETURN_NOTHING, OCC_RETURN_BEFORE, OCC_RETURN_AFTER } occ_returning;
+
+/* What a read must not be older than. */
+typedef enum {
+  OCC_OWN_WRITES,   /* The client's acknowledged writes. */
+  OCC_ALL_SEEN,     /* Anything that the client has seen, on any shard. */
+  OCC_LINEARIZABLE, /* Anybody's acknowledged writes. */
+} occ_freshness;
+
+typedef struct {
+  occ_action action;
+  occ_returning returning; /* Anything but NOTHING goes through findAndModify. */
+  occ_freshness freshness;
+  occ_version_type type;
+  bool versions_only; /* A read may leave out all but `_id` and the version. */
+  bool by_id;         /* Its key is an `_id` alone. */
+  bool batches;       /* A batch can tell what became of it. */
+  bool
+      is_idempotent; /* Its guard names one document at one version, so one copy at most matches. */
+  bool miss_is_final; /* It tests only a version that was once stored, which never returns. */
+  bool upserts;       /* An update that inserts where it finds nothing. */
+  bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
+  bool takes_concern; /* A command that gets the client's write concern. */
+  bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */
+  /* Unless it is 0, a read keeps no document that is larger, and gives its size as the count. */
+  uint32_t most_bytes;
+  uint64_t state_hash; /* Of the document that a write leaves, or 0 if that is not known. */
+
+  const char *db, *collection, *field;
+  /* BSON, or NULL. */
+  const uint8_t *key;
+  const uint8_t *filter;
+  const uint8_t *change; /* The document, the operators or the pipeline. */
+  /* Further fields of its find, its update or delete entry, or its findAndModify: collation, hint,
+   * projection, arrayFilters, sort. */
+  const uint8_t *options;
+  const uint8_t *receipt;
+  const uint8_t *earlier;   /* The newest receipt of the state that it was made from. */
+  const uint8_t *unstamped; /* What it stores, where a receipt must supply the timestamp. */
+  const uint8_t *undo_filter, *undo; /* An update that follows in the same transaction. */
+} occ_statement;
+
+/* A copy that owns all that it points to, in one block for bson_free. */
+occ_statement *occ_statement_copy(const occ_statement *statement);
+
+/* A statement on a collection, whose other fields the caller fills in. With a key that is not an
+ * `_id`, its options are the collection's collation. */
+occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key);
+
+static inline bool occ_statement_writes(const occ_statement *statement) {
+  return statement->action >= OCC_COMMAND;
+}
+
+void occ_statement_append_options(const occ_statement *statement, bson_t *out);
+/* For another command that must find the same document: of the options, only the collation. */
+void occ_statement_append_collation(const occ_statement *statement, bson_t *out);
+bool occ_statements_have_same_options(const occ_statement *left, const occ_statement *right);
+
+/* About how many bytes it adds to a command. */
+size_t occ_statement_size(const occ_statement *statement);
+
+/* Hashes of the full name of its collection, and of that with its key. */
+uint64_t occ_statement_place(const occ_statement *statement);
+uint64_t occ_statement_subject(const occ_statement *statement);
+
+#endif

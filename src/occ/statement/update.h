@@ -1,0 +1,47 @@
+/* Builds the writes that the server computes from a caller's operators or pipeline. */
+#ifndef OCC_OCC_UPDATE_H
+#define OCC_OCC_UPDATE_H
+
+#include "occ/statement/write.h"
+
+typedef struct {
+  const bson_t *key, *filter;            /* One of them is NULL. */
+  const bson_t *change;                  /* The operators, or the stages. */
+  const bson_t *options, *array_filters; /* Fields of the command, or NULL. */
+  const bson_t *once;                    /* The entry of a `once` key to record, or NULL. */
+  const bson_t *once_seen; /* For occ_update_unread: a state to which that key was new. */
+  occ_returning returning;
+  bool is_pipeline;
+  bool is_sorted;
+} occ_update;
+
+/* Each of these is true if the update is valid and `write` has its statement. A pipeline cannot ask
+ * the server for a timestamp, so with that type of version they take only operators. */
+
+/* For the document that is at the version which `basis` holds. If that is a whole state, it is for
+ * that state's document alone. */
+bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_t *basis,
+                   occ_write *write, bson_error_t *error);
+
+/* For a document that nobody has read. It passes over one whose version it could not advance, or
+ * that may have seen its `once` key; a sorted update fails there instead, with a conversion error.
+ */
+bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_write *write,
+                       bson_error_t *error);
+
+/* Inserts what the update makes of `first`, which keeps its version. */
+bool occ_update_new(const occ_rules *rules, const occ_update *update, const bson_t *first,
+                    occ_write *write, bson_error_t *error);
+
+/* For every match. It is right only while the filter of occ_update_obstacles finds nothing. */
+bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write *write,
+                    bson_error_t *error);
+/* The filter for the matches whose versions occ_update_all could not advance. */
+void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson_t *filter);
+/* Gives the unversioned matches the counter just before their first, for $inc to advance. */
+void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_write *write);
+
+/* Deletes the document with the key, or every match of the filter. */
+void occ_delete_unread(const occ_rules *rules, const occ_update *which, occ_write *write);
+
+#endif
