@@ -1,7 +1,6 @@
-/* A write to a document that an open transaction has locked waits on the server, and holds a thread
- * here and a slot there. So while one write seems blocked, later ones to its document wait for it
- * in the pool, and calls on other documents go on. */
-#include "pool/inner.h"
+#include "pool/blockers.h"
+
+#include "pool/alarm.h"
 
 #define SHORT_SILENCE 0.3
 
@@ -27,7 +26,7 @@ static void hurry(const occ_job *blocker) {
 bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
   if (job->plan.subject == 0 && !occ_node_is_alone(&job->among_blockers)) {
     occ_blockers_remove(job, true);
-    occ_timer_set(pool, 0);
+    occ_alarm_set(pool, 0);
   }
   if (job->plan.subject == 0 || !occ_node_is_alone(&job->among_blockers)) {
     return false;
@@ -60,5 +59,5 @@ void occ_blockers_remove(occ_job *job, bool passed) {
   occ_list_add(&pool->delayed, &next->in_line);
   occ_list_add_all(&next->behind, &job->behind);
   occ_blockers_add(pool, next);
-  occ_timer_set(pool, 0);
+  occ_alarm_set(pool, 0);
 }

@@ -1,9 +1,9 @@
-/* What the parts of a pool share. Everything here needs the lock. */
+/* The data that the parts of a pool share, all of it under the lock. Each part calls only those
+ * after it: pool, timer, worker, warden, teardown, schedule, blockers, queue, alarm. */
 #ifndef OCC_POOL_INNER_H
 #define OCC_POOL_INNER_H
 
 #include "pool/link.h"
-#include "pool/lock.h"
 #include "pool/pool.h"
 
 enum { OCC_BLOCKER_BUCKETS = 256 };
@@ -60,47 +60,5 @@ struct occ_pool {
   double timer_due;
   pthread_cond_t timer_wake;
 };
-
-/* pool.c */
-/* Puts an active job on its way: into the queue, or to its end if nothing is left to try. */
-void occ_job_advance(occ_job *job, occ_occasion occasion);
-void occ_job_stop(occ_job *job);
-/* For a thread that ends, without the lock. The last one frees the pool and waits on the network.
- */
-void occ_pool_leave(occ_pool *pool, occ_link *link);
-
-/* queue.c */
-void occ_queue_add(occ_pool *pool, occ_job *job);
-/* Takes a job out of whichever line it is in. */
-void occ_queue_remove(occ_job *job);
-/* When the queue next has a command to send: 0 for now, or INFINITY. */
-double occ_queue_due(const occ_pool *pool);
-/* Gives a thread the jobs of one command, which must be due. */
-void occ_queue_take(occ_pool *pool, occ_worker *worker);
-/* The thread's command no longer counts among those that others may wait for. */
-void occ_queue_let_go(occ_worker *worker);
-
-/* blockers.c */
-/* Whether the job now waits behind another write to its document. */
-bool occ_blockers_hold(occ_pool *pool, occ_job *job);
-void occ_blockers_add(occ_pool *pool, occ_job *job);
-/* For a job that ends. `passed` says that the server answered it, so its document is free. */
-void occ_blockers_remove(occ_job *job, bool passed);
-
-/* worker.c */
-bool occ_workers_have_room(const occ_pool *pool);
-/* Hands what is due to threads, for as long as there is room. */
-void occ_workers_dispatch(occ_pool *pool);
-void occ_worker_demote(occ_worker *worker, occ_standing standing);
-/* The job no longer waits for its latest trip. */
-void occ_worker_drop(occ_job *job);
-
-/* warden.c */
-/* For a write that seems to have met a lock. */
-void occ_warden_call(occ_pool *pool);
-
-/* timer.c */
-/* Has the timer look at the pool by `moment`, and in any case soon. False if it cannot start. */
-bool occ_timer_set(occ_pool *pool, double moment);
 
 #endif

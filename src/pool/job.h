@@ -83,6 +83,8 @@ struct occ_job {
 
 void occ_job_init(occ_job *job, const occ_job_class *class);
 void occ_job_release(occ_job *job);
+/* Under the lock. After a fork, a job that was active is the parent's, which may yet send it. */
+bool occ_job_is_active_here(occ_job *job);
 
 /* For a class's `run`, under the lock. */
 

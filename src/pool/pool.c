@@ -1,17 +1,14 @@
-/* A job's life in a pool: submitted, queued, retried and ended. */
-#include <math.h>
+#include "pool/pool.h"
 
-#include "pool/exit.h"
-#include "pool/fork.h"
-#include "pool/inner.h"
+#include "pool/lock.h"
 #include "pool/platform.h"
+#include "pool/schedule.h"
+#include "pool/teardown.h"
+#include "pool/timer.h"
+#include "pool/worker.h"
 
 /* A call with more jobs than this has commands of its own, so that it holds no other call up. */
 #define SMALL_CALL 16
-
-/* A client is often closed on the way out of the process. After a pause its threads can tell, and
- * skip a teardown that would hold the exit up. */
-#define TEARDOWN_PAUSE 0.1
 
 occ_pool_limits occ_pool_limits_for(const mongoc_uri_t *uri, occ_pool_limits asked) {
   int connections = mongoc_uri_get_option_as_int32(uri, MONGOC_URI_MAXPOOLSIZE, 0);
@@ -36,33 +33,6 @@ occ_pool *occ_pool_new(const mongoc_uri_t *uri, occ_pool_limits limits) {
   return pool;
 }
 
-static void unlock_and_release(occ_pool *pool) {
-  bool last = --pool->references == 0;
-  while (last && !occ_node_is_alone(&pool->active)) {
-    occ_job_stop(OCC_ITEM(pool->active.next, occ_job, among_active)); /* An adopted one. */
-  }
-  occ_unlock();
-  if (last) {
-    occ_link_end_sessions(pool->driver);
-    occ_fork_hold();
-    occ_driver_free(pool->driver);
-    occ_fork_release();
-    pthread_cond_destroy(&pool->timer_wake);
-    bson_free(pool);
-  }
-}
-
-void occ_pool_leave(occ_pool *pool, occ_link *link) {
-  occ_sleep(TEARDOWN_PAUSE);
-  occ_exit_hold_or_park();
-  if (link) {
-    occ_link_destroy(link);
-  }
-  occ_lock();
-  unlock_and_release(pool);
-  occ_exit_release();
-}
-
 void occ_pool_close(occ_pool *pool) {
   occ_lock();
   pool->closed = true;
@@ -70,7 +40,7 @@ void occ_pool_close(occ_pool *pool) {
     pthread_cond_signal(&OCC_ITEM(node, occ_worker, node)->wake);
   }
   pthread_cond_signal(&pool->timer_wake);
-  unlock_and_release(pool);
+  occ_pool_unlock_and_release(pool);
 }
 
 bool occ_pool_inherited(const occ_pool *pool) {
@@ -92,112 +62,12 @@ occ_driver *occ_pool_driver(const occ_pool *pool) {
   return pool->driver;
 }
 
-static void detach(occ_job *job) {
-  job->is_active = false;
-  job->fork_count = occ_fork_count();
-  job->pool = NULL;
-  job->channel = NULL;
-  job->worker = NULL;
-  job->inbox = NULL;
-  occ_node_init(&job->among_active);
-  occ_node_init(&job->in_line);
-  occ_node_init(&job->among_blockers);
-  occ_node_init(&job->behind);
-  occ_cond_init(&job->ended);
-}
-
-void occ_job_init(occ_job *job, const occ_job_class *class) {
-  job->class = class;
-  job->references = 1;
-  detach(job);
-}
-
-void occ_job_release(occ_job *job) {
-  if (--job->references == 0) {
-    pthread_cond_destroy(&job->ended);
-    job->class->destroy(job);
+/* The timer starts with the first job. */
+static void dispatch(occ_pool *pool) {
+  if (!pool->closed && !occ_node_is_alone(&pool->active)) {
+    occ_timer_start(pool);
+    occ_workers_dispatch(pool);
   }
-}
-
-/* In the child of a fork, a job that was active is the parent's, which may yet send it. */
-static bool is_active_here(occ_job *job) {
-  if (job->is_active && job->fork_count != occ_fork_count()) {
-    job->was_forked = true;
-    detach(job);
-  }
-  return job->is_active;
-}
-
-/* A call's jobs lie side by side among the active ones, and the first of them counts for it. */
-static void pass_count_on(occ_pool *pool, occ_job *job) {
-  occ_node *node = job->among_active.next;
-  occ_job *next = node == &pool->active ? NULL : OCC_ITEM(node, occ_job, among_active);
-  if (job->counts && next && !next->counts) {
-    next->counts = true;
-    pool->load.queued += next->worker == NULL;
-  }
-  pool->load.queued -= job->counts;
-}
-
-static void end(occ_job *job, bool passed) {
-  if (job->is_active) {
-    occ_queue_remove(job);
-    occ_worker_drop(job);
-    occ_blockers_remove(job, passed);
-    pass_count_on(job->pool, job);
-    occ_node_leave(&job->among_active);
-    job->pool = NULL;
-    occ_wake_caller(job);
-    bool is_adopted = !job->owner;
-    job->is_active = false;
-    if (is_adopted) {
-      occ_job_release(job);
-    }
-  }
-}
-
-void occ_job_conclude(occ_job *job) {
-  occ_pool *pool = job->pool;
-  bool frees_others = !occ_node_is_alone(&job->behind);
-  end(job, true);
-  if (frees_others) {
-    occ_timer_set(pool, 0);
-  }
-}
-
-void occ_job_stop(occ_job *job) {
-  end(job, false);
-}
-
-void occ_job_advance(occ_job *job, occ_occasion occasion) {
-  occ_pool *pool = job->pool;
-  occ_queue_remove(job);
-  if (occ_now() < job->deadline && job->class->plan(job, occasion, pool->driver)) {
-    occ_worker_drop(job);
-    if (!occ_blockers_hold(pool, job)) {
-      occ_queue_add(pool, job);
-    }
-  } else if (!job->worker && job->unanswered == 0) {
-    occ_job_stop(job);
-  }
-}
-
-void occ_trip_retry(const occ_trip *trip, occ_job *job, double delay) {
-  const occ_worker *latest = job->worker;
-  if (!job->is_active || (latest && &latest->trip != trip && latest->claimed)) {
-    return;
-  }
-  occ_pool *pool = job->pool;
-  occ_queue_remove(job);
-  occ_worker_drop(job);
-  double left = job->deadline - occ_now();
-  if (left < 0.01 && job->unanswered == 0) {
-    occ_job_stop(job);
-    return;
-  }
-  job->due = occ_now() + fmin(delay, left / 2);
-  occ_list_add(&pool->delayed, &job->in_line);
-  occ_timer_set(pool, job->due);
 }
 
 static void activate(occ_pool *pool, occ_job *job, const occ_submission *submission) {
@@ -223,7 +93,7 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   uint64_t batch = ++batches;
   for (size_t i = 0; accepted && i < submission->count; i++) {
     occ_job *job = submission->jobs[i];
-    if (!is_active_here(job)) {
+    if (!occ_job_is_active_here(job)) {
       activate(pool, job, submission);
       /* A shared write that meets a lock is cut short, which only a ticket makes harmless. */
       bool is_safe = !job->plan.writes || (pool->driver->retries_writes && has_time);
@@ -231,7 +101,7 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
       occ_job_advance(job, OCC_SUBMITTED);
     }
   }
-  occ_workers_dispatch(pool);
+  dispatch(pool);
   occ_unlock();
   return accepted;
 }
@@ -240,7 +110,7 @@ void occ_pool_adopt(occ_pool *pool, occ_job *job, double deadline) {
   occ_lock();
   activate(pool, job, &(occ_submission){.jobs = &job, .count = 1, .deadline = deadline});
   occ_job_advance(job, OCC_SUBMITTED);
-  occ_workers_dispatch(pool);
+  dispatch(pool);
   occ_unlock();
 }
 
@@ -250,7 +120,7 @@ double occ_pool_limit(occ_job *job) {
   }
   occ_lock();
   bool has_grace = job->plan.writes && job->unanswered > 0;
-  double limit = is_active_here(job) ? job->deadline + (has_grace ? OCC_GRACE : 0) : 0;
+  double limit = occ_job_is_active_here(job) ? job->deadline + (has_grace ? OCC_GRACE : 0) : 0;
   occ_unlock();
   return limit;
 }
@@ -258,7 +128,7 @@ double occ_pool_limit(occ_job *job) {
 void occ_pool_wait(occ_job *job, double moment) {
   occ_lock();
   job->blocks_caller = true;
-  while (is_active_here(job) && occ_wait_locked(&job->ended, moment)) {
+  while (occ_job_is_active_here(job) && occ_wait_locked(&job->ended, moment)) {
   }
   job->blocks_caller = false;
   occ_unlock();
@@ -267,7 +137,7 @@ void occ_pool_wait(occ_job *job, double moment) {
 double occ_pool_watch(occ_job *job, occ_inbox *inbox) {
   static double numbers;
   occ_lock();
-  if (is_active_here(job) && job->inbox != inbox) {
+  if (occ_job_is_active_here(job) && job->inbox != inbox) {
     occ_wake_caller(job);
     occ_inbox_retain(inbox);
     job->inbox = inbox;
@@ -281,10 +151,10 @@ double occ_pool_watch(occ_job *job, occ_inbox *inbox) {
 void occ_pool_stop(occ_job *job) {
   if (job->is_active) {
     occ_lock();
-    if (is_active_here(job)) {
+    if (occ_job_is_active_here(job)) {
       occ_pool *pool = job->pool;
       occ_job_stop(job);
-      occ_workers_dispatch(pool);
+      dispatch(pool);
     }
     occ_unlock();
   }
@@ -299,6 +169,6 @@ void occ_pool_dismiss(occ_pool *pool, const void *owner) {
       occ_job_stop(job);
     }
   }
-  occ_workers_dispatch(pool);
+  dispatch(pool);
   occ_unlock();
 }

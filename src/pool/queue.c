@@ -1,8 +1,7 @@
-/* The jobs that wait for a thread. Those that fit one command wait in one channel, and a thread
- * takes them together. Channels are served in turn. */
+#include "pool/queue.h"
+
 #include <math.h>
 
-#include "pool/inner.h"
 #include "pool/platform.h"
 
 /* While this many of a channel's commands are out, further jobs gather for the next one... */

@@ -1,11 +1,16 @@
-/* The pool's one thread that never talks to a server. It starts the jobs whose time has come, and
- * sends again those whose thread has gone silent or astray. It sleeps while the pool is idle. */
+#include "pool/timer.h"
+
 #include <math.h>
 
-#include "pool/inner.h"
+#include "pool/alarm.h"
+#include "pool/blockers.h"
+#include "pool/lock.h"
 #include "pool/platform.h"
+#include "pool/schedule.h"
+#include "pool/teardown.h"
+#include "pool/warden.h"
+#include "pool/worker.h"
 
-#define TICK 0.05
 /* A lone write that takes longer may be waiting for a lock. */
 #define BLOCKED 0.1
 /* One that takes this long is worth a look at the server's transactions. */
@@ -108,19 +113,19 @@ static void *keep_time(void *argument) {
   while (!pool->closed) {
     double now = occ_now();
     needed = occ_node_is_alone(&pool->active) ? needed : now;
-    pool->timer_due = now + TICK;
+    pool->timer_due = now + OCC_TICK;
     if (now - swept >= SWEEP) {
       swept = now;
       stop_forsaken(pool, now);
     }
-    if (now - checked >= TICK / 2) {
+    if (now - checked >= OCC_TICK / 2) {
       checked = now;
       for (occ_node *node = pool->busy.next; node != &pool->busy; node = node->next) {
         check_on(OCC_ITEM(node, occ_worker, node), now);
       }
       notice_stuck(pool, now);
     }
-    occ_timer_set(pool, start_delayed(pool, now));
+    occ_alarm_set(pool, start_delayed(pool, now));
     occ_workers_dispatch(pool);
     if (now - needed > SWEEP) {
       pool->timer_due = INFINITY;
@@ -137,13 +142,9 @@ static void *keep_time(void *argument) {
   return NULL;
 }
 
-bool occ_timer_set(occ_pool *pool, double moment) {
+void occ_timer_start(occ_pool *pool) {
   if (!pool->has_timer) {
     pool->has_timer = occ_thread_start(keep_time, pool);
     pool->references += pool->has_timer;
-  } else if (moment < pool->timer_due || isinf(pool->timer_due)) {
-    pool->timer_due = fmin(moment, occ_now() + TICK);
-    pthread_cond_signal(&pool->timer_wake);
   }
-  return pool->has_timer;
 }

@@ -1,9 +1,10 @@
-/* The thread that looks for abandoned transactions while writes meet locks. It is none of the
- * pool's workers, because all of those may be waiting for the locks. */
+#include "pool/warden.h"
+
 #include "pool/abandoned.h"
 #include "pool/exit.h"
-#include "pool/inner.h"
+#include "pool/lock.h"
 #include "pool/platform.h"
+#include "pool/teardown.h"
 
 #define BETWEEN_LOOKS 0.5
 /* After the last sign of a lock, it watches idle transactions for this long. */

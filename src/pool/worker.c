@@ -1,9 +1,14 @@
-/* The threads that make trips to the server. */
+#include "pool/worker.h"
+
 #include <math.h>
 
+#include "pool/alarm.h"
 #include "pool/exit.h"
-#include "pool/inner.h"
+#include "pool/lock.h"
 #include "pool/platform.h"
+#include "pool/queue.h"
+#include "pool/teardown.h"
+#include "pool/warden.h"
 
 /* Up to this many unwanted threads, or the pool's size if that is more, are replaced. */
 #define SPARE_THREADS 8
@@ -25,26 +30,6 @@ bool occ_workers_have_room(const occ_pool *pool) {
   int present = count[OCC_WORKING] + count[OCC_UNWANTED];
   return count[OCC_WORKING] < pool->limits.threads && present < most &&
          present + count[OCC_ASTRAY] < GENERATIONS * most;
-}
-
-void occ_worker_demote(occ_worker *worker, occ_standing standing) {
-  if (standing > worker->standing) {
-    worker->pool->standings[worker->standing]--;
-    worker->pool->standings[standing]++;
-    worker->standing = standing;
-    occ_queue_let_go(worker);
-  }
-}
-
-void occ_worker_drop(occ_job *job) {
-  occ_worker *worker = job->worker;
-  job->worker = NULL;
-  if (worker) {
-    worker->pool->load.queued += job->counts;
-    if (--worker->wanted == 0) {
-      occ_worker_demote(worker, OCC_UNWANTED);
-    }
-  }
 }
 
 /* Half of the time left is kept for another trip, unless that is too little to be of use. */
@@ -202,13 +187,14 @@ static bool start_worker(occ_pool *pool) {
 }
 
 void occ_workers_dispatch(occ_pool *pool) {
-  if (pool->closed || occ_node_is_alone(&pool->active) || !occ_timer_set(pool, INFINITY)) {
+  if (pool->closed || occ_node_is_alone(&pool->active) || !pool->has_timer) {
     return;
   }
+  occ_alarm_set(pool, INFINITY);
   while (occ_workers_have_room(pool)) {
     double due = occ_queue_due(pool);
     if (due > 0 && due > occ_now()) {
-      occ_timer_set(pool, due);
+      occ_alarm_set(pool, due);
       return;
     }
     if (occ_node_is_alone(&pool->idle) && !start_worker(pool)) {
