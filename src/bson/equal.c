@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "bson/buffer.h"
-#include "bson/reader.h"
 
 static bool is_listed(const char *const *names, const char *name) {
   while (names && *names && strcmp(*names, name) != 0) {
@@ -70,6 +69,10 @@ static bool equal_values(const occ_field *left, const occ_field *right, const ch
   bson_free(ours.data);
   bson_free(theirs.data);
   return equal;
+}
+
+bool occ_equal_values(const occ_field *left, const occ_field *right) {
+  return equal_values(left, right, NULL, 1);
 }
 
 bool occ_equal_documents(const bson_t *left, const bson_t *right, const char *const *ignored) {

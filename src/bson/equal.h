@@ -3,7 +3,9 @@
 #ifndef OCC_BSON_EQUAL_H
 #define OCC_BSON_EQUAL_H
 
-#include <bson/bson.h>
+#include "bson/reader.h"
+
+bool occ_equal_values(const occ_field *left, const occ_field *right);
 
 /* `ignored` lists top-level names to skip, and ends with NULL. */
 bool occ_equal_documents(const bson_t *left, const bson_t *right, const char *const *ignored);

@@ -1,8 +1,10 @@
 /* Keys and top-level fields, for the Lua layer. */
 #include "bson/fields.h"
+#include "bson/paths.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "occ/document/key.h"
+#include "occ/statement/update.h"
 
 /* What is wrong with a key, or nothing. */
 static int key_fault(lua_State *L) {
@@ -40,6 +42,29 @@ static int key_finds(lua_State *L) {
   return 1;
 }
 
+/* hiding_fault(key, before, after): why a `once` key cannot go with that change, or nothing. */
+static int hiding_fault(lua_State *L) {
+  bson_t views[3];
+  if (occ_key_survives(occ_check_bson(L, 1, &views[0]), occ_check_bson(L, 2, &views[1]),
+                       occ_check_bson(L, 3, &views[2]))) {
+    return 0;
+  }
+  lua_pushliteral(L, OCC_HIDES_FROM_ONCE);
+  return 1;
+}
+
+/* with_key(content, key): the content, with those of the key's fields that it lacks. */
+static int with_key(lua_State *L) {
+  bson_t content;
+  bson_t key;
+  occ_check_bson(L, 1, &content);
+  occ_check_bson(L, 2, &key);
+  occ_scratch *scratch = occ_push_scratch(L);
+  bson_concat(scratch->doc, &content);
+  occ_add_key(scratch->doc, &key);
+  return occ_return_scratch(L, scratch);
+}
+
 static int put_fields(lua_State *L) {
   bson_t doc;
   bson_t fields;
@@ -72,9 +97,16 @@ static int field_names(lua_State *L) {
 
 void occ_open_keys(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"key_fault", key_fault},   {"nest", nest},     {"identity", identity},
-      {"put_fields", put_fields}, {"id_key", id_key}, {"field_names", field_names},
-      {"key_finds", key_finds},   {NULL, NULL},
+      {"key_fault", key_fault},
+      {"nest", nest},
+      {"identity", identity},
+      {"put_fields", put_fields},
+      {"id_key", id_key},
+      {"field_names", field_names},
+      {"key_finds", key_finds},
+      {"with_key", with_key},
+      {"hiding_fault", hiding_fault},
+      {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

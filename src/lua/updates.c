@@ -88,7 +88,8 @@ static int preview(lua_State *L) {
   occ_check_bson(L, STATE, &given.state);
   occ_scratch *scratch = occ_push_scratch(L);
   bson_error_t error;
-  if (!occ_stages_preview(given.rules, &given.change, &given.state, scratch->doc, &error)) {
+  if (!occ_stages_preview(given.rules, &given.change, &given.state, scratch->doc, &error) ||
+      !occ_update_check_effect(&given.update, &error)) {
     return occ_return_error(L, scratch, &error);
   }
   bson_t collation;

@@ -59,21 +59,22 @@ static void show_types(occ_codec *codec, int table) {
   occ_patch(codec, table, 0, lua_gettop(codec->L));
 }
 
-/* edit(layout, state, table, how, once_entry?, with_write?): the state that the table's content
- * makes of `state`, or false if that is no change; with a write, its job comes second. A state may
- * stand for the table. */
+/* edit(layout, state, table, how, once_entry?, with_write?, key?): the state that the table's
+ * content makes of `state`, or false if that is no change; with a write, its job comes second. A
+ * state may stand for the table. */
 static int edit(lua_State *L) {
-  enum { LAYOUT = 2, STATE, TABLE, HOW, ONCE, WITH_WRITE };
+  enum { LAYOUT = 2, STATE, TABLE, HOW, ONCE, WITH_WRITE, KEY };
   static const char *const hows[] = {"edits",   "replaces",  "overwrites",
                                      "creates", "recreates", NULL};
   const occ_rules *rules = occ_check_rules(L);
-  lua_settop(L, WITH_WRITE);
+  lua_settop(L, KEY);
   bson_t before;
   bson_t content;
   occ_check_bson(L, STATE, &before);
   occ_edit change = {.content = &content, .how = (occ_how)luaL_checkoption(L, HOW, "edits", hows)};
-  bson_t once;
-  change.once = optional_state(L, ONCE, &once);
+  bson_t views[2];
+  change.once = optional_state(L, ONCE, &views[0]);
+  change.key = optional_state(L, KEY, &views[1]);
   occ_scratch *scratch = occ_push_scratch(L);
 
   occ_codec codec;

@@ -2,6 +2,7 @@
 
 #include "bson/equal.h"
 #include "bson/fields.h"
+#include "bson/paths.h"
 #include "occ/document/key.h"
 #include "occ/document/once.h"
 
@@ -104,9 +105,13 @@ static bool same_content(const occ_rules *rules, const bson_t *left, const bson_
   return !next_of_caller(rules, &theirs);
 }
 
+static bool is_replacement(const occ_edit *edit) {
+  return edit->how != OCC_EDITS && edit->how != OCC_CREATES;
+}
+
 static bool check_edit(const occ_rules *rules, const bson_t *before, const occ_version *version,
                        const occ_edit *edit, bson_error_t *error) {
-  bool replaces = edit->how != OCC_EDITS && edit->how != OCC_CREATES;
+  bool replaces = is_replacement(edit);
   bson_iter_t stored;
   bson_iter_t given;
   bool has_id = bson_iter_init_find(&given, edit->content, "_id");
@@ -136,8 +141,8 @@ static void append_owned(const occ_rules *rules, const bson_t *before, const occ
   }
 }
 
-bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
-                    bson_t *state, bson_error_t *error) {
+static bool next_state(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
+                       bson_t *state, bson_error_t *error) {
   occ_version version;
   if (!occ_version_of(rules, before, &version, error) ||
       !check_edit(rules, before, &version, edit, error)) {
@@ -155,6 +160,25 @@ bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit
   occ_put_fields(edit->content, &fields, state);
   bson_destroy(&fields);
   return check_size(state, error);
+}
+
+bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
+                    bson_t *state, bson_error_t *error) {
+  if (!is_replacement(edit) || !edit->key) {
+    return next_state(rules, before, edit, state, error);
+  }
+  bson_t content;
+  bson_t id = BSON_INITIALIZER;
+  bson_copy_to(edit->content, &content);
+  occ_key_of(before, &id);
+  occ_keep_key(&content, &id, before); /* Whole, since the key may name only a part of it. */
+  occ_keep_key(&content, edit->key, before);
+  occ_edit filled = *edit;
+  filled.content = &content;
+  bool is_valid = next_state(rules, before, &filled, state, error);
+  bson_destroy(&id);
+  bson_destroy(&content);
+  return is_valid;
 }
 
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored) {

@@ -17,6 +17,7 @@ typedef struct {
   const bson_t *content; /* The caller's table, encoded. */
   occ_how how;
   const bson_t *once; /* The entry of a `once` key to record, or NULL. */
+  const bson_t *key;  /* Or NULL. A replacement keeps those of its fields that it lacks. */
 } occ_edit;
 
 bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *state,

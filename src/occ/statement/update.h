@@ -15,6 +15,14 @@ typedef struct {
   bool is_sorted;
 } occ_update;
 
+/* A repeat would not find the document, and might change or create another. */
+#define OCC_HIDES_FROM_ONCE                                                                        \
+  "with once, a write must leave the fields of its where key alone, or a repeat could not find "   \
+  "the document; name it by its _id (see CHANGELOG.md)"
+
+/* Fails if it may change a field that must stay. The functions below ask this themselves. */
+bool occ_update_check_effect(const occ_update *update, bson_error_t *error);
+
 /* Each of these is true if the update is valid and `write` has its statement. A pipeline cannot ask
  * the server for a timestamp, so with that type of version they take only operators. */
 
