@@ -37,6 +37,7 @@ typedef struct occ_driver {
   atomic_uint changes; /* Grows whenever a link should choose its server again. */
   atomic_bool has_started;
   atomic_bool has_one_node; /* No other server can have become the primary. */
+  atomic_bool is_unrouted;  /* A server has been chosen, and it is no mongos. */
   _Atomic uint64_t process; /* A hash of the marks, which a standalone's restart changes. */
   atomic_int connections, connecting;
   /* Cluster times: of the last acknowledged write, and of the last reply of any kind. */

@@ -72,6 +72,7 @@ static bool choose_server(occ_link *link, occ_route_name route, bson_error_t *er
     const char *type = mongoc_server_description_type(server);
     link->standalone = strcmp(type, "Standalone") == 0;
     link->routed = !link->standalone && strncmp(type, "RS", 2) != 0;
+    link->driver->is_unrouted = !link->routed;
     link->balanced = strcmp(type, "LoadBalancer") == 0;
     link->server = mongoc_server_description_id(server);
     mongoc_server_description_destroy(server);

@@ -83,6 +83,12 @@ static void activate(occ_pool *pool, occ_job *job, const occ_submission *submiss
   occ_list_add(&pool->active, &job->among_active);
 }
 
+/* A shared write that meets a lock is cut short, which only a ticket makes harmless. Through
+ * mongos, an insert that was cut short could never be told that its `_id` is taken. */
+static bool may_be_cut_short(const occ_driver *driver, const occ_job *write) {
+  return driver->retries_writes && (!write->plan.inserts || driver->is_unrouted);
+}
+
 bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   static uint64_t batches;
   occ_lock();
@@ -95,8 +101,7 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
     occ_job *job = submission->jobs[i];
     if (!occ_job_is_active_here(job)) {
       activate(pool, job, submission);
-      /* A shared write that meets a lock is cut short, which only a ticket makes harmless. */
-      bool is_safe = !job->plan.writes || (pool->driver->retries_writes && has_time);
+      bool is_safe = !job->plan.writes || (has_time && may_be_cut_short(pool->driver, job));
       job->batch = mixes && job->plan.mixes && is_safe ? 0 : batch;
       occ_job_advance(job, OCC_SUBMITTED);
     }

@@ -29,6 +29,7 @@ occ_request *occ_request_new(occ_statement *statement) {
   /* A read by another key must see for itself whether that key is unique. */
   request->job.plan.writes = occ_statement_writes(statement);
   request->job.plan.mixes = statement->by_id;
+  request->job.plan.inserts = statement->action == OCC_INSERT;
   return request;
 }
 

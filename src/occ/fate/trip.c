@@ -66,13 +66,6 @@ static bool is_routed_insert(const occ_trip *trip) {
   return trip->link->routed && first->statement->action == OCC_INSERT;
 }
 
-/* The queue gathers callers' inserts before it is known that they will go through mongos. */
-static bool must_split(const cargo *load) {
-  const occ_request *first = request_at(load, 0);
-  return load->trip->count > 1 && first->step == OCC_SEND && first->job.batch == 0 &&
-         is_routed_insert(load->trip);
-}
-
 static bool needs_ticket(occ_step step) {
   return step == OCC_REPLAY || step == OCC_POLL || step == OCC_CANCEL;
 }
@@ -316,11 +309,7 @@ void occ_trip_run(occ_trip *trip) {
   }
   occ_lock();
   bool stages = is_connected && needs_staging(&load);
-  bool splits = is_connected && must_split(&load);
-  for (size_t i = 0; splits && i < count; i++) {
-    load.outcomes[i].splits = load.outcomes[i].transient = true;
-  }
-  if (stages ? stage_and_claim(&load) : is_connected && !splits && claim(&load)) {
+  if (stages ? stage_and_claim(&load) : is_connected && claim(&load)) {
     occ_unlock();
     deliver(&load);
     occ_lock();
