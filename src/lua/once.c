@@ -66,7 +66,7 @@ static int trim(lua_State *L) {
   const char *id = luaL_checkstring(L, 3);
   occ_making made;
   occ_making_begin(L, &made);
-  occ_once_trim(rules, &state, id, &made.write);
+  occ_write_trim(rules, &state, id, &made.write);
   return occ_making_end(L, &made, 2);
 }
 

@@ -13,10 +13,6 @@ typedef struct {
   uint8_t settings[]; /* What the rules point into. */
 } boxed_rules;
 
-const occ_rules *occ_check_rules(lua_State *L) {
-  return luaL_checkudata(L, 1, OCC_RULES);
-}
-
 static int new_rules(lua_State *L) {
   bson_t settings;
   size_t size = occ_check_bson(L, 1, &settings)->len;

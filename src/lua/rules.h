@@ -8,7 +8,9 @@
 #define OCC_RULES "mongo_occ.rules"
 
 /* The rules that a method was called on. */
-const occ_rules *occ_check_rules(lua_State *L);
+static inline const occ_rules *occ_check_rules(lua_State *L) {
+  return luaL_checkudata(L, 1, OCC_RULES);
+}
 
 /* writes.c and updates.c: further methods. */
 extern const luaL_Reg occ_job_makers[];

@@ -87,7 +87,7 @@ static inline bool occ_is_ordered(const occ_table *table) {
          (!occ_shape_is_array(table->shape.kind) && occ_shape_count(table->shape) >= table->count);
 }
 
-/* encode.c: writes the value at an absolute index as a field, with no regard to its role. */
+/* encode_value.c: writes the value at an absolute index as a field, with no regard to its role. */
 bool occ_write_bare_field(occ_encoder *e, occ_place *place, int value);
 
 /* encode_query.c: the same for a member of a table that has a role. */

@@ -13,11 +13,7 @@
 #define SHELL_ADVICE "; in a MongoDB shell, print the document with EJSON.stringify"
 #define BARE_KEY "JSON has its keys in double quotes" SHELL_ADVICE
 
-enum {
-  MAX_JSON_DEPTH = 98,
-  MAX_JSON_SIZE = 4 * OCC_MAX_SIZE,
-  MAX_JSON_VALUES = OCC_MAX_SIZE / 8, /* More could not fit in a document. */
-};
+enum { MAX_JSON_SIZE = 4 * OCC_MAX_SIZE };
 
 static bool is_key(const occ_scanner *s, size_t length) {
   return s->at[length + occ_spaces_at(s->at + length)] == ':';
@@ -92,23 +88,6 @@ static const char *common_slip(const char *at) {
   }
   const char *next = *at == ',' ? at + 1 + occ_spaces_at(at + 1) : "";
   return *next == '}' || *next == ']' ? "JSON has no comma before a closing bracket" : NULL;
-}
-
-const char *occ_json_copy_punctuation(occ_scanner *s) {
-  char c = *s->at;
-  s->follows_value = c == '}' || c == ']';
-  s->depth += (c == '{' || c == '[') - s->follows_value;
-  s->values += c == ',';
-  occ_scanner_copy(s, 1);
-  if (s->depth > MAX_JSON_DEPTH) {
-    return "it is nested deeper than 98 levels";
-  }
-  if (s->depth < s->scope_depth) {
-    s->scope_depth = 0;
-    return s->at[occ_spaces_at(s->at)] == '}' ? NULL
-                                              : "a $scope must be the last key of its object";
-  }
-  return s->values > MAX_JSON_VALUES ? "it has more values than fit in a document of 16 MiB" : NULL;
 }
 
 static const char *copy_token(occ_scanner *s) {

@@ -40,7 +40,7 @@ static inline void occ_scanner_copy(occ_scanner *s, size_t length) {
   s->at += length;
 }
 
-/* json_read.c: copies a bracket, a comma or a colon. */
+/* Copies a bracket, a comma or a colon. */
 const char *occ_json_copy_punctuation(occ_scanner *s);
 
 /* json_wrapper.c: copies an object that stands for a value, such as {"$oid": "..."}. It leaves the

@@ -1,9 +1,7 @@
 #include "occ/document/once.h"
 
 #include "bson/fields.h"
-#include "occ/document/key.h"
 #include "occ/document/receipts.h"
-#include "occ/statement/draft.h"
 
 #define PATH(name) OCC_RECEIPTS_FIELD "." name
 
@@ -266,26 +264,19 @@ static void append_trimmed(const bson_t *state, const division *parts, const cha
   bson_destroy(kept);
 }
 
-void occ_once_trim(const occ_rules *rules, const bson_t *state, const char *archive,
-                   occ_write *write) {
+void occ_once_trim(const bson_t *state, const char *archive, bson_t *filter, bson_t *change,
+                   bson_t *result) {
   division parts;
   divide(state, &parts);
-  append_trimmed(state, &parts, archive, write->result);
-  occ_draft draft;
-  bson_t key = BSON_INITIALIZER;
-  occ_key_of(state, &key);
-  occ_draft_begin(&draft, rules, OCC_UPDATE, &key);
-  occ_document_filter(rules, state, &draft.filter);
-  guard_newest(state, &draft.filter);
+  append_trimmed(state, &parts, archive, result);
+  guard_newest(state, filter);
   // clang-format off
-  BCON_APPEND(&draft.change,
+  BCON_APPEND(change,
     "$set", "{", PATH(OCC_ARCHIVE), BCON_UTF8(archive), "}",
     "$pull", "{",
       PATH(OCC_KEYS), "{", "$in", BCON_ARRAY(&parts.dropped_entries.items), "}",
       PATH(OCC_ONCE), "{", "$in", BCON_ARRAY(&parts.dropped_keys.items), "}",
     "}");
   // clang-format on
-  write->statement = occ_draft_end(&draft, NULL);
-  bson_destroy(&key);
   free_division(&parts);
 }

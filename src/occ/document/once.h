@@ -9,7 +9,7 @@
 #ifndef OCC_OCC_ONCE_H
 #define OCC_OCC_ONCE_H
 
-#include "occ/statement/write.h"
+#include "occ/document/rules.h"
 
 #define OCC_KEYS "keys"
 #define OCC_ONCE "once"
@@ -34,9 +34,8 @@ void occ_once_guard(const bson_t *seen, const bson_t *entry, bson_t *filter);
 
 /* Whether a trim is due. If so, appends { keys: [ <entry> ] }: what the archive must have first. */
 bool occ_once_overflow(const bson_t *state, bson_t *out);
-/* That trim. It lands at any version and leaves the version alone, so it neither loses to other
- * writes nor makes them lose. A write of the whole document may undo it, which loses no key. */
-void occ_once_trim(const occ_rules *rules, const bson_t *state, const char *archive,
-                   occ_write *write);
+/* Appends that trim's conditions, its update operators, and the state that it leaves. */
+void occ_once_trim(const bson_t *state, const char *archive, bson_t *filter, bson_t *change,
+                   bson_t *result);
 
 #endif

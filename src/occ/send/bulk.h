@@ -2,7 +2,9 @@
 #ifndef OCC_OCC_BULK_H
 #define OCC_OCC_BULK_H
 
-#include "occ/send/send.h"
+#include "occ/send/command.h"
+#include "occ/send/outcome.h"
+#include "occ/statement/statement.h"
 
 bool occ_has_bulk_write(const occ_link *link);
 /* The statements are updates by operators, in one collection. */

@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "occ/send/backoff.h"
 #include "occ/send/classify.h"
+#include "occ/send/command.h"
 #include "occ/send/journal.h"
 #include "occ/send/read_level.h"
 #include "pool/platform.h"
@@ -16,13 +17,6 @@
 
 #define PAUSE_BASE 0.01
 #define PAUSE_CAP 0.5
-
-void occ_append_time_limit(bson_t *command, double deadline) {
-  double milliseconds = ceil((deadline - occ_now()) * 1000);
-  if (milliseconds < INT32_MAX && !bson_has_field(command, "maxTimeMS")) {
-    BSON_APPEND_INT32(command, "maxTimeMS", (int32_t)fmax(milliseconds, 1));
-  }
-}
 
 /* After a weaker write, a majority read could miss the version that was just written. A new primary
  * can be behind with its majority snapshot, so a read names the time that it must have reached. */

@@ -33,7 +33,4 @@ void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outc
 void occ_run_command(occ_link *link, const occ_statement *statement, double deadline,
                      occ_outcome *outcome);
 
-/* Adds maxTimeMS, so that the server drops work that nobody waits for. */
-void occ_append_time_limit(bson_t *command, double deadline);
-
 #endif

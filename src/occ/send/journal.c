@@ -6,7 +6,7 @@
 #include "bson/keys.h"
 #include "occ/send/classify.h"
 #include "occ/send/codes.h"
-#include "occ/send/find.h"
+#include "occ/send/command.h"
 #include "pool/platform.h"
 
 /* The server logs each refusal, but a user may also be given more rights. */

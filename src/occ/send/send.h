@@ -2,34 +2,12 @@
 #ifndef OCC_OCC_SEND_H
 #define OCC_OCC_SEND_H
 
+#include "occ/send/command.h"
 #include "occ/send/outcome.h"
 #include "occ/statement/statement.h"
-#include "pool/link.h"
-
-typedef enum { OCC_BY_ITSELF, OCC_STARTS_TRANSACTION, OCC_IN_TRANSACTION } occ_setting;
-
-typedef struct {
-  occ_link *link;
-  occ_session session; /* With the number 0, the server does not remember the write. */
-  const int32_t
-      *places; /* For a repeat: each statement's place in the command that first had it. */
-  occ_setting setting;
-  double deadline;           /* The server drops the write then. */
-  occ_bytes *recovery_token; /* Receives what another mongos needs to finish the transaction. */
-} occ_sending;
 
 /* One statement of any kind, or several that batch and have one action and collection. */
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes);
-
-/* The URI's, or a majority where that is needed. */
-void occ_append_write_concern(const occ_link *link, bool needs_majority, bson_t *command);
-/* Names each statement's place under the ticket, if this is a repeat. */
-void occ_append_places(const occ_sending *sending, size_t count, bson_t *command);
-
-/* Adds what makes a command part of the session, and a write concern if it has none, and sends it.
- */
-void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
-                      occ_exchange *exchange);
 
 #endif

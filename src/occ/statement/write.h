@@ -25,6 +25,12 @@ void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *wr
 void occ_write_swap_note(const occ_rules *rules, const bson_t *state, const char *name,
                          const bson_t *from, const bson_t *to, occ_write *write);
 
+/* Takes out the `once` keys that the archive has. It lands at any version and leaves the version
+ * alone, so it conflicts with no other write. A write of the whole document may undo it, which
+ * loses no key. */
+void occ_write_trim(const occ_rules *rules, const bson_t *state, const char *archive,
+                    occ_write *write);
+
 /* From a key and a version alone. */
 typedef struct {
   const bson_t *key;
