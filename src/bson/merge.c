@@ -135,6 +135,9 @@ static bool goes_inside(occ_walk *walk, const occ_spot *spot, occ_sides sides) {
   if (spot->rule != NULL && !spot->opens) {
     return false;
   }
+  if (walk->policy->otherwise == OCC_RULE_UNDO && !occ_has_fields(spot, sides.base)) {
+    return false; /* The change took a thing away, and another is in its place. */
+  }
   if (sides.mine == NULL || sides.theirs == NULL) {
     return is_covered(walk, spot, sides.base) &&
            is_covered(walk, spot, sides.mine ? sides.mine : sides.theirs);
@@ -160,6 +163,8 @@ static bool settle(merger *m, const occ_spot *spot, occ_sides sides, occ_rule_ki
     return occ_settle_extreme(sides, kind == OCC_RULE_MAX, key, m->out);
   case OCC_RULE_ITEMS:
     return occ_settle_items(sides, key, m->out);
+  case OCC_RULE_UNDO:
+    return occ_settle_undo(sides, key, m->out);
   case OCC_RULE_FUNCTION:
     return policy->decide(policy->context, spot->rule, &spot->trail, sides, m->out);
   default:

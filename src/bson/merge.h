@@ -15,6 +15,7 @@ typedef enum {
   OCC_RULE_ITEMS,
   OCC_RULE_STRICT,
   OCC_RULE_FUNCTION,
+  OCC_RULE_UNDO, /* Only as `otherwise`: see occ_settle_undo. */
 } occ_rule_kind;
 
 typedef struct {
@@ -40,7 +41,7 @@ typedef struct {
   /* Only for occ_merge. */
   const occ_rule *rules; /* The most exact first. */
   size_t rule_count;
-  occ_rule_kind otherwise; /* NONE, MINE or THEIRS. */
+  occ_rule_kind otherwise; /* NONE, MINE, THEIRS or UNDO. */
   occ_decide *decide;
   void *context;
 } occ_policy;

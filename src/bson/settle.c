@@ -139,3 +139,25 @@ bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes
   occ_add_field(out, key, (larger ? order > 0 : order < 0) ? mine : theirs);
   return true;
 }
+
+/* Such a number names a thing, so its difference means nothing. */
+static bool is_id(const char *key) {
+  size_t length = strlen(key);
+  return strcmp(key, "id") == 0 || (length >= 3 && strcmp(key + length - 3, "_id") == 0);
+}
+
+/* Whether more has been spent since the change than there was before it. */
+static bool is_overdrawn(number before, number after, number now) {
+  return after.real > before.real && after.real - now.real > fmax(before.real, 0);
+}
+
+bool occ_settle_undo(occ_sides sides, const char *key, occ_bytes *out) {
+  number before;
+  number after;
+  number now;
+  if (read_number(sides.theirs, &before) && read_number(sides.base, &after) &&
+      read_number(sides.mine, &now)) {
+    return !is_id(key) && !is_overdrawn(before, after, now) && occ_settle_sum(sides, key, out);
+  }
+  return occ_settle_items(sides, key, out);
+}

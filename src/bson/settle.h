@@ -15,6 +15,10 @@ typedef struct {
 bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out);
 bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out);
 bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out);
+/* Takes a change out again: `theirs` is from before it, `base` from after it, and `mine` has been
+ * edited since. Numbers go by their difference and arrays by item. The sides conflict if those
+ * edits have used what the change gave. */
+bool occ_settle_undo(occ_sides sides, const char *key, occ_bytes *out);
 
 /* Adds `value` under `key`, unless it is NULL. */
 void occ_add_field(occ_bytes *out, const char *key, const occ_field *value);
