@@ -27,18 +27,18 @@ end
 ---@param sharing mongo_occ.Record[] Gets the record, if a copy may now save its edits.
 ---@return table?, string?
 local function flatten_held(doc, record, sharing)
-  -- Nobody can foresee a background save. The copy is what it would have been just before that.
-  if record.write and not record.write.is_automatic then
+  local source, state, owner = record.coll, record.state, record.owner
+  -- An owner saves at any time. The copy is for reading, and is what it would have been before.
+  local is_owned = record.shared == "owner" or owner and not owner:refusal(state)
+  if record.write and not is_owned then
     return nil, "a save of this document is in flight or in doubt; save it first, then pack it"
   end
-  local source, state, fence = record.coll, record.state, record.fence
   local content, message = core.encode(doc, source.layout, state)
   if not content then
     return nil, message
   end
   local edits = not core.is_unedited(content, state, source.layout) and content
-  local is_leased = record.shared == "lease" or fence and not fence.lost and fence:holds(state)
-  sharing[#sharing + 1] = edits and not is_leased and record or nil
+  sharing[#sharing + 1] = edits and not is_owned and record or nil
   return {
     "held",
     origin_of(source),
@@ -49,7 +49,7 @@ local function flatten_held(doc, record, sharing)
     state,
     edits,
     edits and held.boxed_numbers(doc),
-    edits and is_leased or nil,
+    edits and is_owned or nil,
   }
 end
 
@@ -110,7 +110,7 @@ local function revive_held(list)
   end
   if doc then
     held.hold(source --[[@as any]], doc, state)
-    held.record(doc).shared = edits and (list[10] and "lease" or "copies") or nil
+    held.record(doc).shared = edits and (list[10] and "owner" or "copies") or nil
   end
   return doc
 end

@@ -147,9 +147,6 @@ describe("a lease", function()
       ["refresh"] = function(t, lease)
         return t.coll:refresh(lease.doc)
       end,
-      ["save_atomically"] = function(t, lease)
-        return t.client:save_atomically { lease.doc }
-      end,
     }
     for name, way in pairs(ways) do
       it("is lease_lost for " .. name .. ", even after the other has let go", function()
@@ -220,6 +217,16 @@ describe("a lease", function()
     assert.same({ "changed gold", "invalid" }, { events[1], events[2] })
   end)
 
+  it("is refused by save_atomically, which names transact", function()
+    local t = open()
+    local lease, guild = assert(t.coll:acquire(1)), assert(t.coll:insert { _id = 2, gold = 0 })
+    lease.doc.gold, guild.gold = 70, 30
+    assert.error_matches(function()
+      t.client:save_atomically { guild, lease.doc }
+    end, "document 2 is a leased table.*transact")
+    assert.same({ 100, 0 }, { t:stored(1).gold, t:stored(2).gold })
+  end)
+
   it("keeps the lease and the edits when a release fails", function()
     local t = open()
     local lease = assert(t.coll:acquire(1))
@@ -287,8 +294,11 @@ describe("a lease", function()
     local t, options, events = open(), support.watched()
     local lease = assert(t.coll:acquire(1, options))
     local stuck = assert(t.coll:acquire(2, { create = {} }))
+    local state = require "mongo_occ.lease.state"
+    state.change(stuck, "leaving", "released")
+    state.change(stuck, "last_save")
     require("mongo_occ.lease.orphan").make(stuck)
-    stuck.give_up, stuck.busy = 0, math.huge -- As if no try to clear it had been answered.
+    stuck.give_up, stuck.busy_until = 0, math.huge -- As if no try to clear it had been answered.
     assert(t.rivals:delete(1))
     lease.doc.gold = 1
     db.fails("not_found", t.coll:save(lease.doc))

@@ -183,7 +183,7 @@ describe("a background save that is under way", function()
     assert.is_nil(failure.settled)
     local copy = assert(occ.unpack(bytes))
     assert.same({ 1, 2, { "gold" } }, { copy.gold, copy.version, t.rivals:changes(copy) })
-    db.fails("conflict", t.rivals:save(copy, { merge = false }))
+    db.fails("leased", t.rivals:save(copy, { merge = false }))
   end)
 
   it("reports no error when a release overtakes it", function()

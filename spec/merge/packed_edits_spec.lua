@@ -63,7 +63,7 @@ describe("a table that is packed with unsaved edits", function()
     local lease = assert(t.coll:acquire(1))
     lease.doc.gold = 150
     for _, copy in ipairs { copy_of(lease.doc), copy_of(copy_of(lease.doc)) } do
-      player.says(db.fails("conflict", t.coll:save(copy)), "lease")
+      player.says(db.fails("leased", t.coll:save(copy)), "lease")
     end
     assert(t:rival():update(1, { ["$inc"] = { gold = 1000 } }))
     assert(lease:release())

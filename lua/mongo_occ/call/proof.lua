@@ -21,7 +21,7 @@ local PATIENCE_PER_WRITE = 0.0005
 ---@param record mongo_occ.Record
 ---@return boolean
 function proof.is_possible(record)
-  return record.fence ~= nil and record.write ~= nil and not record.write.whole
+  return record.owner ~= nil and record.write ~= nil and not record.write.whole
 end
 
 local function end_of_wait(call, patience, count)
@@ -56,7 +56,7 @@ end
 
 ---Returns whether the stored document has shown the write's fate.
 local function conclude(doubt, stored)
-  local fence, made, counts = doubt.item.record.fence, doubt.made, doubt.coll.client.counts
+  local fence, made, counts = doubt.item.record.owner.fence, doubt.made, doubt.coll.client.counts
   local landed = fence:has_landed(doubt.key, made.state, stored)
   if landed ~= nil then
     made.job:stop()

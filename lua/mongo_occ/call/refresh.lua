@@ -7,14 +7,11 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local merge = require("mongo_occ.store.merge")
+local owner = require("mongo_occ.store.owner")
 local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
-local transfer = require("mongo_occ.call.transfer")
 local write = require("mongo_occ.store.write")
-
----@class mongo_occ.Saving
----@field may_be_foreign? boolean
 
 local refresh = {}
 
@@ -26,12 +23,13 @@ local PACKED = "conflict: this table was packed with unsaved edits, and a copy m
   .. " (see CHANGELOG.md)"
 
 ---The call's merge options, over its collection's. `rules` is nil if neither asks for a merge.
----@param call mongo_occ.SaveCall
+---@param call mongo_occ.Call
+---@param always_merges? boolean Even where there are no rules, unless the call forbids it.
 ---@return mongo_occ.MergeHow
-function refresh.options(call)
+function refresh.options(call, always_merges)
   local given, coll = call.opts.merge, call.coll --[[@as mongo_occ.Collection]]
   local rules = given and merge.compile(given, coll.field) or given == nil and coll.merge_rules
-  rules = rules or given == nil and (call.opts.otherwise or call.is_leased) and {} or nil
+  rules = rules or given == nil and (call.opts.otherwise or always_merges) and {} or nil
   return { rules = rules, otherwise = context.option(call, "otherwise") }
 end
 
@@ -65,7 +63,7 @@ local function take_in(item, how, base)
   if not (stored and coll.rules:version(stored)) then
     return nil, conflict.with(coll, stored)
   end
-  local paths, problem = nil, record.fence and record.fence:refuse(stored)
+  local paths, problem = nil, owner.of(record):refusal(stored)
   if not (problem or how.discard) and was_remade(item) then
     problem = not how.trusts
       and coll.rules:edit(coll.layout, base, item.doc)
@@ -79,14 +77,11 @@ local function take_in(item, how, base)
     problem = coll.rules:edit(coll.layout, base, item.doc) and failure.new("conflict", PACKED)
   end
   if not problem then
-    paths, problem = merge.into(coll, item.doc, base, stored, how)
+    paths, problem = owner.of(record):merge(coll, item.doc, base, stored, how)
   end
   if paths then
     record.state, record.write = stored, nil
     record.shared = not (moves or how.discard) and record.shared or nil
-    if how.discard and record.fence then
-      record.fence.transfer = nil
-    end
   elseif problem and problem.kind == "conflict" then
     item.advised, problem.current = problem, held.open(coll, stored)
   end
@@ -101,7 +96,7 @@ end
 
 ---Merges the stored documents into the tables, or gives them their problems. Returns those that
 ---another call moved on meanwhile: what was read may be older than they are, so it is not used.
----@param call mongo_occ.SaveCall
+---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 ---@param how_for fun(item: mongo_occ.Saving): mongo_occ.MergeHow
 ---@return mongo_occ.Saving[] overtaken
@@ -148,9 +143,6 @@ local function assume(call, item, how)
   local job = (made.whole or made).job
   if not item.problem and record.write == made and job and not job:limit() then
     apply(item, how, base)
-    if not item.problem and rawequal(base, made.state) then
-      transfer.land(record, made)
-    end
   end
 end
 
@@ -167,7 +159,7 @@ local function adapt(item, discard)
   return not content and failure.new("invalid", message) or nil
 end
 
----@param call mongo_occ.SaveCall
+---@param call mongo_occ.Call
 ---@param doc table
 ---@return mongo_occ.Saving item With its `paths`, or its problem.
 function refresh.run(call, doc)

@@ -9,8 +9,20 @@ local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
 local saving = require("mongo_occ.call.saving")
-local transfer = require("mongo_occ.call.transfer")
 local validate = require("mongo_occ.store.validate")
+
+---What the caller of a save asks for, beside the call's options.
+---@class mongo_occ.SaveHow
+---@field always_merges? boolean Even where the collection has no rules.
+---@field is_last? boolean Each write also ends its table's ownership.
+---@field is_automatic? boolean The program has not asked for these very tables to be saved.
+---@field keeps_errors? boolean An error from the user's code fails its table, and is not raised.
+
+---One save, of any number of tables.
+---@class mongo_occ.Save
+---@field call mongo_occ.Call
+---@field how mongo_occ.SaveHow
+---@field merges? mongo_occ.MergeHow None if a stale table is a conflict.
 
 local save = {}
 
@@ -34,17 +46,18 @@ end
 
 ---Checks the tables with no edits, and explains the misses in the same read unless they are to be
 ---merged. Tables that a later save is writing go back to `open`.
-local function confirm(call, unedited, open, missed)
+local function confirm(self, unedited, open, missed)
+  local call = self.call
   -- Most are current, and their versions alone can show it.
   local is_brief = unedited[2] and not call.coll.guards_document
   local items = is_brief and find_stale(call, unedited, true) or unedited
-  for i = 1, call.merges and 0 or #missed do
+  for i = 1, self.merges and 0 or #missed do
     items[#items + 1], missed[i] = missed[i], nil
   end
-  for _, item in ipairs(is_brief and call.merges and items or find_stale(call, items)) do
+  for _, item in ipairs(is_brief and self.merges and items or find_stale(call, items)) do
     if item.unedited and item.record.write then
       open[#open + 1] = item
-    elseif call.merges then
+    elseif self.merges then
       item.problem, missed[#missed + 1] = failure.missed(), item
     else
       item.problem = conflict.with(item.coll, item.stored)
@@ -54,19 +67,19 @@ local function confirm(call, unedited, open, missed)
 end
 
 ---Saves the tables that have no open write, and adds to `missed`. Returns those that are left.
-local function save_round(call, items, missed)
-  local open, writes, writers, unedited = {}, {}, {}, {}
+local function save_round(self, items, missed)
+  local call, open, writes, writers, unedited = self.call, {}, {}, {}, {}
   local grown = 0 -- The program held the tables already, so only what they have gained counts.
   for _, item in ipairs(items) do
     local made
     item.problem = item.problem or not item.record.write and budget.check(grown) or nil
     if not item.problem and item.record.write then
       open[#open + 1] = item
-    elseif not item.problem and call.keeps_errors then
+    elseif not item.problem and self.how.keeps_errors then
       -- One table whose `__pairs` raises must not keep the others from being saved.
-      made, item.problem = saving.protect(item, saving.prepare, call, item)
+      made, item.problem = saving.protect(item, saving.prepare, item, self.how)
     elseif not item.problem then
-      made, item.problem = saving.prepare(call, item)
+      made, item.problem = saving.prepare(item, self.how)
     end
     if made then
       grown = grown + math.max(#made.state - #item.key, 0)
@@ -78,7 +91,7 @@ local function save_round(call, items, missed)
   end
   saving.send(call, writers, writes, function(i, problem)
     saving.absorb(writers[i], writes[i])
-    if problem and problem.kind == "unknown" and writers[i].record.fence then
+    if problem and problem.kind == "unknown" and writers[i].record.owner then
       open[#open + 1] = writers[i]
     else
       writers[i].problem = problem
@@ -86,24 +99,24 @@ local function save_round(call, items, missed)
     missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
   end)
   if unedited[1] or missed[1] then
-    confirm(call, unedited, open, missed)
+    confirm(self, unedited, open, missed)
   end
   return open
 end
 
 ---Returns the tables that are to be merged.
-local function send(call, items)
+local function send(self, items)
   local missed = {}
-  local open = save_round(call, items, missed)
+  local open = save_round(self, items, missed)
   while open[1] do
-    saving.settle(call, open)
-    open = save_round(call, open, missed)
+    saving.settle(self.call, open)
+    open = save_round(self, open, missed)
   end
   return missed
 end
 
-local function merge_stale(call, stale)
-  local how, coll = call.merges, call.coll
+local function merge_stale(self, stale)
+  local how, coll = self.merges, self.call.coll
   local checked = coll.validate and { rules = how.rules, otherwise = how.otherwise }
   if checked then
     function checked.validate(copy)
@@ -111,17 +124,17 @@ local function merge_stale(call, stale)
       return problem and saving.advise(problem, REFUSED)
     end
   end
-  refresh.pull(call, stale, function(item)
+  refresh.pull(self.call, stale, function(item)
     return not item.unedited and checked or how
   end)
 end
 
-local function is_stale(call, item)
-  if call.attempt > 1 then
+local function is_stale(self, item)
+  if self.call.attempt > 1 then
     item.problem, item.has_missed = nil, true
     -- A table that another call has moved on since it missed may be saved, or its lease released.
     return rawequal(item.record.state, item.key)
-  elseif call.merges and item.record.is_behind and not (item.problem or item.record.write) then
+  elseif self.merges and item.record.is_behind and not (item.problem or item.record.write) then
     -- If this raises, so does the merge, which reports it.
     local ok, paths = pcall(merge.changes, item.coll, item.doc, item.key)
     item.unedited = ok and paths and not paths[1]
@@ -129,38 +142,40 @@ local function is_stale(call, item)
   end
 end
 
-local function attempt(call, items)
-  local stale = {}
+local function attempt(self, items)
+  local call, stale = self.call, {}
   for _, item in ipairs(items) do
-    stale[#stale + 1] = is_stale(call, item) and item or nil
+    stale[#stale + 1] = is_stale(self, item) and item or nil
   end
   if stale[1] then
-    merge_stale(call, stale)
+    merge_stale(self, stale)
   end
   -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
   call.hurries = call.attempt == 1
-  local missed = send(call, items)
+  local missed = send(self, items)
   for _, item in ipairs(items) do
     retry.note(call, item, item.problem)
   end
   return missed
 end
 
----@param call mongo_occ.SaveCall
+---@param call mongo_occ.Call
 ---@param docs table[]
+---@param how? mongo_occ.SaveHow
 ---@return mongo_occ.Saving[] items Each with its problem, if it failed.
-function save.each(call, docs)
-  local how = refresh.options(call)
-  call.merges = how.rules and how
-  if not call.is_automatic then
-    transfer.take_word(docs)
-  end
+function save.each(call, docs, how)
+  how = how or { keeps_errors = call.keeps_errors }
+  call.keeps_errors, call.is_automatic = how.keeps_errors, how.is_automatic
+  local merges = refresh.options(call, how.always_merges)
+  local self = { call = call, how = how, merges = merges.rules and merges }
   local items = saving.items(call, docs)
-  retry.run(call, attempt, items)
+  retry.run(call, function(_, left)
+    return attempt(self, left)
+  end, items)
   for _, item in ipairs(items) do
     local record, problem = item.record, item.problem
     record.is_behind = problem and (record.is_behind or problem.kind == "exhausted") or nil
-    saving.finish(item, not call.keeps_errors)
+    saving.finish(item, not how.keeps_errors)
     host.breathe(call.client.host)
   end
   return items

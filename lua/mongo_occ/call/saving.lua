@@ -9,9 +9,9 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
+local owner = require("mongo_occ.store.owner")
 local proof = require("mongo_occ.call.proof")
 local settings = require("mongo_occ.settings")
-local transfer = require("mongo_occ.call.transfer")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -26,22 +26,16 @@ local write = require("mongo_occ.store.write")
 ---@field unedited? boolean The call has nothing to write for it.
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
-
----A save or a refresh.
----@class mongo_occ.SaveCall: mongo_occ.Retrying
----@field merges? mongo_occ.MergeHow
----@field is_leased? boolean It is a lease's own, so it merges even where there are no rules.
----@field releases? boolean Its writes end their tables' leases.
----@field transfer? mongo_occ.Transfer Of a `save_atomically`.
-
----@class mongo_occ.Write
----@field is_automatic? boolean As the call that made it.
+---@field may_be_foreign? boolean Its document may be another cluster's.
 
 local saving = {}
 
+-- The open writes that the program did not ask for, and so is not told of.
+local automatic = setmetatable({}, { __mode = "k" })
+
 local AGAIN = "; the table keeps its edits, so try the call again"
 local CORRECT = "; save again once that is corrected, or call refresh(doc, { discard = true })"
-local WAYS_ON = {
+local ADVICE_BY_KIND = {
   conflict = "; call refresh(doc) and save again, or save with the option merge",
   exhausted = AGAIN,
   unavailable = AGAIN,
@@ -54,10 +48,10 @@ local WAYS_ON = {
 }
 local IN_DOUBT = "; if saving again cannot tell, look at the stored document, then call"
   .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
-local LEASE_COPY = "conflict: this is a copy of a leased table with unsaved edits, which the lease"
-  .. " saves; refresh(doc, { discard = true }) drops them from the copy"
+local OWNED_COPY = "this is a copy of a leased table with unsaved edits, which the lease saves;"
+  .. " refresh(doc, { discard = true }) drops them from the copy"
 local UNENDED = "an earlier save of this table has not ended"
-local FENCED = "; the lease has ended, and only the stored document can show whether it did"
+local DISOWNED = "; the lease has ended, and only the stored document can show whether it did"
 
 ---@param problem mongo_occ.Failure Which other calls may share.
 ---@param advice string
@@ -75,9 +69,6 @@ function saving.absorb(item, made)
   local record, whole = item.record, made.whole or made
   if record.write == made and not whole.job then
     record.write = nil
-    if not whole.problem then
-      transfer.land(record, made)
-    end
     if not whole.problem and not rawequal(made.state, record.state) then
       record.state, record.shared = made.state, nil
       item.doc[item.coll.field] = held.version(item.coll, made.state)
@@ -88,7 +79,7 @@ end
 local function take_fate(item, made)
   saving.absorb(item, made)
   local whole = made.whole or made
-  item.settled = item.settled or not (whole.problem or made.is_automatic)
+  item.settled = item.settled or not (whole.problem or automatic[made])
 end
 
 local function take_proof(item, made)
@@ -96,33 +87,33 @@ local function take_proof(item, made)
   take_fate(item, made)
 end
 
-local function are_leased(items)
+local function are_owned(items)
   for _, item in ipairs(items) do
-    if not item.record.fence then
+    if not item.record.owner then
       return false
     end
   end
   return items[1] ~= nil
 end
 
----Sends the tables' open writes: as `proof.send` if they are all leased.
----@param call mongo_occ.SaveCall
+---Sends the tables' open writes: as `proof.send` if they are all owned.
+---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 ---@param writes mongo_occ.Write[]
 ---@param take fun(place: integer, problem: mongo_occ.Failure?, is_early: boolean?)
 function saving.send(call, items, writes, take)
-  return (are_leased(items) and proof.send or write.send_all)(call, writes, take)
+  return (are_owned(items) and proof.send or write.send_all)(call, writes, take)
 end
 
 local function advice_in_doubt(record)
-  return record.fence and record.fence.lost and FENCED
-    or proof.is_possible(record) and WAYS_ON.unknown
+  return owner.of(record):refusal(record.state) and DISOWNED
+    or proof.is_possible(record) and ADVICE_BY_KIND.unknown
     or IN_DOUBT
 end
 
 ---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
 ---write that did not land is no failure of this call: the table still has those edits.
----@param call mongo_occ.SaveCall
+---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
   proof.seek(call, items, take_proof)
@@ -173,46 +164,42 @@ local function vet(item, after)
 end
 
 ---The write for a table's edits, or `false` if it has none.
----@param call mongo_occ.SaveCall
 ---@param item mongo_occ.Saving
+---@param how mongo_occ.SaveHow
 ---@return mongo_occ.Write|false|nil, mongo_occ.Failure?
-function saving.prepare(call, item)
-  local coll, state, fence = item.coll, item.record.state, item.record.fence
-  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not fence)
+function saving.prepare(item, how)
+  local coll, record, state = item.coll, item.record, item.record.state
+  local own = owner.of(record)
+  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not record.owner)
   item.key, item.unedited = state, after == false
-  if fence and fence:refuse(state) then
-    -- A second release, or a save that a release overtook, fails only if edits are left unsaved.
-    if not ((call.releases or item.has_missed) and item.unedited) or fence:holds(state) then
-      return nil, fence.lost
+  local refusal = own:refusal(state)
+  if refusal then
+    -- A second last save, or a save that the last overtook, fails only if edits are left unsaved.
+    if not ((how.is_last or item.has_missed) and item.unedited) or own:holds(state) then
+      return nil, refusal
     end
     item.settled = true
     return false
-  elseif after and item.record.shared == "lease" then
-    item.advised = failure.new("conflict", LEASE_COPY)
-    return nil, item.advised
-  elseif after and fence and fence.transfer and not call.transfer then
-    return transfer.refuse(fence)
+  elseif after and record.shared == "owner" then
+    return nil, failure.new("leased", OWNED_COPY)
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
       return nil, problem
     end
-  elseif after == false and call.releases then
+  elseif after == false and how.is_last then
     after, job = coll.rules:edit(coll.layout, state, item.doc, "overwrites")
   end
   if after == nil then
     return failure.invalid(job)
-  elseif fence and item.unedited then
-    fence.transfer = nil
-  end
-  if not after then
+  elseif not after then
     return false
-  elseif fence then
-    job, after = coll.rules:write(state, fence:stamp(after, call.releases))
+  elseif record.owner then
+    job, after = own:write(coll, state, after, how.is_last)
   end
   local made, problem = write.new(job, after)
   if made then
-    made.is_automatic = call.is_automatic
+    automatic[made] = how.is_automatic
   end
   return made, problem
 end
@@ -257,22 +244,25 @@ function saving.items(call, docs, adapts)
   return items
 end
 
----Words a table's problem for the caller: it names the way on, and does not read as if an earlier
----save that has landed had failed.
+---Ends a call for one table: tells its owner, and words its problem for the caller. That names the
+---way on, and does not read as if an earlier save that has landed had failed.
 ---@param item mongo_occ.Saving
 ---@param raises? boolean An error from the user's code is raised again.
 ---@return mongo_occ.Saving item
 function saving.finish(item, raises)
-  local problem, fence = item.problem, item.record.fence
-  if fence and problem and problem.current then
-    problem = fence:refuse(held.record(problem.current).state) or problem
-  elseif fence and problem and problem.kind == "not_found" then
-    fence:lose("has gone with its document")
+  local problem, own = item.problem, owner.of(item.record)
+  if problem and problem.current then
+    problem = own:refusal(held.record(problem.current).state) or problem
+  elseif problem and problem.kind == "not_found" then
+    own:refusal(false)
+  end
+  if item.paths and item.paths[1] then
+    own:after_merge(item.paths)
   end
   if problem and item.raised and raises then
     error(problem.reason, 0)
   elseif problem then
-    problem = saving.advise(problem, problem ~= item.advised and WAYS_ON[problem.kind] or "")
+    problem = saving.advise(problem, problem ~= item.advised and ADVICE_BY_KIND[problem.kind] or "")
     if item.settled then
       local has_failed = problem.kind ~= "unknown" and not item.unedited
       local rest = has_failed and ", but not the newer edits: " or "; after it: "

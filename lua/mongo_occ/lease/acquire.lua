@@ -14,14 +14,17 @@ local read = require("mongo_occ.store.read")
 local records = require("mongo_occ.lease.records")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
+local state = require("mongo_occ.lease.state")
 local task = require("mongo_occ.call.task")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
----@class mongo_occ.Acquiring: mongo_occ.Retrying, mongo_occ.Task
----@field coll mongo_occ.Collection
+---One use of `acquire`.
+---@class mongo_occ.Acquiring
+---@field call mongo_occ.Call
+---@field task mongo_occ.Task
 ---@field settings mongo_occ.AcquireOptions With their defaults.
----@field lease? mongo_occ.Lease
+---@field lease? mongo_occ.Lease Once it is held.
 
 local acquire = {}
 
@@ -40,21 +43,22 @@ local ASKED = ", who has not let go in time; try again, or outwait a holder that
   .. " timeout longer than its ttl"
 local NOT_ASKED = "; try again later, or ask for it with hand_over = true"
 
-local function leased(call, note)
+local function leased(self, note)
   local message = "the lease is held by " .. report.describe(note.name)
-  local problem = failure.new("leased", message .. (call.settings.hand_over and ASKED or NOT_ASKED))
+  local problem = failure.new("leased", message .. (self.settings.hand_over and ASKED or NOT_ASKED))
   problem.holder = note.name
   return problem
 end
 
 ---Whether the lease still counts. If it does, its holder is asked to let go.
-local function ask(call, note)
-  if call.settings.hand_over and keeper.of(call.client):is_releasing(note.id) then
+local function ask(self, note)
+  local call = self.call
+  if self.settings.hand_over and keeper.of(call.client):is_releasing(note.id) then
     return true -- Even if it has expired, its last save goes first.
   end
   local db = call.coll.db
   local is_alive, problem = records.is_alive(call, db, note.holder)
-  if is_alive and call.settings.hand_over then
+  if is_alive and self.settings.hand_over then
     problem = select(2, records.request(call, db, note, math.min(STANDS, call.deadline - now())))
   end
   return is_alive, problem and not is_passing(problem) and problem or nil
@@ -70,36 +74,37 @@ local function pause(call)
   host.sleep(adapter, math.min(READ, call.deadline - now()))
 end
 
----@param call mongo_occ.Acquiring
+---@param self mongo_occ.Acquiring
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
-local function read_when_free(call)
-  local note, asked, ask_again = nil, nil, 0
+local function read_when_free(self)
+  local call, note, asked, ask_again = self.call, nil, nil, 0
   repeat
-    local stored, problem = read.one(call, call, "all_seen")
+    local stored, problem = read.one(call, self.task, "all_seen")
     if problem then
       return nil,
-        note and is_passing(problem) and call.deadline - now() < READ and leased(call, note)
+        note and is_passing(problem) and call.deadline - now() < READ and leased(self, note)
           or problem
     end
     note = fence.of(call.coll.rules, stored or false)
     local is_alive = note ~= nil ---@type boolean?
-    if note and (note.id ~= asked or now() > ask_again or not call.settings.hand_over) then
+    if note and (note.id ~= asked or now() > ask_again or not self.settings.hand_over) then
       asked, ask_again = note.id, now() + ASK
-      is_alive, problem = ask(call, note)
+      is_alive, problem = ask(self, note)
     end
     if is_alive == false then
       return stored
-    elseif problem or is_alive and not call.settings.hand_over then
-      return nil, problem or leased(call, note)
+    elseif problem or is_alive and not self.settings.hand_over then
+      return nil, problem or leased(self, note)
     end
     pause(call)
   until now() >= call.deadline
-  return nil, leased(call, note)
+  return nil, leased(self, note)
 end
 
 ---A holder whose record is stored and has time left.
-local function find_holder(call)
-  local holder = keeper.of(call.client):holder(call.coll.db, call.settings.ttl)
+local function find_holder(self)
+  local call = self.call
+  local holder = keeper.of(call.client):holder(call.coll.db, self.settings.ttl)
   local problem = holder:prepare(call)
   if problem and not is_passing(problem) then
     return nil, problem
@@ -110,46 +115,46 @@ local function find_holder(call)
     return nil, unwritten
   elseif problem or holder ~= holder.keeper:holder(holder.db, holder.ttl) then
     pause(call)
-    return find_holder(call)
+    return find_holder(self)
   end
   return holder
 end
 
 ---The state to put the note in, and its table; or nil and a failure.
-local function next_state(call, stored)
-  local coll = call.coll
-  local state, detail
+local function next_state(self, stored)
+  local coll = self.call.coll
+  local after, detail
   if stored then
-    state, detail = orphan.advance(coll, stored)
-  elseif call.create then
-    state, detail = coll.rules:first(call.create)
+    after, detail = orphan.advance(coll, stored)
+  elseif self.task.create then
+    after, detail = coll.rules:first(self.task.create)
   else
     return nil, conflict.with(coll, false)
   end
-  if not state then
+  if not after then
     return failure.invalid(detail)
   elseif stored then
-    return state, detail
+    return after, detail
   end
-  local doc, problem = held.decode(coll, state)
-  problem = problem or validate.state(coll, state)
-  return not problem and state or nil, problem or doc
+  local doc, problem = held.decode(coll, after)
+  problem = problem or validate.state(coll, after)
+  return not problem and after or nil, problem or doc
 end
 
 ---Spreads the first saves over a period. They fall on a few moments, so that they go in batches.
-local function first_save(self)
-  local period = self.opts.save_every
+local function first_save(new)
+  local period = new.opts.save_every
   if not period then
     return math.huge
   end
-  local gap = period / (self.coll.client.host.shares_pools and 5 or 40)
-  local share = tonumber(self.fence.id:sub(1, 4), 16) / 0x10000
+  local gap = period / (new.coll.client.host.shares_pools and 5 or 40)
+  local share = tonumber(new.fence.id:sub(1, 4), 16) / 0x10000
   return math.floor((now() + gap + (period - gap) * share) / gap) * gap
 end
 
 ---Sends the first write. Where the reply is late or lost, the document shows whether it landed.
 ---@return mongo_occ.Failure?
-local function send(call, self, made)
+local function send(call, new, made)
   local is_running
   proof.send(call, { made }, function()
     is_running = made.job and made.job:limit()
@@ -157,74 +162,80 @@ local function send(call, self, made)
   if not made.job then
     return made.problem
   end
-  self.busy = now() + LAPSE
-  local stored, unread = read.one(call, self.orphan, "all_seen")
-  if is_running and (unread or read.confirms(call.coll, self.orphan.before, stored or false)) then
-    return send(call, self, made)
+  new.busy_until = now() + LAPSE
+  local stored, unread = read.one(call, { coll = call.coll, key = made.state }, "all_seen")
+  if
+    is_running and (unread or read.confirms(call.coll, new.first_write.before, stored or false))
+  then
+    return send(call, new, made)
   end
   made.job:stop()
-  return not self.fence:holds(stored or false) and made.problem or nil
+  return not new.fence:holds(stored or false) and made.problem or nil
 end
 
----Until its write has been seen to land the lease is an orphan, which the keeper clears.
----@param call mongo_occ.Acquiring
+---Gives the program a lease whose first write has landed.
+local function grant(self, new, stored)
+  local coll, holder = new.coll, new.holder
+  new.doc[coll.field] = held.version(coll, stored)
+  new.record = held.find(held.hold(coll, new.doc, stored))
+  new.record.owner, new.first_write = new.owner, nil
+  new.due, new.busy_until, self.lease = first_save(new), 0, new
+  state.change(new, "held")
+  if new.due < now() + holder.pace or holder.dozes then
+    holder.keeper:wake()
+  end
+end
+
+---The keeper has the lease from before its write is sent, to clear it if the caller is killed.
+---@param self mongo_occ.Acquiring
 ---@return mongo_occ.Failure?
-local function take(call, holder, stored)
-  local coll, state, doc = call.coll, next_state(call, stored)
-  if not state then
+local function take(self, holder, stored)
+  local call, coll = self.call, self.call.coll
+  local after, doc = next_state(self, stored)
+  if not after then
     return doc
   end
-  local own = fence.new(coll.rules, holder.id, call.settings.name)
-  local made, problem = write.new(coll.rules:write(stored, own:take(state)))
+  local own = fence.new(coll.rules, holder.id, self.settings.name)
+  local made, problem = write.new(coll.rules:write(stored, own:take(after)))
   if not made then
     return problem
   end
-  local self = lease.new({
+  local new = lease.new({
     doc = doc,
     coll = coll,
-    given = call.given,
-    opts = call.settings,
+    given = self.task.given,
+    opts = self.settings,
     holder = holder,
     fence = own,
-    due = math.huge,
-    busy = now() + LAPSE,
-    give_up = call.deadline + holder.ttl,
-    orphan = { coll = coll, key = made.state, before = stored, job = made.job },
+    first_write = { before = stored, after = made.state, job = made.job },
   })
-  holder.leases[own.id], holder.count = self, holder.count + 1
-  holder.keeper:start()
-  if holder.dozes then
-    holder.keeper:wake()
-  end
-  problem = send(call, self, made)
+  new.busy_until, new.give_up = now() + LAPSE, call.deadline + holder.ttl
+  holder:add(new)
+  problem = send(call, new, made)
+  new.first_write.job = nil
   if problem and problem.kind ~= "unknown" then
-    lease.forget(self)
-    return not stored and conflict.of_creator(call, call, problem) or problem
+    state.advance(new, "ended")
+    return not stored and conflict.of_creator(call, self.task, problem) or problem
+  elseif not problem and new.state == "acquiring" and not holder:is_gone() then
+    return grant(self, new, made.state)
   end
-  self.busy, self.give_up, self.orphan.job = 0, now() + holder.ttl, nil
+  state.advance(new, "orphaned")
   if problem and now() >= call.deadline then
     return failure.new("unavailable", "no reply came in time; the lease is not held")
-  elseif problem or own.lost or not holder.leases[own.id] or holder:is_gone() then
-    return failure.missed()
   end
-  doc[coll.field] = held.version(coll, made.state)
-  self.record = held.find(held.hold(coll, doc, made.state))
-  self.record.fence, self.orphan, self.due, call.lease = own, nil, first_save(self), self
-  if self.due < now() + holder.pace or holder.dozes then
-    holder.keeper:wake()
-  end
+  return failure.missed()
 end
 
-local function attempt(call, tasks)
+local function attempt(self)
   local holder
-  local stored, problem = read_when_free(call)
+  local stored, problem = read_when_free(self)
   if not problem then
-    holder, problem = find_holder(call)
+    holder, problem = find_holder(self)
   end
-  return retry.note(call, call, problem or take(call, holder, stored)) and tasks or nil
+  return retry.note(self.call, self.task, problem or take(self, holder, stored))
 end
 
----@param call mongo_occ.Acquiring
+---@param call mongo_occ.Call
 ---@param given any
 ---@return mongo_occ.Lease?, mongo_occ.Failure?
 function acquire.run(call, given)
@@ -232,12 +243,14 @@ function acquire.run(call, given)
   for name, value in pairs(call.opts) do
     settings[name] = value
   end
-  call.settings, call.given = settings, given
-  call.problem = task.prepare(call, call, { create = settings.create })
-  if not call.problem then
-    retry.run(call, attempt, { call })
+  local self = { call = call, settings = settings, task = { coll = call.coll, given = given } }
+  self.task.problem = task.prepare(call, self.task, { create = settings.create })
+  if not self.task.problem then
+    retry.run(call, function(_, tasks)
+      return attempt(self) and tasks or nil
+    end, { self.task })
   end
-  return call.lease, call.problem
+  return self.lease, self.task.problem
 end
 
 return acquire

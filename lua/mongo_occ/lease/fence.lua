@@ -10,11 +10,9 @@ local failure = require("mongo_occ.failure")
 ---@field holder? string Its record's `_id`. A lease that has been released has none.
 ---@field name? string
 
----What the record of a leased table keeps. It must not refer to the table.
+---One lease's side of the note.
 ---@class mongo_occ.Fence: mongo_occ.LeaseNote
 ---@field rules any
----@field transfer? mongo_occ.Transfer While the table may hold half of it.
----@field doubted? mongo_occ.Write A transaction that ended `unknown`, until the program hears more.
 ---@field lost? mongo_occ.Failure Once the stored document has been seen without this lease.
 local Fence = {}
 Fence.__index = Fence

@@ -83,12 +83,26 @@ local function ring(self, id)
   end
 end
 
----Called when it has no lease left. Another holder must then look for requests.
-function Holder:retire()
-  self:__gc()
-  if self.looks and self.client.host.bell then
-    put(self.board .. "looking", 0)
-    ring(self, present(self)[1] or "")
+---@param lease mongo_occ.Lease
+function Holder:add(lease)
+  self.leases[lease.fence.id], self.count = lease, self.count + 1
+  self.keeper:start()
+  if self.dozes then
+    self.keeper:wake()
+  end
+end
+
+---After its last lease, another holder must look for requests.
+---@param lease mongo_occ.Lease
+function Holder:remove(lease)
+  self.leases[lease.fence.id], self.count = nil, self.count - 1
+  if self.count == 0 then
+    self:__gc()
+    if self.looks and self.client.host.bell then
+      put(self.board .. "looking", 0)
+      ring(self, present(self)[1] or "")
+    end
+    self.keeper:wake()
   end
 end
 

@@ -4,9 +4,10 @@ local acquire = require("mongo_occ.lease.acquire")
 local fence = require("mongo_occ.lease.fence")
 local held = require("mongo_occ.store.held")
 local keeper = require("mongo_occ.lease.keeper")
-local lease = require("mongo_occ.lease.lease")
 local orphan = require("mongo_occ.lease.orphan")
 local report = require("mongo_occ.report")
+local saves = require("mongo_occ.lease.saves")
+local state = require("mongo_occ.lease.state")
 
 local leases = { acquire = acquire.run }
 
@@ -29,11 +30,11 @@ function leases.release_all(call)
   local live, orphans = {}, {}
   for holder in pairs(keeper.of(call.client).holders) do
     for _, one in pairs(holder.leases) do
-      local list = one.orphan and orphans or live
+      local list = state.saves(one) and live or orphans
       list[#list + 1] = not orphan.is_in_flight(one) and one or nil
     end
   end
-  local items = lease.save_all(live, {
+  local items = saves.run(live, {
     releases = true,
     is_automatic = true,
     opts = { timeout = call.timeout },

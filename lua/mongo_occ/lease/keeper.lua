@@ -1,11 +1,14 @@
 -- Does whatever is due for one client's leases: in a task of its own where the host has a loop, and
 -- otherwise in `maintain`. That task only renews, so no slow save or callback lets a lease expire.
 
+local callbacks = require("mongo_occ.lease.callbacks")
 local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 local holder = require("mongo_occ.lease.holder")
 local host = require("mongo_occ.host")
-local lease = require("mongo_occ.lease.lease")
 local orphan = require("mongo_occ.lease.orphan")
+local saves = require("mongo_occ.lease.saves")
+local state = require("mongo_occ.lease.state")
 
 ---@class mongo_occ.Keeper
 ---@field client mongo_occ.Client
@@ -27,6 +30,9 @@ local RETRY, LAPSE = 0.5, 1
 local OUTAGE = 300
 -- How many leases are looked at before the event loop may run.
 local STRIDE = 500
+
+local DROPPED = "no server has answered, so the last save is given up; the table keeps its edits,"
+  .. " and lease:save() stores them unless another has taken the document"
 
 ---The child of a fork starts afresh: the leases are its parent's.
 ---@param client mongo_occ.Client
@@ -62,7 +68,7 @@ end
 ---@return boolean
 function Keeper:is_releasing(id)
   for found in pairs(self.holders) do
-    if found.leases[id] and found.leases[id].leaving then
+    if found.leases[id] and state.is_leaving(found.leases[id]) then
       return true
     end
   end
@@ -72,16 +78,20 @@ end
 local work = {}
 
 function work.save(leases, deadline)
-  lease.save_all(leases, { in_background = true, deadline = deadline })
+  saves.run(leases, { in_background = true, deadline = deadline })
+end
+
+function work.tell(leases)
+  for _, one in ipairs(leases) do
+    state.advance(one, "last_save")
+  end
 end
 
 function work.leave(leases, deadline)
+  work.tell(leases)
+  saves.run(leases, { in_background = true, releases = true, deadline = deadline })
   for _, one in ipairs(leases) do
-    lease.tell_end(one, one.leaving)
-  end
-  lease.save_all(leases, { in_background = true, releases = true, deadline = deadline })
-  for _, one in ipairs(leases) do
-    if one.holder.leases[one.fence.id] and now() > one.give_up then
+    if one.state == "last_save" and now() > one.give_up then
       orphan.make(one)
     end
   end
@@ -93,41 +103,44 @@ function work.clear(leases, deadline)
   end
 end
 
-function work.lose(leases)
+function work.finish(leases)
   for _, one in ipairs(leases) do
-    lease.tell_end(one, "lost")
+    saves.end_if_over(one)
   end
 end
 
 function work.drop(leases)
   for _, one in ipairs(leases) do
-    lease.drop(one)
+    local is_unsaved = state.saves(one) and not one.holder.client.closed
+    state.advance(one, "ended", "lost")
+    if is_unsaved then
+      callbacks.report(one, failure.new("unavailable", DROPPED), one.last_failure ~= nil)
+    end
   end
 end
 
 ---What is to be done for a lease now, if anything.
 ---@param one mongo_occ.Lease
 local function need_of(one, moment, is_cut_off)
-  local record = one.record
+  local first = one.first_write
   if is_cut_off then
-    return not (one.orphan or one.has_ended) and "lose" or nil
-  elseif one.orphan and one.orphan.job then
+    return one.state == "leaving" and "tell" or nil
+  elseif first and first.job then
     -- Its `acquire` is waiting for that write, or has only just been given the reply.
-    one.busy, one.orphan.job = moment + LAPSE, orphan.is_in_flight(one) and one.orphan.job or nil
-  elseif one.orphan then
+    one.busy_until, first.job = moment + LAPSE, orphan.is_in_flight(one) and first.job or nil
+  elseif not state.saves(one) then
     return "clear"
   elseif one.fence.lost then
-    lease.forget(one)
-    return "lose"
-  elseif one.leaving then
+    return "finish"
+  elseif state.is_leaving(one) then
     return "leave"
-  elseif moment >= math.max(one.due, one.spared or 0) then
+  elseif moment >= math.max(one.due, one.skip_autosave_until) then
     local period = one.opts.save_every
     one.due = one.due + period * (1 + math.floor((moment - one.due) / period))
     return "save"
-  elseif record and record.write and moment > (one.saved_by or 0) then
+  elseif one.record.write and moment > one.saving_until then
     -- A save has ended in doubt, or its caller was killed.
-    local job = (record.write.whole or record.write).job
+    local job = (one.record.write.whole or one.record.write).job
     return not (job and job:limit()) and "save" or nil
   end
 end
@@ -136,22 +149,26 @@ end
 local function abandon(self, ending)
   local leases = {}
   for _, one in pairs(ending.leases) do
-    leases[#leases + 1] = not one.orphan and one or nil
+    leases[#leases + 1] = one
   end
-  self.holders[ending], ending.leases, ending.count = nil, {}, 0
-  return { [self.client.closed and "lose" or "drop"] = leases[1] and leases }
+  self.holders[ending] = nil
+  return { drop = leases[1] and leases }
+end
+
+local function may_need_work(one, moment)
+  return one.state ~= "held" or one.fence.lost or one.record.write or one.due <= moment
 end
 
 ---Returns the leases that may need something, by id, and when the first of the others is due. It
 ---changes nothing, so it can let the event loop run, as it must among thousands.
 local function sift(self, current)
-  local all, restless, due, moment = {}, {}, math.huge, now() + EARLY
+  local all, needs_work, due, moment = {}, {}, math.huge, now() + EARLY
   for _, one in pairs(current.leases) do
     all[#all + 1] = one
   end
   for i, one in ipairs(all) do
-    if one.orphan or one.leaving or one.fence.lost or one.record.write or one.due <= moment then
-      restless[one.fence.id] = one
+    if may_need_work(one, moment) then
+      needs_work[one.fence.id] = one
     else
       due = math.min(due, one.due)
     end
@@ -160,16 +177,16 @@ local function sift(self, current)
       due = math.min(due, moment + current.pace) -- A wake may have been missed meanwhile.
     end
   end
-  for id in pairs(restless) do
-    restless[id] = current.leases[id]
+  for id in pairs(needs_work) do
+    needs_work[id] = current.leases[id]
   end
-  return restless, due
+  return needs_work, due
 end
 
 ---Returns the leases of a holder by what they need, and when the next background save is due.
 local function sort_out(self, current)
   local wanted = current:wanted()
-  local restless, due = sift(self, current)
+  local needs_work, due = sift(self, current)
   local adapter, is_cut_off = self.client.host, current:has_expired()
   local is_exiting = adapter.is_exiting and adapter.is_exiting()
   if
@@ -181,31 +198,31 @@ local function sort_out(self, current)
   local why = (is_cut_off or current:is_gone()) and "lost" or is_exiting and "released"
   -- Past its time, only the next renewal can tell whether there is anything left to hand over.
   for _, id in ipairs(not why and current:held_until() > 0 and wanted or {}) do
-    if current.leases[id] and not current.leases[id].orphan then
-      lease.leave(current.leases[id], "handed_over")
-      restless[id] = current.leases[id]
+    if current.leases[id] then
+      state.advance(current.leases[id], "leaving", "handed_over")
+      needs_work[id] = current.leases[id]
     end
   end
-  local needs, moment, hopeless, count = {}, now() + EARLY, 0, current.count
-  for _, one in pairs(why and current.leases or restless) do
-    if why and not one.orphan then
-      lease.leave(one, why)
+  local needs, moment, hopeless = {}, now() + EARLY, 0
+  for _, one in pairs(why and current.leases or needs_work) do
+    if why and state.saves(one) then
+      state.advance(one, "leaving", why)
       -- The tries at its last save begin when the server is back.
       one.give_up = is_cut_off and moment + current.ttl or one.give_up
     end
-    local need = moment >= one.busy and need_of(one, moment, is_cut_off)
+    local need = moment >= one.busy_until and need_of(one, moment, is_cut_off)
     if need then
       needs[need] = needs[need] or {}
       table.insert(needs[need], one)
     end
-    if one.orphan or one.leaving or one.record.write or one.due <= moment then
+    if may_need_work(one, moment) then
       due = math.min(due, moment + RETRY)
     end
     due = one.due > moment and one.due < due and one.due or due
-    hopeless = hopeless + (one.orphan and moment >= one.give_up + LAPSE and 1 or 0)
+    hopeless = hopeless + (not state.saves(one) and moment >= one.give_up + LAPSE and 1 or 0)
   end
   -- Orphans that cannot be cleared go when their holder expires.
-  return (hopeless == 0 or hopeless < count) and needs or abandon(self, current), due
+  return (hopeless == 0 or hopeless < current.count) and needs or abandon(self, current), due
 end
 
 ---Sets the leases aside while a task works on them. A hand-over may take one from a slow save.
@@ -214,13 +231,13 @@ local function assign(spawn, need, leases, deadline)
   local limit = now()
     + (need == "leave" and first.holder.ttl or first.coll.defaults.timeout + LAPSE)
   for _, one in ipairs(leases) do
-    one.busy = limit
+    one.busy_until = limit
   end
   spawn(function()
     work[need](leases, deadline)
     for _, one in ipairs(leases) do
-      if one.busy == limit then
-        one.busy = need == "save" and not one.record.write and 0 or now() + RETRY
+      if one.busy_until == limit then
+        one.busy_until = need == "save" and not one.record.write and 0 or now() + RETRY
       end
     end
   end)

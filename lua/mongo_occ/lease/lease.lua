@@ -1,166 +1,41 @@
--- One lease: its public methods, its saves and its end.
+-- One lease, and its public methods.
 
 local check = require("mongo_occ.check")
-local context = require("mongo_occ.call.context")
-local core = require("mongo_occ.core")
-local failure = require("mongo_occ.failure")
-local host = require("mongo_occ.host")
-local notice = require("mongo_occ.notice")
-local options = require("mongo_occ.options")
+local owner = require("mongo_occ.lease.owner")
 local report = require("mongo_occ.report")
-local save = require("mongo_occ.call.save")
+local saves = require("mongo_occ.lease.saves")
+local state = require("mongo_occ.lease.state")
 
 ---@class mongo_occ.Lease
 ---@field doc table
 ---@field coll mongo_occ.Collection
 ---@field given any Its key, as the caller wrote it.
----@field opts mongo_occ.AcquireOptions
+---@field opts mongo_occ.AcquireOptions With their defaults.
 ---@field holder mongo_occ.Holder
 ---@field fence mongo_occ.Fence
----@field record? mongo_occ.Record None until `acquire` returns it.
+---@field owner mongo_occ.LeaseOwner
+---@field record mongo_occ.Record Of its table, once it is held.
+---@field first_write? mongo_occ.FirstWrite Until that has been seen to land.
+---@field state mongo_occ.LeaseState Only `state.change` sets it.
+---@field why? string What `on_end` hears.
+---@field last_failure? mongo_occ.Failure Of a background save, until a save succeeds.
 ---@field due number When its next background save is.
----@field busy number Until when the keeper leaves it alone. A flag would outlast a killed task.
----@field saved_by? number The deadline of a save that is under way.
----@field leaving? string Why the keeper is to release it.
----@field give_up? number When the keeper stops trying that.
----@field may_be_released? boolean A release has been tried.
----@field spared? number Until when a release of many leases stands in for its background saves.
----@field has_ended? boolean The program has been told.
----@field complained? boolean The log has heard of its failing saves.
----@field orphan? mongo_occ.Orphan
+---@field skip_autosave_until number A release of many leases is saving it.
+---@field saving_until number The deadline of a save that is under way.
+---@field busy_until number The keeper leaves it alone. A flag would outlast a killed task.
+---@field give_up number When the keeper stops trying to release or clear it.
 local Lease = { __name = "mongo_occ.lease" }
 Lease.__index = Lease
 
 local lease = {}
 
----@param fields table
+---@param fields table Its `doc`, `coll`, `given`, `opts`, `holder`, `fence` and `first_write`.
 ---@return mongo_occ.Lease
 function lease.new(fields)
+  fields.state, fields.owner = "acquiring", owner.new(fields)
+  fields.due, fields.give_up = math.huge, math.huge
+  fields.skip_autosave_until, fields.saving_until, fields.busy_until = 0, 0, 0
   return setmetatable(fields, Lease)
-end
-
-local function complain(self, kind, message)
-  notice.tell(self.coll.client, kind, message)
-end
-
----An error in a callback must not keep the other leases from being saved.
-local function notify(self, name, ...)
-  if self.opts[name] then
-    local ok, problem = host.protect(self.opts[name], self, ...)
-    if not ok then
-      complain(self, "callback_error", failure.describe_raised("a lease's " .. name, problem))
-    end
-  end
-end
-
----@param self mongo_occ.Lease
----@param why string
-function lease.tell_end(self, why)
-  if self.record and not self.has_ended then
-    self.has_ended = true
-    notify(self, "on_end", why)
-  end
-end
-
----Takes a lease out of the keeper's care.
----@param self mongo_occ.Lease
-function lease.forget(self)
-  local holder = self.holder
-  if holder.leases[self.fence.id] then
-    holder.leases[self.fence.id], holder.count = nil, holder.count - 1
-    if holder.count == 0 then
-      holder:retire()
-      holder.keeper:wake()
-    end
-  end
-end
-
-local function finish(self, why)
-  if not self.orphan then
-    lease.forget(self)
-  end
-  lease.tell_end(self, why)
-end
-
-local function tell_error(self, problem)
-  problem = report.about(self.coll, self.given, problem)
-  if not (self.opts.on_error or self.complained) then
-    self.complained = true
-    complain(self, "lease_not_saved", "a lease was not saved: " .. problem.message)
-  end
-  notify(self, "on_error", problem)
-end
-
-local DROPPED = "no server has answered, so the last save is given up; the table keeps its edits,"
-  .. " and lease:save() stores them unless another has taken the document"
-
----Tells the program that a lease which has expired in an outage will have no last save.
----@param self mongo_occ.Lease
-function lease.drop(self)
-  lease.tell_end(self, "lost")
-  tell_error(self, failure.new("unavailable", DROPPED))
-end
-
-local function conclude(self, item, in_background)
-  self.saved_by, self.complained = nil, self.complained and item.problem ~= nil
-  if item.paths and item.paths[1] then
-    notify(self, "on_change", item.paths)
-  end
-  local is_released = self.may_be_released and not self.fence:holds(self.record.state)
-  if item.problem and in_background and not (is_released and item.unedited) then
-    tell_error(self, item.problem)
-  end
-  if is_released then
-    finish(self, self.leaving or "released")
-  elseif self.fence.lost then
-    finish(self, "lost")
-  end
-end
-
----@class mongo_occ.LeaseSaving
----@field releases? boolean
----@field is_automatic? boolean The program has not named these leases.
----@field in_background? boolean Nor does it see the result, so `on_error` hears of a failure.
----@field deadline? number It ends by then, if that is before its `timeout`.
----@field opts? table
-
----Saves leases, with a few commands for each collection.
----@param leases mongo_occ.Lease[]
----@param how mongo_occ.LeaseSaving
----@return mongo_occ.Saving[] items
-function lease.save_all(leases, how)
-  local groups, items = {}, {}
-  for _, one in ipairs(leases) do
-    -- A `refresh` may have moved the table to a collection that was opened with other options.
-    local coll = one.record.coll
-    local group = groups[coll] or { docs = {} }
-    groups[coll], group[#group + 1], group.docs[#group + 1] = group, one, one.doc
-    one.may_be_released = one.may_be_released or how.releases
-    if how.releases and leases[2] then
-      -- A release saves too, and thousands of background saves beside it would swamp the server.
-      one.spared = core.now() + (one.opts.save_every or 0)
-    end
-  end
-  for coll, group in pairs(groups) do
-    local call = context.begin(coll.client, coll.defaults, how.opts, options.save, coll)
-    call.deadline = math.min(call.deadline, how.deadline or math.huge)
-    -- A lease is usually behind other writers, so a cap that suits other calls would lose its play.
-    call.defaults = setmetatable({ attempts = false }, { __index = coll.defaults })
-    call.releases, call.is_leased = how.releases, true
-    call.is_automatic = how.in_background or how.is_automatic
-    call.keeps_errors = how.in_background or leases[2] ~= nil
-    for _, one in ipairs(group) do
-      one.saved_by = call.deadline
-    end
-    for i, item in ipairs(save.each(call, group.docs)) do
-      items[#items + 1] = item
-      local one = group[i]
-      one.spared = not how.releases and one.spared or nil
-      conclude(one, item, how.in_background)
-      host.breathe(coll.client.host)
-    end
-  end
-  return items
 end
 
 local function check_self(self)
@@ -172,7 +47,7 @@ end
 local function save_one(self, opts, releases)
   check_self(self)
   self.holder.keeper:start()
-  return lease.save_all({ self }, { opts = opts, releases = releases })[1].problem
+  return saves.run({ self }, { opts = opts, releases = releases })[1].problem
 end
 
 ---Saves the table now, and merges other writers' changes into it.
@@ -191,23 +66,11 @@ function Lease:release(opts)
   return report.results(self.coll, self.given, true, problem)
 end
 
----Has the keeper release a lease, and try for as long as it would take to expire.
----@param self mongo_occ.Lease
----@param why string
-function lease.leave(self, why)
-  if not self.leaving then
-    self.leaving, self.give_up, self.busy = why, core.now() + self.holder.ttl, 0
-    if self.holder.dozes then
-      self.holder.keeper:wake()
-    end
-  end
-end
-
 ---Nobody is there to see a failure, so `on_error` hears of it and the keeper tries again.
 function Lease:__close()
-  if self.holder.leases[self.fence.id] and not self.orphan then
-    lease.save_all({ self }, { releases = true, in_background = true })
-    lease.leave(self, "released")
+  if state.saves(self) then
+    saves.run({ self }, { releases = true, in_background = true })
+    state.advance(self, "leaving", "released")
   end
 end
 
@@ -215,10 +78,10 @@ end
 ---@return boolean
 function Lease:is_held()
   check_self(self)
-  local holder, open = self.holder, self.may_be_released and self.record.write
-  return holder.leases[self.fence.id] ~= nil
-    and not (self.fence.lost or self.leaving == "lost" or holder.client.closed)
-    and (not self.may_be_released or self.fence:holds((open or self.record).state))
+  local holder, record = self.holder, self.record
+  return state.saves(self)
+    and not (self.fence.lost or self.why == "lost" or holder.client.closed)
+    and self.fence:holds((record.write or record).state) -- An open release may have landed.
     and holder:held_until() > 0
 end
 

@@ -3,26 +3,28 @@
 
 local core = require("mongo_occ.core")
 local held = require("mongo_occ.store.held")
-local lease = require("mongo_occ.lease.lease")
 local read = require("mongo_occ.store.read")
+local state = require("mongo_occ.lease.state")
 local write = require("mongo_occ.store.write")
 
----@class mongo_occ.Orphan: mongo_occ.Target
----@field before? mongo_occ.State|false What its first write, which may yet land, expects to find.
----@field job? mongo_occ.Job That write.
+---The write that takes a lease.
+---@class mongo_occ.FirstWrite
+---@field before mongo_occ.State|false What it expects to find.
+---@field after mongo_occ.State
+---@field job? mongo_occ.Job While `acquire` may be waiting for it.
 
 local orphan = {}
 
 ---The next version of a state, with the same content; and that content as a table.
 ---@param coll mongo_occ.Collection
----@param state mongo_occ.State
+---@param stored mongo_occ.State
 ---@return mongo_occ.State?, any
-function orphan.advance(coll, state)
-  local doc, problem = held.decode(coll, state)
+function orphan.advance(coll, stored)
+  local doc, problem = held.decode(coll, stored)
   if not doc then
     return nil, problem and problem.message
   end
-  local after, message = coll.rules:edit(coll.layout, state, doc, "overwrites")
+  local after, message = coll.rules:edit(coll.layout, stored, doc, "overwrites")
   return after, after and doc or message
 end
 
@@ -30,21 +32,22 @@ end
 ---@param self mongo_occ.Lease
 function orphan.make(self)
   self.fence:lose("has expired before its last save could land")
-  self.orphan, self.give_up =
-    { coll = self.coll, key = self.record.state }, core.now() + self.holder.ttl
+  state.change(self, "orphaned")
 end
 
 ---Whether it is a lease whose `acquire` may still be waiting for its write.
 ---@param self mongo_occ.Lease
 ---@return boolean
 function orphan.is_in_flight(self)
-  local job = self.orphan and self.orphan.job
+  local job = self.first_write and self.first_write.job
   return job ~= nil and job:limit() ~= nil
 end
 
 local function is_cleared(self, deadline)
-  local coll, call, before = self.coll, self.holder:begin(deadline), self.orphan.before
-  local stored = read.one(call, self.orphan, "all_seen")
+  local coll, call, first = self.coll, self.holder:begin(deadline), self.first_write
+  local before = first and first.before
+  local key = first and first.after or self.record.state
+  local stored = read.one(call, { coll = coll, key = key }, "all_seen")
   if not stored then
     -- Nothing can shut out an insert, so it is watched for.
     return stored == false and (before ~= false or core.now() > self.give_up)
@@ -63,9 +66,12 @@ end
 ---@param self mongo_occ.Lease
 ---@param deadline? number
 function orphan.clear(self, deadline)
+  if self.state == "acquiring" then
+    state.change(self, "orphaned")
+  end
   -- Its `acquire` may have come back for it after all.
-  if self.orphan and self.fence:lose("was given up") and is_cleared(self, deadline) then
-    lease.forget(self)
+  if self.state == "orphaned" and is_cleared(self, deadline) then
+    state.advance(self, "ended")
   end
 end
 

@@ -1,0 +1,40 @@
+-- A lease as the owner of its table (see `store/owner.lua`).
+
+local Nobody = require("mongo_occ.store.owner").Nobody
+local callbacks = require("mongo_occ.lease.callbacks")
+
+---@class mongo_occ.LeaseOwner: mongo_occ.Owner
+---@field fence mongo_occ.Fence It outlasts the lease, so that the table is refused ever after.
+---@field lease? mongo_occ.Lease Until it ends: LuaJIT would never collect the two.
+local Owner = setmetatable({}, Nobody)
+Owner.__index = Owner
+
+local owner = {}
+
+---@param lease mongo_occ.Lease
+---@return mongo_occ.LeaseOwner
+function owner.new(lease)
+  return setmetatable({ fence = lease.fence, lease = lease }, Owner)
+end
+
+function Owner:holds(state)
+  return self.fence:holds(state)
+end
+
+function Owner:refusal(stored)
+  return stored and self.fence:refuse(stored)
+    or not stored and self.fence:lose("has gone with its document")
+    or nil
+end
+
+function Owner:write(coll, before, after, is_last)
+  return coll.rules:write(before, self.fence:stamp(after, is_last))
+end
+
+function Owner:after_merge(paths)
+  if self.lease then
+    callbacks.run(self.lease, "on_change", paths)
+  end
+end
+
+return owner

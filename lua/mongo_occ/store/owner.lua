@@ -1,0 +1,65 @@
+-- The owner of a held table takes part in each of its saves and refreshes. A lease owns its table,
+-- and this is all that the layers below `lease/` know of it.
+--
+-- The methods here are those of a table that nobody owns. An owner inherits and overrides them.
+
+local merge = require("mongo_occ.store.merge")
+
+---@class mongo_occ.Owner
+local Owner = {}
+Owner.__index = Owner
+
+local owner = { Nobody = Owner }
+
+---@param record mongo_occ.Record
+---@return mongo_occ.Owner
+function owner.of(record)
+  return record.owner or Owner
+end
+
+-- luacheck: push no unused args
+
+---Whether a state is marked as the owner's. The state of its last write is not.
+---@param state mongo_occ.State
+---@return boolean
+function Owner:holds(state)
+  return true
+end
+
+---Shows the owner a document that is stored, or `false` for one that has gone. If that is no
+---longer the owner's, this returns the failure of every later save.
+---@param stored mongo_occ.State|false
+---@return mongo_occ.Failure?
+function Owner:refusal(stored)
+  return nil
+end
+
+---The write that stores `after` in place of `before`, with the owner's mark.
+---@param coll mongo_occ.Collection
+---@param before mongo_occ.State
+---@param after mongo_occ.State
+---@param is_last? boolean The write also ends the ownership.
+---@return mongo_occ.Job? job
+---@return any state What is stored once it lands; or the message.
+function Owner:write(coll, before, after, is_last)
+  return coll.rules:write(before, after)
+end
+
+---Brings the table up to `stored`, as `merge.into` does. It must not wait.
+---@param coll mongo_occ.Collection
+---@param doc table
+---@param base mongo_occ.State
+---@param stored mongo_occ.State
+---@param how mongo_occ.MergeHow
+---@return string[]? paths, mongo_occ.Failure?
+function Owner:merge(coll, doc, base, stored, how)
+  return merge.into(coll, doc, base, stored, how)
+end
+
+---Called at the end of a save or refresh that has merged others' changes. It may wait.
+---@param paths string[]
+function Owner:after_merge(paths) end
+
+-- luacheck: pop
+
+return owner
