@@ -1,6 +1,7 @@
 #include "bson/parse.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 typedef struct {
   const char *at, *end;
@@ -119,6 +120,141 @@ bool occ_parse_date(const char *text, size_t length, int64_t *ms) {
   int64_t borrowed = days < 0; /* The earliest date's own midnight is out of range. */
   return c.at == c.end && !__builtin_mul_overflow(days + borrowed, day, ms) &&
          !__builtin_add_overflow(*ms, time - (borrowed * day), ms);
+}
+
+static size_t skip_digits(cursor *c) {
+  const char *first = c->at;
+  while (at_digit(c)) {
+    c->at++;
+  }
+  return (size_t)(c->at - first);
+}
+
+/* As in 01/02/2024 or 1.2.24. */
+static bool has_year_last(cursor c) {
+  size_t first = skip_digits(&c);
+  size_t second = skip(&c, "/.-") ? skip_digits(&c) : 0;
+  return first >= 1 && first <= 2 && second >= 1 && second <= 2 && skip(&c, "/.-") && at_digit(&c);
+}
+
+static const char *advice_on_time(cursor c) {
+  int64_t ms = 0;
+  if (!skip(&c, "Tt ") || !read_time(&c, &ms)) {
+    return OCC_DATE_FORM;
+  }
+  if (c.at == c.end) {
+    return OCC_DATE_FORM "; this time has no zone, so add Z or an offset such as +01:00";
+  }
+  return skip(&c, " ") && read_hours_and_minutes(&c, &ms) && c.at == c.end ? OCC_DATE_FORM
+             "; this offset has a space for its sign, so in a URL write + as %2B"
+                                                                           : OCC_DATE_FORM;
+}
+
+const char *occ_date_advice(const char *text, size_t length) {
+  cursor c = {text, text + length};
+  cursor digits = c;
+  int64_t number;
+  if (length > 0 && (isspace((unsigned char)text[0]) || isspace((unsigned char)c.end[-1]))) {
+    return OCC_DATE_FORM "; this text has white space around it";
+  }
+  if (has_year_last(c)) {
+    return OCC_DATE_FORM "; here the day cannot be told from the month, so write the year first";
+  }
+  if (skip_digits(&digits) == length && length > strlen("20231114")) {
+    return OCC_DATE_FORM "; " OCC_NUMBER_FOR_DATE;
+  }
+  if (read_day(&c, &number)) {
+    return advice_on_time(c);
+  }
+  c.at = text;
+  bool has_form = skip_digits(&c) == 4 && skip(&c, "-") && skip_digits(&c) == 2 && skip(&c, "-") &&
+                  skip_digits(&c) == 2;
+  return has_form ? OCC_DATE_FORM "; the calendar has no such day" : OCC_DATE_FORM;
+}
+
+enum { MOST_DIGITS = 40, MOST_EXPONENT = 100000 };
+
+/* `digits` times ten to the `exponent`. The digits have no zero at either end, so 0 has none. */
+typedef struct {
+  bool is_negative;
+  char digits[MOST_DIGITS + 1];
+  int count;
+  int64_t exponent;
+} numeral;
+
+/* Zeros wait in the exponent until another digit follows them. */
+static bool add_digits(cursor *c, numeral *n) {
+  bool has_any = at_digit(c);
+  for (; at_digit(c); c->at++) {
+    if (*c->at == '0') {
+      n->exponent += n->count > 0;
+    } else if (n->count + n->exponent >= MOST_DIGITS) {
+      return false;
+    } else {
+      for (; n->exponent > 0; n->exponent--) {
+        n->digits[n->count++] = '0';
+      }
+      n->digits[n->count++] = *c->at;
+    }
+  }
+  return has_any;
+}
+
+static bool read_numeral(const char *text, size_t length, const char *points, numeral *n) {
+  cursor c = {text, text + length};
+  *n = (numeral){.is_negative = skip(&c, "-")};
+  if (skip(&c, "0") ? at_digit(&c) : !add_digits(&c, n)) {
+    return false;
+  }
+  if (skip(&c, points)) {
+    const char *fraction = c.at;
+    if (!add_digits(&c, n)) {
+      return false;
+    }
+    n->exponent -= c.at - fraction;
+  }
+  if (skip(&c, "eE")) {
+    int sign = !skip(&c, "+") && skip(&c, "-") ? -1 : 1;
+    int64_t power;
+    if (!at_digit(&c)) {
+      return false;
+    }
+    read_number(&c, 5, MOST_EXPONENT, &power);
+    n->exponent += sign * power;
+  }
+  n->exponent = n->count > 0 ? n->exponent : 0;
+  return c.at == c.end;
+}
+
+bool occ_parse_whole(const char *text, size_t length, int64_t *integer) {
+  numeral n;
+  if (!read_numeral(text, length, ".", &n) || n.exponent < 0) {
+    return false;
+  }
+  bool overflows = false;
+  *integer = 0;
+  for (int64_t i = 0; i < n.count + n.exponent && !overflows; i++) {
+    int digit = i < n.count ? n.digits[i] - '0' : 0;
+    overflows = __builtin_mul_overflow(*integer, 10, integer) ||
+                __builtin_add_overflow(*integer, n.is_negative ? -digit : digit, integer);
+  }
+  return !overflows;
+}
+
+bool occ_parse_double(const char *text, size_t length, double *number) {
+  numeral given;
+  numeral kept;
+  char form[2 * MOST_DIGITS];
+  if (!read_numeral(text, length, ".", &given)) {
+    return false;
+  }
+  /* With no point, the locale has no say. */
+  bson_snprintf(form, sizeof form, "%s0%se%lld", given.is_negative ? "-" : "", given.digits,
+                (long long)given.exponent);
+  *number = strtod(form, NULL);
+  bson_snprintf(form, sizeof form, "%.*e", given.count > 0 ? given.count - 1 : 0, *number);
+  return read_numeral(form, strlen(form), ".,", &kept) && kept.exponent == given.exponent &&
+         strcmp(kept.digits, given.digits) == 0;
 }
 
 /* Reads hex digits where `form` has an x, and its other characters as they are. */

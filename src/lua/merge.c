@@ -47,7 +47,8 @@ static occ_policy read_policy(lua_State *L, int index, const char *owned[4]) {
   owned[1] = luaL_checkstring(L, index + 1);
   owned[2] = layout->hidden;
   owned[3] = NULL;
-  return (occ_policy){.owned = owned, .maps = layout->paths, .map_count = (size_t)layout->count};
+  return (occ_policy){
+      .owned = owned, .maps = layout->maps.paths, .map_count = (size_t)layout->maps.count};
 }
 
 /* differences(a, b, layout, field) -> paths */

@@ -118,7 +118,7 @@ static int date(lua_State *L) {
   const char *text = check_text(L, 1, &length);
   int64_t ms;
   if (!occ_parse_date(text, length, &ms)) {
-    return occ_invalid(L, "a date must be " OCC_DATE_FORM);
+    return occ_invalid(L, lua_pushfstring(L, "a date must be %s", occ_date_advice(text, length)));
   }
   occ_value_push64(L, BSON_TYPE_DATE_TIME, (uint64_t)ms);
   return 1;

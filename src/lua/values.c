@@ -3,6 +3,7 @@
 
 #include "codec/base/state.h"
 #include "codec/decode/decode.h"
+#include "codec/encode/contents.h"
 #include "codec/encode/encode.h"
 #include "codec/encode/encoder.h"
 #include "lua/module.h"
@@ -25,10 +26,10 @@ static int finish_encoding(occ_codec *codec, bool succeeded) {
   return finish(codec, succeeded);
 }
 
-/* layout(int_keys?, hidden?) */
+/* layout(int_keys?, hidden?, types?) */
 static int layout(lua_State *L) {
-  lua_settop(L, 2);
-  occ_layout_push(L, 1, 2);
+  lua_settop(L, 3);
+  occ_layout_push(L, 1, 2, 3);
   return 1;
 }
 
@@ -61,15 +62,39 @@ static int encode(lua_State *L) {
   return 3;
 }
 
-/* encode_query(table, layout?, what?) */
+static occ_form check_form(lua_State *L, int index) {
+  static const char *const names[] = {"command",       "filter", "update",   "update_stages",
+                                      "array_filters", "key",    "document", NULL};
+  return (occ_form)luaL_checkoption(L, index, names[0], names);
+}
+
+/* encode_query(table, layout?, form?) */
 static int encode_query(lua_State *L) {
-  static const char *const names[] = {"command", "filter", "update", NULL};
-  static const occ_role roles[] = {OCC_AS_COMMAND, OCC_AS_FILTER, OCC_AS_UPDATE};
   luaL_checkany(L, 1);
-  occ_role role = roles[luaL_checkoption(L, 3, names[0], names)];
+  occ_form form = check_form(L, 3);
+  occ_role role = form == OCC_FORM_FILTER   ? OCC_AS_FILTER
+                  : form == OCC_FORM_UPDATE ? OCC_AS_UPDATE
+                                            : OCC_AS_COMMAND;
   occ_codec codec;
   occ_codec_begin(&codec, L, occ_optional_layout(L, 2));
-  return finish_encoding(&codec, occ_encode_query(&codec, 1, role));
+  return finish_encoding(
+      &codec, occ_encode_query(&codec, 1, role) &&
+                  (!occ_has_types(codec.layout) || occ_encode_typed(&codec, NULL, form, NULL)));
+}
+
+/* convert(bytes, layout?, form, update?): the same BSON with the declared types. */
+static int convert(lua_State *L) {
+  const occ_layout *layout = occ_optional_layout(L, 2);
+  if (!occ_has_types(layout)) {
+    lua_settop(L, 1);
+    return 1;
+  }
+  occ_field source = occ_check_document(L, 1);
+  occ_form form = check_form(L, 3);
+  occ_field update = form == OCC_FORM_ARRAY_FILTERS ? occ_check_document(L, 4) : source;
+  occ_codec codec;
+  occ_codec_begin(&codec, L, layout);
+  return finish_encoding(&codec, occ_encode_typed(&codec, &source, form, &update));
 }
 
 /* has_order(table) */
@@ -147,15 +172,11 @@ static int ordered(lua_State *L) {
 
 void occ_open_values(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"layout", layout},
-      {"decode", decode},
-      {"encode", encode},
-      {"encode_query", encode_query},
-      {"has_order", has_order},
-      {"array", array},
-      {"ordered", ordered},
-      {"is_array", is_array},
-      {NULL, NULL},
+      {"layout", layout},     {"decode", decode},
+      {"encode", encode},     {"encode_query", encode_query},
+      {"convert", convert},   {"has_order", has_order},
+      {"array", array},       {"ordered", ordered},
+      {"is_array", is_array}, {NULL, NULL},
   };
   occ_codec_install(L);
   luaL_newmetatable(L, OCC_LAYOUT_TYPE);

@@ -27,8 +27,8 @@ static size_t check_paths(lua_State *L, int paths, int count) {
     seen -= lua_isnil(L, -1);
     lua_pop(L, 1);
   }
-  if (seen != count || count > OCC_MAX_INT_KEYS) {
-    luaL_error(L, "int_keys must be a list of at most %d paths", OCC_MAX_INT_KEYS);
+  if (seen != count || count > OCC_MAX_PATHS) {
+    luaL_error(L, "int_keys must be a list of at most %d paths", OCC_MAX_PATHS);
   }
   return size;
 }
@@ -40,7 +40,27 @@ static const char *keep(char **space, const char *text) {
   return copy;
 }
 
-void occ_layout_push(lua_State *L, int paths, int hidden) {
+static size_t measure_types(lua_State *L, int types) {
+  size_t size = 0;
+  int count = 0;
+  for (lua_pushnil(L); lua_next(L, types); lua_pop(L, 1)) {
+    luaL_argcheck(L,
+                  lua_type(L, -2) == LUA_TSTRING && lua_type(L, -1) == LUA_TSTRING &&
+                      ++count <= OCC_MAX_PATHS,
+                  types, "not a map of types");
+    size += lua_rawlen(L, -2) + 1;
+  }
+  return size;
+}
+
+static void keep_types(lua_State *L, int types, occ_paths *list, char **space) {
+  for (lua_pushnil(L); lua_next(L, types); lua_pop(L, 1)) {
+    list->paths[list->count] = keep(space, lua_tostring(L, -2));
+    list->types[list->count++] = occ_type_named(lua_tostring(L, -1));
+  }
+}
+
+void occ_layout_push(lua_State *L, int paths, int hidden, int types) {
   const char *name = luaL_optstring(L, hidden, NULL);
   size_t size = name ? strlen(name) + 1 : 0;
   int count = 0;
@@ -50,22 +70,22 @@ void occ_layout_push(lua_State *L, int paths, int hidden) {
   } else if (!lua_isnoneornil(L, paths)) {
     luaL_error(L, "int_keys must be a list of paths, not a %s", luaL_typename(L, paths));
   }
+  size += lua_istable(L, types) ? measure_types(L, types) : 0;
   occ_layout *layout = lua_newuserdata(L, sizeof *layout + size);
+  memset(layout, 0, sizeof *layout);
   char *space = layout->text;
   layout->hidden = name ? keep(&space, name) : NULL;
-  layout->count = count;
+  layout->maps.count = count;
   for (int i = 0; i < count; i++) {
     lua_rawgeti(L, paths, i + 1);
-    layout->paths[i] = keep(&space, lua_tostring(L, -1));
+    layout->maps.paths[i] = keep(&space, lua_tostring(L, -1));
     lua_pop(L, 1);
+  }
+  if (lua_istable(L, types)) {
+    keep_types(L, types, &layout->types, &space);
   }
   luaL_getmetatable(L, OCC_LAYOUT_TYPE);
   lua_setmetatable(L, -2);
-}
-
-occ_route occ_route_start(const occ_layout *layout) {
-  bool has_paths = layout != NULL && layout->count > 0;
-  return (occ_route){.candidates = has_paths ? UINT64_MAX >> (64 - layout->count) : 0};
 }
 
 static const char *part_at(const char *path, int depth) {
@@ -75,19 +95,50 @@ static const char *part_at(const char *path, int depth) {
   return path;
 }
 
-occ_route occ_route_follow(const occ_layout *layout, occ_route from, const char *key,
-                           size_t length) {
+/* What follows the next part of a path, or NULL if that part does not match. */
+static const char *match(const char *path, int depth, const char *key, size_t length,
+                         occ_match how) {
+  const char *part = part_at(path, depth);
+  if (part[0] == '*' && (part[1] == '.' || part[1] == '\0')) {
+    return how & OCC_BY_STAR ? part + 1 : NULL;
+  }
+  bool is_same = (how & OCC_BY_NAME) && part[0] == key[0] && strcspn(part, ".") == length &&
+                 memcmp(part, key, length) == 0;
+  return is_same ? part + length : NULL;
+}
+
+uint64_t occ_paths_matching(const occ_paths *list, occ_route from, const char *key, size_t length,
+                            occ_match how) {
+  uint64_t found = 0;
+  for (uint64_t rest = from.candidates; rest != 0; rest &= rest - 1) {
+    int i = __builtin_ctzll(rest);
+    found |= match(list->paths[i], from.depth, key, length, how) ? UINT64_C(1) << i : 0;
+  }
+  return found;
+}
+
+/* Of two paths that match one place. */
+static bool is_more_exact(const char *path, const char *other) {
+  while (*path != '\0' && *path == *other) {
+    path++;
+    other++;
+  }
+  return *other == '*';
+}
+
+occ_route occ_paths_follow(const occ_paths *list, occ_route from, const char *key, size_t length,
+                           occ_match how) {
   occ_route to = {.depth = from.depth + 1};
-  for (int i = 0; i < layout->count; i++) {
-    uint64_t bit = UINT64_C(1) << i;
-    if ((from.candidates & bit) == 0) {
-      continue;
-    }
-    const char *part = part_at(layout->paths[i], from.depth);
-    size_t size = strcspn(part, ".");
-    if ((size == 1 && part[0] == '*') || (size == length && memcmp(part, key, size) == 0)) {
-      to.is_map |= part[size] == '\0';
-      to.candidates |= part[size] == '\0' ? 0 : bit;
+  const char *ended = NULL;
+  for (uint64_t rest = from.candidates; rest != 0; rest &= rest - 1) {
+    int i = __builtin_ctzll(rest);
+    const char *after = match(list->paths[i], from.depth, key, length, how);
+    if (after != NULL && *after != '\0') {
+      to.candidates |= UINT64_C(1) << i;
+    } else if (after != NULL && (ended == NULL || is_more_exact(list->paths[i], ended))) {
+      ended = list->paths[i];
+      to.is_map = true;
+      to.type = list->types[i];
     }
   }
   return to;

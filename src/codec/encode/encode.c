@@ -1,7 +1,7 @@
 #include "codec/encode/encode.h"
 
 #include "codec/base/state.h"
-#include "codec/encode/encoder.h"
+#include "codec/encode/retype.h"
 
 static bool write_root(occ_encoder *e, int table, occ_place root) {
   lua_State *L = e->L;
@@ -24,7 +24,7 @@ static occ_encoder new_encoder(occ_codec *codec, bool is_query) {
 bool occ_encode(occ_codec *codec, int table, int baseline) {
   occ_encoder e = new_encoder(codec, false);
   if (baseline == 0) {
-    return write_root(&e, table, (occ_place){.key = ""});
+    return write_root(&e, table, (occ_place){.key = ""}) && occ_retype_output(&e);
   }
   size_t size;
   const uint8_t *bytes = occ_check_bytes(codec->L, baseline, &size);
@@ -41,8 +41,7 @@ bool occ_encode(occ_codec *codec, int table, int baseline) {
   e.stored_types = lua_gettop(codec->L);
   lua_pushnil(codec->L);
   e.displaced = (occ_buffer){.L = codec->L, .slot = lua_gettop(codec->L)};
-  return write_root(&e, table, (occ_place){.key = "", .stored = &stored}) &&
-         occ_retype_displaced(&e);
+  return write_root(&e, table, (occ_place){.key = "", .stored = &stored}) && occ_retype_output(&e);
 }
 
 bool occ_encode_query(occ_codec *codec, int table, occ_role role) {
@@ -50,6 +49,22 @@ bool occ_encode_query(occ_codec *codec, int table, occ_role role) {
   occ_place root = {.key = "", .role = role};
   table = occ_query_admit(&e, &root, table);
   return write_root(&e, table, root);
+}
+
+bool occ_encode_typed(occ_codec *codec, const occ_field *source, occ_form form,
+                      const occ_field *update) {
+  static occ_visitor *const visitors[] = {
+      [OCC_FORM_COMMAND] = occ_retype_aggregate,
+      [OCC_FORM_FILTER] = occ_retype_filter,
+      [OCC_FORM_UPDATE] = occ_retype_update,
+      [OCC_FORM_UPDATE_STAGES] = occ_retype_update_stages,
+      [OCC_FORM_ARRAY_FILTERS] = occ_retype_array_filters,
+      [OCC_FORM_KEY] = occ_retype_key,
+      [OCC_FORM_DOCUMENT] = occ_retype_value,
+  };
+  occ_field given = source ? *source : occ_take_output(codec);
+  occ_encoder e = new_encoder(codec, true);
+  return occ_retype(&e, given, visitors[form], &(occ_retyping){.update = update});
 }
 
 bool occ_encode_value(occ_codec *codec, int index) {

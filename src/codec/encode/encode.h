@@ -17,6 +17,22 @@ bool occ_encode(occ_codec *codec, int table, int baseline);
 /* For filters, updates and commands, where keys are operators and dotted paths. */
 bool occ_encode_query(occ_codec *codec, int table, occ_role role);
 
+/* What a piece of BSON is, which says where its values meet the declared paths. */
+typedef enum {
+  OCC_FORM_COMMAND, /* With the stages of an aggregate. */
+  OCC_FORM_FILTER,
+  OCC_FORM_UPDATE,
+  OCC_FORM_UPDATE_STAGES,
+  OCC_FORM_ARRAY_FILTERS,
+  OCC_FORM_KEY,
+  OCC_FORM_DOCUMENT,
+} occ_form;
+
+/* Gives the values in BSON that the encoder made the types that the layout declares. `source` may
+ * be NULL for the output buffer's content. `update` is for array filters: their operators. */
+bool occ_encode_typed(occ_codec *codec, const occ_field *source, occ_form form,
+                      const occ_field *update);
+
 /* For JSON: any value, as the only field of a document, with an empty name. A list may be larger
  * than a document, and the layout is that of its elements. */
 bool occ_encode_value(occ_codec *codec, int index);

@@ -41,9 +41,9 @@ static uint64_t hash_of_text(lua_State *L, path at, int index) {
 }
 
 static int type_code(const occ_field *value) {
-  occ_text_type type = occ_text_type_of(value);
+  occ_type type = occ_text_type_of(value);
   return value->type == BSON_TYPE_TIMESTAMP ? BSON_TYPE_TIMESTAMP
-                                            : type.type | type.subtype << 8 | type.is_uuid << 16;
+                                            : type.bson | type.subtype << 8 | type.is_uuid << 16;
 }
 
 static int get(const occ_encoder *e, uint64_t hash) {
@@ -122,6 +122,9 @@ static int stored_type(const occ_encoder *e, path at) {
 }
 
 bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, uint8_t *type) {
+  if (occ_has_declared_type(e->codec->layout, place)) {
+    return true;
+  }
   path at = path_of(place);
   int code = stored_type(e, at);
   bool is_certain = code != MIXED_TYPES;
@@ -134,11 +137,12 @@ bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, 
   }
   size_t length;
   const char *text = lua_tolstring(e->L, index, &length);
-  occ_text_type stored = {(uint8_t)code, (uint8_t)(code >> 8), code >> 16 != 0};
+  occ_type stored = {(uint8_t)code, (uint8_t)(code >> 8), code >> 16 != 0};
   const char *problem = occ_plain_parse(e->codec, stored, text, length);
-  *type = problem ? BSON_TYPE_EOD : stored.type;
+  *type = problem ? BSON_TYPE_EOD : stored.bson;
   e->codec->has_retyped |= problem == NULL;
-  return problem == NULL || !is_certain || occ_refuse(e, place, OCC_REPLACES_TYPED, problem);
+  return problem == NULL || !is_certain ||
+         occ_refuse(e, place, OCC_REPLACES_TYPED, occ_type_phrase(stored), problem);
 }
 
 static bool read_part(lua_State *L, int table, const char *name, uint64_t *bits) {

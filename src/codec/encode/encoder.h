@@ -122,10 +122,12 @@ bool occ_heed_array_marks(occ_encoder *e, const occ_place *place, int index,
 void occ_heed_array_metatable(const occ_codec *codec, int table);
 bool occ_is_cjson_empty_array(lua_State *L, int index);
 
-#define OCC_REPLACES_TYPED "replaces %s; to change its type, use $set (see CHANGELOG.md)"
+#define OCC_REPLACES_TYPED                                                                         \
+  "replaces %s, so it must be %s; to change its type, use $set (see CHANGELOG.md)"
 
-/* encode_displaced.c, for the whole output of a save. */
-bool occ_retype_displaced(occ_encoder *e);
+/* retype_value.c: gives the values in a document's whole output their types. */
+bool occ_retype_output(occ_encoder *e);
+bool occ_has_declared_type(const occ_layout *layout, const occ_place *place);
 
 /* encode_parsed.c, for a save of what came from plain JSON. The first leaves `type` EOD, and the
  * second returns false, when they wrote nothing because the stored value has no such type. */

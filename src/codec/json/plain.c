@@ -1,22 +1,22 @@
 #include "codec/json/plain.h"
 
-#include "bson/parse.h"
+#include "bson/text.h"
 #include "codec/base/number.h"
 #include "codec/base/origin.h"
 
 #include <math.h>
 
-occ_text_type occ_text_type_of(const occ_field *value) {
+occ_type occ_text_type_of(const occ_field *value) {
   switch (value->type) {
   case BSON_TYPE_BINARY:
-    return (occ_text_type){value->type, value->value[4], occ_is_uuid(value)};
+    return (occ_type){value->type, value->value[4], occ_is_uuid(value)};
   case BSON_TYPE_UTF8:
   case BSON_TYPE_OID:
   case BSON_TYPE_DATE_TIME:
   case BSON_TYPE_DECIMAL128:
-    return (occ_text_type){.type = value->type};
+    return (occ_type){.bson = value->type};
   default:
-    return (occ_text_type){.type = BSON_TYPE_EOD};
+    return (occ_type){.bson = BSON_TYPE_EOD};
   }
 }
 
@@ -53,53 +53,11 @@ bool occ_plain_push_text(occ_codec *codec, const occ_field *value) {
   return true;
 }
 
-static const char *parse_binary(occ_text_type type, const char *text, size_t length, uint8_t *bytes,
-                                size_t *size) {
-  size_t header = occ_binary_header(type.subtype);
-  size_t count = 16;
-  if (type.is_uuid ? !occ_parse_uuid(text, length, bytes + header)
-                   : !occ_parse_base64(text, length, bytes + header, &count)) {
-    return type.is_uuid ? "a UUID, so it must be 32 hexadecimal digits, alone or grouped 8-4-4-4-12"
-                        : "a binary value, so it must be base64";
-  }
-  occ_frame_binary(bytes, count, type.subtype);
-  *size = header + count;
-  return NULL;
-}
-
-static const char *parse(occ_text_type type, const char *text, size_t length, uint8_t *bytes,
-                         size_t *size) {
-  int64_t ms;
-  switch (type.type) {
-  case BSON_TYPE_OID:
-    *size = sizeof(bson_oid_t);
-    return occ_parse_object_id(text, length, bytes)
-               ? NULL
-               : "an object id, so it must be 24 hexadecimal digits";
-  case BSON_TYPE_DECIMAL128:
-    *size = sizeof(bson_decimal128_t);
-    return occ_parse_decimal(text, length, bytes)
-               ? NULL
-               : "a decimal, so it must be a number such as \"19.99\", of at most 34 digits";
-  case BSON_TYPE_DATE_TIME:
-    if (!occ_parse_date(text, length, &ms)) {
-      return "a date, so it must be " OCC_DATE_FORM;
-    }
-    *size = sizeof ms;
-    occ_store64(bytes, (uint64_t)ms);
-    return NULL;
-  default:
-    return parse_binary(type, text, length, bytes, size);
-  }
-}
-
-const char *occ_plain_parse(occ_codec *codec, occ_text_type type, const char *text, size_t length) {
-  enum { MOST_GROWTH = 32 };
+const char *occ_plain_parse(occ_codec *codec, occ_type type, const char *text, size_t length) {
   size_t start = codec->output.length;
-  size_t size = 0;
-  uint8_t *bytes = occ_buffer_extend(&codec->output, length + MOST_GROWTH);
-  const char *problem = parse(type, text, length, bytes, &size);
-  codec->output.length = start + (problem ? 0 : size);
+  occ_converted to = {.bytes = occ_buffer_extend(&codec->output, length + OCC_CONVERSION_GROWTH)};
+  const char *problem = occ_convert_text(text, length, type, &to);
+  codec->output.length = start + (problem ? 0 : to.size);
   return problem;
 }
 
