@@ -69,6 +69,7 @@ if(OCC_SANITIZE)
   target_compile_options(core PRIVATE -fsanitize=${OCC_SANITIZE} -fno-sanitize-recover=all
                                       -fno-omit-frame-pointer)
   target_link_options(core PRIVATE -fsanitize=${OCC_SANITIZE})
+  target_compile_definitions(core PRIVATE OCC_SANITIZED)
 else()
   include(CheckIPOSupported)
   check_ipo_supported(RESULT has_lto)

@@ -75,7 +75,8 @@ static int stop(lua_State *L) {
 /* The next of its documents, or NULL. */
 static const uint8_t *take_document(occ_job_handle *handle) {
   const occ_request *request = handle->request;
-  if (!request || !request->is_concluded || handle->taken == request->outcome.documents.length) {
+  if (!request || !occ_request_is_concluded(request) ||
+      handle->taken == request->outcome.documents.length) {
     return NULL;
   }
   const uint8_t *document = request->outcome.documents.data + handle->taken;
@@ -86,7 +87,8 @@ static const uint8_t *take_document(occ_job_handle *handle) {
 /* The collector cannot see the documents, so the last one frees them. */
 static void let_go_if_read(occ_job_handle *handle) {
   const occ_request *request = handle->request;
-  if (request && request->is_concluded && handle->taken == request->outcome.documents.length) {
+  if (request && occ_request_is_concluded(request) &&
+      handle->taken == request->outcome.documents.length) {
     let_go(handle);
   }
 }
@@ -149,8 +151,9 @@ static int result(lua_State *L) {
   bson_error_t why;
   why.code = 0;
   why.message[0] = '\0';
-  occ_verdict standing = request->is_concluded ? OCC_DONE : occ_request_standing(request, &why);
-  bool is_concluded = request->is_concluded;
+  occ_verdict standing =
+      occ_request_is_concluded(request) ? OCC_DONE : occ_request_standing(request, &why);
+  bool is_concluded = occ_request_is_concluded(request);
   const occ_outcome *outcome = &request->outcome;
   int64_t count = is_concluded ? outcome->count : 0;
   if (is_concluded && outcome->verdict == OCC_DONE) {
@@ -167,7 +170,7 @@ static int result(lua_State *L) {
     occ_state_push(L, outcome->documents.data, occ_load32(outcome->documents.data));
     results++;
   }
-  if (is_concluded || standing != OCC_DOUBT) {
+  if ((is_concluded ? outcome->verdict : standing) != OCC_DOUBT) {
     let_go(handle);
   }
   return results;

@@ -4,18 +4,33 @@
 #include "occ/send/codes.h"
 #include "occ/send/inquiry.h"
 
-/* For a refused login that may be a passing fault of the server's. */
+/* How often a refused login is tried, in case the cause is a passing fault of the server's. */
 #define LOGINS 4
 
-/* A poll cannot write, but what it learns lasts only while it is the one copy under way. */
 static bool is_copy(const occ_request *request, occ_step step) {
-  return occ_statement_writes(request->statement) && step != OCC_LOOK && step != OCC_CHECK &&
-         step != OCC_CANCEL;
+  return occ_statement_writes(request->statement) && OCC_STEPS[step].is_copy;
+}
+
+/* Whether its next step is a poll, a check or a cancellation. */
+static bool is_inquiring(const occ_request *request) {
+  occ_request_state state = request->state;
+  return state == OCC_POLLING || state == OCC_CHECKING || state == OCC_CANCELLING;
+}
+
+static bool is_in_doubt(const occ_request *request) {
+  return request->state == OCC_IN_DOUBT || is_inquiring(request);
 }
 
 bool occ_fate_is_unsure(const occ_request *request) {
-  return request->in_doubt || request->copies > 0 ||
+  return is_in_doubt(request) || request->copies > 0 ||
          (request->job.was_forked && occ_statement_writes(request->statement));
+}
+
+/* An inquiry that is under way goes on. */
+static void begin_doubt(occ_request *request) {
+  if (!is_in_doubt(request)) {
+    occ_request_enter(request, OCC_IN_DOUBT);
+  }
 }
 
 void occ_fate_drop_ticket(occ_request *request) {
@@ -24,13 +39,18 @@ void occ_fate_drop_ticket(occ_request *request) {
   }
   occ_ticket_release(request->ticket);
   request->ticket = NULL;
-  request->ticket_step = OCC_REPLAY;
+  if (is_inquiring(request)) {
+    occ_request_enter(request, OCC_IN_DOUBT);
+  }
 }
 
 void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place) {
   if (is_copy(request, request->step)) {
     request->is_sole = ++request->copies == 1;
     request->latest = serial;
+    if (request->state == OCC_QUEUED) {
+      occ_request_enter(request, OCC_SENT);
+    }
   }
   request->cancellations += request->step == OCC_CANCEL;
   if (request->step == OCC_SEND) {
@@ -50,9 +70,9 @@ static occ_sequel conclude(occ_request *request, occ_outcome *outcome) {
     request->outcome.documents = request->returned;
     request->returned = (occ_bytes){0};
   }
+  occ_request_enter(request, OCC_CONCLUDED);
   occ_fate_drop_ticket(request);
-  request->is_concluded = true;
-  return OCC_CONCLUDED;
+  return OCC_ENDED;
 }
 
 static bool is_passing(const occ_request *request, const occ_outcome *outcome) {
@@ -60,7 +80,7 @@ static bool is_passing(const occ_request *request, const occ_outcome *outcome) {
                                 (outcome->verdict == OCC_REFUSED && request->tries < LOGINS));
 }
 
-/* For a request that has no other copy: its outcome is the truth. */
+/* The request has no other copy, so this outcome is the whole truth. */
 static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   if (outcome->splits) {
     return OCC_AGAIN_NOW;
@@ -72,8 +92,8 @@ static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
-/* An error that does not look passing is given only a few sends. With a ticket, a server that has
- * broken down is asked until the deadline. */
+/* A write is sent only a few times after errors that do not look passing. But if it has a ticket, a
+ * server that has broken down is asked until the deadline. */
 static void spend_send(occ_request *request, const occ_outcome *outcome) {
   request->sends_left -= !outcome->transient && !outcome->splits &&
                          !(request->ticket && occ_code_is_breakdown(outcome->code));
@@ -81,23 +101,25 @@ static void spend_send(occ_request *request, const occ_outcome *outcome) {
 
 static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {
   bool splits = outcome->splits;
-  if (splits && request->ticket_step == OCC_REPLAY) {
-    request->ticket_step = OCC_POLL;
-  }
   request->may_run |= outcome->may_run;
   spend_send(request, outcome);
-  if (!request->in_doubt) {
-    request->in_doubt = true;
+  if (!is_in_doubt(request)) {
     occ_outcome_move(&request->outcome, outcome);
+  }
+  if (splits && request->ticket && !is_inquiring(request)) {
+    occ_request_enter(request, OCC_POLLING);
+  } else {
+    begin_doubt(request);
   }
   return splits ? OCC_AGAIN_NOW : OCC_AGAIN_LATER;
 }
 
 /* No copy has landed or can, so the request starts afresh. */
 static void forget_copies(occ_request *request) {
+  occ_request_enter(request, OCC_QUEUED);
   occ_fate_drop_ticket(request);
   request->copies = 0;
-  request->in_doubt = request->may_run = false;
+  request->may_run = false;
 }
 
 /* Whether every other copy had ended for good before this one was sent. */
@@ -124,30 +146,30 @@ static occ_sequel fail_to_cancel(occ_request *request, const occ_outcome *outcom
       outcome->code == OCC_CODE_ILLEGAL_OPERATION ? " through mongos" : cause);
   occ_outcome_set(&request->outcome, OCC_DOUBT, false, 0, message);
   bson_free(message);
-  request->in_doubt = true;
-  request->sends_left -= request->may_run; /* Otherwise the other copies' replies will settle it. */
-  request->ticket_step = OCC_REPLAY;
+  /* If no copy is lost on its way, the replies to the others will settle it. */
+  request->sends_left -= request->may_run;
+  occ_request_enter(request, OCC_IN_DOUBT);
   return OCC_AGAIN_LATER;
 }
 
-/* The server has looked in its memory, so no copy had been applied. One that is still on its way
- * could be, unless its version has gone or it is cancelled. */
+/* The server has refused a copy under the write's ticket, so it had applied none. One that is still
+ * on its way could be applied, unless its version has gone or it is cancelled. */
 static occ_sequel weigh_refusal(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
   if (is_refusal_final(request, copy, outcome)) {
     return conclude(request, outcome);
   }
-  if (request->ticket_step != OCC_REPLAY || request->outdated_at != 0) {
+  if (is_inquiring(request) || request->outdated_at != 0) {
     return OCC_AGAIN_NOW;
   }
   occ_outcome_move(&request->refusal, outcome);
   bool may_be_outdated =
       request->refusal.verdict == OCC_MISSED && occ_names_version(request->statement);
-  request->ticket_step = may_be_outdated ? OCC_CHECK : OCC_CANCEL;
+  occ_request_enter(request, may_be_outdated ? OCC_CHECKING : OCC_CANCELLING);
   return OCC_AGAIN_NOW;
 }
 
-/* These refusals need a document that passed the guard, which an applied copy would have moved on.
- */
+/* Only a write that has passed its guard gets these refusals. Had a copy landed, the document would
+ * have another version, and the guard would not have matched. */
 static bool shows_guard_intact(const occ_request *request, const occ_copy *copy,
                                const occ_outcome *outcome) {
   return request->statement->is_idempotent && is_last_copy(request, copy) &&
@@ -165,7 +187,7 @@ static occ_sequel weigh_among_others(occ_request *request, const occ_copy *copy,
       return weigh_refusal(request, copy, outcome);
     }
     forget_copies(request); /* An aborted transaction can never commit. */
-    return weigh_sole(request, outcome);
+    return occ_request_is_concluded(request) ? OCC_ENDED : weigh_sole(request, outcome);
   }
   if (outcome->is_firm && shows_guard_intact(request, copy, outcome)) {
     return conclude(request, outcome);
@@ -185,20 +207,21 @@ static occ_sequel weigh_poll(occ_request *request, const occ_copy *copy, occ_out
   }
   if (outcome->is_firm && is_last_copy(request, copy)) {
     forget_copies(request);
-  } else if (request->ticket_step == OCC_POLL) {
-    request->ticket_step = OCC_REPLAY;
+  } else if (request->state == OCC_POLLING) {
+    occ_request_enter(request, OCC_IN_DOUBT);
   }
   return OCC_AGAIN_NOW;
 }
 
-/* A check misses if the version has gone. No copy can land after that, so the next replay tells. */
+/* A check misses if the version has gone. No copy can land after that, so the answer to the next
+ * replay is final. */
 static occ_sequel weigh_check(occ_request *request, const occ_outcome *outcome) {
-  if (outcome->transient || request->ticket_step != OCC_CHECK) {
+  if (outcome->transient || request->state != OCC_CHECKING) {
     return OCC_AGAIN_LATER;
   }
   bool is_outdated = outcome->verdict == OCC_MISSED;
   request->outdated_at = is_outdated ? request->latest : 0;
-  request->ticket_step = is_outdated ? OCC_REPLAY : OCC_CANCEL;
+  occ_request_enter(request, is_outdated ? OCC_IN_DOUBT : OCC_CANCELLING);
   return OCC_AGAIN_NOW;
 }
 
@@ -208,12 +231,12 @@ static occ_sequel weigh_cancel(occ_request *request, const occ_copy *copy, occ_o
   if (outcome->verdict == OCC_MISSED) {
     return conclude(request, &request->refusal);
   }
-  if (request->ticket_step != OCC_CANCEL) {
+  if (request->state != OCC_CANCELLING) {
     return OCC_AGAIN_LATER;
   }
   if (outcome->verdict == OCC_DONE) {
     request->cancellations = 0;
-    request->ticket_step = OCC_REPLAY;
+    occ_request_enter(request, OCC_IN_DOUBT);
     return OCC_AGAIN_NOW;
   }
   request->cancellations -= copy->was_claimed && outcome->verdict != OCC_DOUBT;
@@ -238,18 +261,7 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
   return OCC_AGAIN_LATER;
 }
 
-occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
-  if (request->is_concluded) {
-    return OCC_CONCLUDED;
-  }
-  bool is_of_aborted = request->members && copy->ticket && copy->ticket != request->ticket &&
-                       (request->ticket || !occ_fate_is_unsure(request));
-  if (is_of_aborted) {
-    return OCC_AGAIN_LATER;
-  }
-  request->copies -= copy->was_claimed && is_copy(request, copy->step) && request->copies > 0;
-  request->goes_alone |= outcome->splits;
-  request->job.plan.suspect |= outcome->splits && outcome->code == OCC_CODE_TIME_LIMIT;
+static occ_sequel weigh_step(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
   if (copy->step == OCC_LOOK) {
     return weigh_look(request, outcome);
   }
@@ -259,9 +271,10 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
   if (copy->step == OCC_CANCEL) {
     return weigh_cancel(request, copy, outcome);
   }
-  /* A copy that comes after a cancellation is told that it has landed. */
+  /* A copy that arrives after a cancellation is told that it has landed, so its reply is void. */
   if (request->cancellations > 0 && copy->ticket) {
-    request->in_doubt = request->may_run = true;
+    request->may_run = true;
+    begin_doubt(request);
     return OCC_AGAIN_LATER;
   }
   if (copy->step == OCC_POLL) {
@@ -275,4 +288,27 @@ occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcom
   }
   return occ_fate_is_unsure(request) ? weigh_among_others(request, copy, outcome)
                                      : weigh_sole(request, outcome);
+}
+
+/* Whether the copy is of a transaction that is known to have aborted. */
+static bool is_of_aborted(const occ_request *request, const occ_copy *copy) {
+  return request->members && copy->ticket && copy->ticket != request->ticket &&
+         (request->ticket || !occ_fate_is_unsure(request));
+}
+
+occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome) {
+  if (occ_request_is_concluded(request)) {
+    return OCC_ENDED;
+  }
+  if (is_of_aborted(request, copy)) {
+    return OCC_AGAIN_LATER;
+  }
+  request->copies -= copy->was_claimed && is_copy(request, copy->step) && request->copies > 0;
+  request->goes_alone |= outcome->splits;
+  request->job.plan.suspect |= outcome->splits && outcome->code == OCC_CODE_TIME_LIMIT;
+  occ_sequel sequel = weigh_step(request, copy, outcome);
+  if (request->state == OCC_SENT && request->copies == 0) {
+    occ_request_enter(request, OCC_QUEUED); /* Every copy was turned away. */
+  }
+  return occ_request_is_concluded(request) ? OCC_ENDED : sequel;
 }

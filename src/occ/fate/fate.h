@@ -13,15 +13,17 @@ typedef struct {
   uint64_t serial;          /* Different for each trip that was claimed. */
 } occ_copy;
 
-typedef enum { OCC_CONCLUDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
+typedef enum { OCC_ENDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
 
+/* Whether a copy of it has possibly landed, or still can. */
 bool occ_fate_is_unsure(const occ_request *request);
 
 /* Notes that a copy is about to be sent, at `place` in its command. */
 void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place);
-/* It may take the outcome over. */
+/* Takes in what came of a trip, and says what follows. It may take the outcome over. */
 occ_sequel occ_fate_weigh(occ_request *request, const occ_copy *copy, occ_outcome *outcome);
 
+/* For a ticket that is of no more use. */
 void occ_fate_drop_ticket(occ_request *request);
 
 #endif

@@ -5,12 +5,12 @@
 #include "occ/fate/fate.h"
 #include "occ/send/lookup.h"
 
-/* See spend_send in fate.c. */
+/* How often a write in doubt is sent after errors that do not look passing. */
 #define SENDS 3
-/* One that cannot be sent again may be a moment from its majority. */
+/* How often it is looked for once it cannot be sent again: it may be a moment from its majority. */
 #define LOOKS 8
 
-/* One reply must speak for a whole batch, so each must fit one command. A refusal can quote its
+/* One reply must speak for a whole batch, so a batch must fit one command. A refusal can quote its
  * statement several times, and the reply must have room for that. */
 #define MOST_WRITES 10000
 #define BATCH_BYTES ((size_t)4 * 1024 * 1024)
@@ -18,12 +18,26 @@
 #define KEY_BYTES ((size_t)5 * 1024 * 1024)
 
 static bool reads_by_key(const occ_request *request) {
-  return request->step == OCC_LOOK || request->step == OCC_CHECK ||
-         request->statement->action == OCC_READ;
+  return OCC_STEPS[request->step].reads_by_key || request->statement->action == OCC_READ;
 }
 
-/* Sending and looking take turns. A ticket is the better witness, so it gets the first two. */
-static bool settle(occ_request *request, occ_driver *driver) {
+static occ_step step_with_ticket(const occ_request *request) {
+  occ_request_state state = request->state;
+  switch (state) {
+  case OCC_POLLING:
+    return OCC_POLL;
+  case OCC_CHECKING:
+    return OCC_CHECK;
+  case OCC_CANCELLING:
+    return OCC_CANCEL;
+  default:
+    return OCC_REPLAY;
+  }
+}
+
+/* For a write that may have landed. Sending and looking take turns. A write with a ticket is
+ * replayed before it is looked for, since the server's answer is the better proof. */
+static bool choose_step(occ_request *request, occ_driver *driver) {
   const occ_statement *statement = request->statement;
   if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
     occ_fate_drop_ticket(request);
@@ -35,7 +49,7 @@ static bool settle(occ_request *request, occ_driver *driver) {
   if (!can_send && !can_look) {
     return false;
   }
-  occ_step sending = has_ticket ? request->ticket_step : OCC_RESEND;
+  occ_step sending = has_ticket ? step_with_ticket(request) : OCC_RESEND;
   bool looks_next =
       has_ticket ? request->step == OCC_REPLAY && sending == OCC_REPLAY : request->step != OCC_LOOK;
   request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
@@ -73,12 +87,12 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
   /* These can take long on a healthy server. */
   bool may_be_slow = action == OCC_QUERY || action == OCC_ASK || action == OCC_TRANSACTION;
   bool is_fetching = request->cursor && job->unanswered > 0; /* A copy would take the next batch. */
-  if (request->is_concluded || is_fetching ||
+  if (occ_request_is_concluded(request) || is_fetching ||
       (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
-      (is_unsure && !settle(request, driver))) {
+      (is_unsure && !choose_step(request, driver))) {
     return false;
   }
-  /* One caller's key may be on a shard that has stopped. */
+  /* A silent shared read is split, since one caller's key may be on a shard that has stopped. */
   request->goes_alone |= occasion == OCC_SILENT && action == OCC_READ && job->batch == 0;
   request->step = is_unsure ? request->step : OCC_SEND;
   describe(request, driver);

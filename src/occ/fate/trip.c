@@ -4,6 +4,7 @@
 
 #include "bson/fields.h"
 #include "occ/fate/fate.h"
+#include "occ/fate/mongos.h"
 #include "occ/fate/proof.h"
 #include "occ/send/backoff.h"
 #include "occ/send/classify.h"
@@ -12,16 +13,13 @@
 #include "occ/send/journal.h"
 #include "occ/send/lookup.h"
 #include "occ/send/transaction.h"
-#include "pool/abandoned.h"
 #include "pool/lock.h"
 #include "pool/platform.h"
 
 #define PAUSE_BASE 0.01
 #define PAUSE_CAP 0.5
 
-/* mongos cannot have waited for an election in less. */
-#define SLOW_SUCCESS 0.1
-
+/* A transaction that has met this many write conflicts may be facing an abandoned one. */
 #define CONFLICTS_OF_A_LOCK 4
 
 #define LONGEST_SHARED_LIMIT 0.5
@@ -33,8 +31,7 @@ typedef struct {
   occ_copy copy;
   occ_ticket *ticket;
   double deadline;
-  bool may_run, was_told_done; /* As the first request has them. */
-  int awaited;                 /* The first request's other copies that have no reply yet. */
+  occ_earlier_copies earlier; /* Of the first request. */
   const occ_statement **statements;
   int32_t *places;
   occ_outcome *outcomes;
@@ -49,25 +46,14 @@ static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
          link->driver->retries_writes && occ_link_has_sessions(link);
 }
 
-/* A shared write gets only a part of its callers' time on the server, in case one of its documents
- * is locked. A statement that is then replayed alone holds up the others on its session. So its
- * limit stays short, and differs from theirs, so that they outlast the locked one's. Limits grow
- * with the tries, for a majority that is slow. */
+/* The server's time limit for a write that shares its ticket. It is only a part of the callers'
+ * time, in case one of the documents is locked. A statement that is then replayed alone holds up
+ * the others on its session. So its limit is short too, and random, so that the others outlast the
+ * one that is locked. Limits grow with the tries, in case the majority is only slow. */
 static double shared_limit(const occ_ticket *ticket, size_t count, int tries) {
   double share = fmin(fmax(ticket->patience, OCC_SHARING_TIME) / 6, LONGEST_SHARED_LIMIT);
   double limit = ldexp(share + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
-}
-
-/* An insert that is cut short through mongos could never be told that its `_id` is taken. So it
- * gets no short limit, and for that reason shares no command with other callers. */
-static bool is_routed_insert(const occ_trip *trip) {
-  const occ_request *first = (const occ_request *)trip->jobs[0];
-  return trip->link->routed && first->statement->action == OCC_INSERT;
-}
-
-static bool needs_ticket(occ_step step) {
-  return step == OCC_REPLAY || step == OCC_POLL || step == OCC_CANCEL;
 }
 
 /* A ticket can expire while the trip that was planned with it is still connecting. */
@@ -75,7 +61,7 @@ static bool has_lost_ticket(const cargo *load) {
   for (size_t i = 0; i < load->trip->count; i++) {
     const occ_request *request = request_at(load, i);
     if (occ_trip_carries(load->trip, &request->job) && !request->ticket &&
-        needs_ticket(request->step)) {
+        OCC_STEPS[request->step].needs_ticket) {
       return true;
     }
   }
@@ -92,14 +78,12 @@ static bool claim(cargo *load) {
   occ_step step = first->step;
   if (step == OCC_SEND && wants_ticket(trip->link, first->statement)) {
     load->ticket = occ_ticket_new(trip->link);
-  } else if (needs_ticket(step)) {
+  } else if (OCC_STEPS[step].needs_ticket) {
     load->ticket = occ_ticket_retain(first->ticket);
   }
   static uint64_t serial;
   load->copy = (occ_copy){step, true, step == OCC_RESEND ? NULL : load->ticket, ++serial};
-  load->awaited = first->copies;
-  load->may_run = first->may_run;
-  load->was_told_done = first->was_told_done;
+  load->earlier = (occ_earlier_copies){first->copies, first->may_run, first->was_told_done};
   double earliest_deadline = INFINITY;
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
@@ -112,7 +96,8 @@ static bool claim(cargo *load) {
   if (load->ticket && step == OCC_SEND) {
     load->ticket->patience = earliest_deadline - load->ticket->issued;
   }
-  if (load->ticket && load->ticket->holders > 1 && !is_routed_insert(trip) &&
+  if (load->ticket && load->ticket->holders > 1 &&
+      !occ_mongos_needs_full_time(trip->link, first->statement) &&
       (step == OCC_SEND || step == OCC_REPLAY)) {
     double limit = shared_limit(load->ticket, trip->count, first->tries);
     load->deadline = fmin(load->deadline, occ_now() + limit);
@@ -124,45 +109,21 @@ static occ_sending sending_of(const cargo *load) {
   return (occ_sending){
       .link = load->trip->link,
       .session = load->ticket ? load->ticket->session : (occ_session){.number = 0},
-      .places = needs_ticket(load->copy.step) ? load->places : NULL,
+      .places = OCC_STEPS[load->copy.step].needs_ticket ? load->places : NULL,
       .deadline = load->deadline,
       .recovery_token = load->ticket ? &load->ticket->recovery_token : NULL,
   };
 }
 
-/* If an election aborts mongos's own transaction at its commit, and its second try finds no match,
- * mongos 8.0 answers with the result of the first. A replay tells the truth. */
-static void doubt_slow_success(cargo *load) {
-  if (load->outcomes->verdict == OCC_DONE && !load->was_told_done &&
-      load->statements[0]->action != OCC_INSERT) {
-    load->was_told_done = true;
-    occ_outcome_set(load->outcomes, OCC_DOUBT, true, 0, "mongos's slow answer was not confirmed");
-  }
-}
-
-/* mongos runs a write that lacks the shard key as a transaction. Two copies of that can deadlock,
- * and one that runs out of time at its commit stays open. Both would keep the document locked. So a
- * replay waits for one running copy, which may only be slow, and kills two. */
 static void send_writes(cargo *load, const occ_sending *sending) {
-  bool may_linger = sending->link->routed && load->ticket && !load->statements[0]->batches;
-  if (may_linger && load->copy.step == OCC_REPLAY && (load->may_run || load->awaited > 0)) {
-    int64_t running = occ_count_running(sending->link, sending->session.id);
-    if (running > 1 || load->awaited > 1) {
-      occ_kill_session(sending->link, sending->session.id);
-    }
-    if (running > 0) { /* A killed copy, too, needs a moment to end. */
-      occ_outcome_set(load->outcomes, OCC_UNAVAILABLE, true, 0, NULL);
-      return;
-    }
+  size_t count = load->trip->count;
+  if (occ_mongos_may_transact(sending, load->statements[0])) {
+    occ_mongos_send(sending, load->statements[0], load->copy.step == OCC_REPLAY, &load->earlier,
+                    load->outcomes);
+  } else {
+    occ_send(sending, load->statements, count, load->outcomes);
   }
-  double began = occ_now();
-  occ_send(sending, load->statements, load->trip->count, load->outcomes);
-  if (may_linger && occ_now() - began > SLOW_SUCCESS) {
-    doubt_slow_success(load);
-  }
-  if (may_linger && load->outcomes->code == OCC_CODE_TIME_LIMIT) {
-    occ_kill_session(sending->link, sending->session.id);
-  }
+  occ_journal_note_writes(sending->link, load->statements, count, load->outcomes);
 }
 
 static void deliver(cargo *load) {
@@ -174,7 +135,7 @@ static void deliver(cargo *load) {
                          first->action == OCC_QUERY ? load->trip->jobs[0] : NULL};
   if (request_at(load, 0)->cursor) {
     occ_cursor_fetch(request_at(load, 0)->cursor, sending.link, first, load->outcomes);
-  } else if (first->action == OCC_READ || step == OCC_LOOK || step == OCC_CHECK) {
+  } else if (first->action == OCC_READ || OCC_STEPS[step].reads_by_key) {
     occ_look_up(&reading, load->statements, count, load->outcomes);
   } else if (first->action == OCC_QUERY) {
     bson_t given;
@@ -192,7 +153,6 @@ static void deliver(cargo *load) {
     occ_cancel(&sending, first->db, count, load->outcomes);
   } else {
     send_writes(load, &sending);
-    occ_journal_note_writes(sending.link, load->statements, count, load->outcomes);
   }
   for (size_t i = 0; step == OCC_CHECK && i < count; i++) {
     occ_prove_outdated(load->statements[i], &load->outcomes[i]);
@@ -233,8 +193,8 @@ static bool stage_and_claim(cargo *load) {
   return false;
 }
 
-/* With the lock. A transaction that stays open holds its documents, even against its own next try.
- * If it cannot be aborted, that try takes its session and a higher number, which ends it too. */
+/* With the lock. An open transaction locks its documents, even against its own next try. If it
+ * cannot be aborted, that try uses its session with a higher number, which also ends it. */
 static void abandon(cargo *load) {
   occ_sending sending = sending_of(load);
   occ_unlock();
@@ -253,8 +213,8 @@ static bool needs_staging(const cargo *load) {
          occ_trip_carries(load->trip, &first->job);
 }
 
-/* A plain write waits for a lock until its time is up. A transaction fails at once, as it often
- * does beside a live one, so only its later tries count. */
+/* A plain write waits for a lock until its time is up. A transaction fails at once, and that is
+ * common beside a live transaction too, so only its later tries count. */
 static bool suggests_lock(const occ_request *request, const occ_outcome *outcome) {
   return request->job.plan.writes &&
          (outcome->code == OCC_CODE_TIME_LIMIT ||
@@ -264,7 +224,7 @@ static bool suggests_lock(const occ_request *request, const occ_outcome *outcome
 /* With the lock. */
 static void weigh(cargo *load) {
   occ_trip *trip = load->trip;
-  double pause = -1; /* One for all, so that those that came together go together again. */
+  double pause = -1; /* They all get the same, so that they share a command again. */
   for (size_t i = 0; i < trip->count; i++) {
     occ_request *request = request_at(load, i);
     occ_copy copy = load->copy;
@@ -273,17 +233,17 @@ static void weigh(cargo *load) {
     }
     copy.step = copy.was_claimed ? copy.step : request->step;
     request->job.unanswered -= copy.was_claimed;
-    request->was_told_done |= load->was_told_done;
+    request->was_told_done |= load->earlier.was_told_done;
     if (suggests_lock(request, &load->outcomes[i])) {
       occ_trip_met_lock(trip);
     }
     occ_sequel sequel = occ_fate_weigh(request, &copy, &load->outcomes[i]);
     /* Another trip may yet ask about the session, or kill it. */
     if (copy.step == OCC_SEND &&
-        (sequel == OCC_CONCLUDED ? request->copies > 0 : occ_fate_is_unsure(request))) {
+        (sequel == OCC_ENDED ? request->copies > 0 : occ_fate_is_unsure(request))) {
       occ_link_leave_session(trip->link);
     }
-    if (sequel == OCC_CONCLUDED) {
+    if (sequel == OCC_ENDED) {
       occ_job_conclude(&request->job);
       continue;
     }
