@@ -53,18 +53,6 @@ static int hiding_fault(lua_State *L) {
   return 1;
 }
 
-/* with_key(content, key): the content, with those of the key's fields that it lacks. */
-static int with_key(lua_State *L) {
-  bson_t content;
-  bson_t key;
-  occ_check_bson(L, 1, &content);
-  occ_check_bson(L, 2, &key);
-  occ_scratch *scratch = occ_push_scratch(L);
-  bson_concat(scratch->doc, &content);
-  occ_add_key(scratch->doc, &key);
-  return occ_return_scratch(L, scratch);
-}
-
 static int put_fields(lua_State *L) {
   bson_t doc;
   bson_t fields;
@@ -97,16 +85,11 @@ static int field_names(lua_State *L) {
 
 void occ_open_keys(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"key_fault", key_fault},
-      {"nest", nest},
-      {"identity", identity},
-      {"put_fields", put_fields},
-      {"id_key", id_key},
-      {"field_names", field_names},
+      {"key_fault", key_fault},       {"nest", nest},     {"identity", identity},
+      {"put_fields", put_fields},     {"id_key", id_key}, {"field_names", field_names},
       {"key_finds", key_finds},
-      {"with_key", with_key},
-      {"hiding_fault", hiding_fault},
-      {NULL, NULL},
+
+      {"hiding_fault", hiding_fault}, {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

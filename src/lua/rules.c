@@ -1,26 +1,72 @@
 #include "lua/rules.h"
 
+#include "bson/paths.h"
 #include "codec/base/number.h"
 #include "codec/base/state.h"
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "occ/document/etag.h"
 #include "occ/document/notes.h"
+#include "occ/document/scope.h"
 #include "occ/document/state.h"
 
 typedef struct {
   occ_rules rules;
-  uint8_t settings[]; /* What the rules point into. */
+  uint8_t bytes[]; /* What the rules point into: the settings, or a scope. */
 } boxed_rules;
 
 static int new_rules(lua_State *L) {
   bson_t settings;
   size_t size = occ_check_bson(L, 1, &settings)->len;
   boxed_rules *box = occ_push_object(L, OCC_RULES, sizeof *box + size);
-  memcpy(box->settings, bson_get_data(&settings), size);
-  bson_init_static(&settings, box->settings, size);
+  memcpy(box->bytes, bson_get_data(&settings), size);
+  bson_init_static(&settings, box->bytes, size);
   occ_rules_read(&box->rules, &settings);
+  /* Its scoped copies point into it, and share this table to keep it alive. */
+  lua_createtable(L, 1, 0);
+  lua_pushvalue(L, -2);
+  lua_rawseti(L, -2, 1);
+  lua_setuservalue(L, -2);
   return 1;
+}
+
+/* scoped(fields): rules whose scope has those paths and values too, and the BSON of that scope; or
+ * nil and a message. */
+static int scoped(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t fields;
+  bson_error_t error;
+  occ_check_bson(L, 2, &fields);
+  occ_scratch *scratch = occ_push_scratch(L);
+  if (!occ_scope_narrow(rules, &fields, scratch->doc, &error)) {
+    return occ_return_error(L, scratch, &error);
+  }
+  boxed_rules *box = occ_push_object(L, OCC_RULES, sizeof *box + scratch->doc->len);
+  box->rules = *rules;
+  box->rules.scope = memcpy(box->bytes, bson_get_data(scratch->doc), scratch->doc->len);
+  lua_getuservalue(L, 1);
+  lua_setuservalue(L, -2);
+  return 1 + occ_return_scratch(L, scratch);
+}
+
+static int in_scope(lua_State *L) {
+  bson_t state;
+  lua_pushboolean(L, occ_scope_has(occ_check_rules(L)->scope, occ_check_bson(L, 2, &state)));
+  return 1;
+}
+
+/* with_key(content, key): the content, with the fields of the key and the scope that it lacks. */
+static int with_key(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t content;
+  bson_t key;
+  occ_check_bson(L, 2, &content);
+  occ_check_bson(L, 3, &key);
+  occ_scratch *scratch = occ_push_scratch(L);
+  bson_concat(scratch->doc, &content);
+  occ_add_key(scratch->doc, &key);
+  occ_scope_fill(rules->scope, scratch->doc);
+  return occ_return_scratch(L, scratch);
 }
 
 static int first(lua_State *L) {
@@ -147,15 +193,12 @@ static int same_bytes(lua_State *L) {
 
 void occ_open_rules(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"first", first},
-      {"version", version},
-      {"etag", etag},
-      {"is_current", is_current},
-      {"has_same_values", has_same_values},
-      {"was_remade", was_remade},
-      {"note", note},
-      {"with_note", with_note},
-      {NULL, NULL},
+      {"scoped", scoped},         {"in_scope", in_scope},
+      {"with_key", with_key},     {"first", first},
+      {"version", version},       {"etag", etag},
+      {"is_current", is_current}, {"has_same_values", has_same_values},
+      {"was_remade", was_remade}, {"note", note},
+      {"with_note", with_note},   {NULL, NULL},
   };
   static const luaL_Reg functions[] = {{"rules", new_rules}, {"if_match", if_match}, {NULL, NULL}};
   occ_define_type(L, OCC_RULES, methods, NULL);

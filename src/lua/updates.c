@@ -89,7 +89,7 @@ static int preview(lua_State *L) {
   occ_scratch *scratch = occ_push_scratch(L);
   bson_error_t error;
   if (!occ_stages_preview(given.rules, &given.change, &given.state, scratch->doc, &error) ||
-      !occ_update_check_effect(&given.update, &error)) {
+      !occ_update_check_effect(given.rules, &given.update, &error)) {
     return occ_return_error(L, scratch, &error);
   }
   bson_t collation;

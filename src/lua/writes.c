@@ -8,6 +8,7 @@
 #include "lua/rules.h"
 #include "occ/document/key.h"
 #include "occ/document/state.h"
+#include "occ/statement/query.h"
 
 void occ_making_begin(lua_State *L, occ_making *made) {
   made->scratch = occ_push_scratch(L);
@@ -169,22 +170,52 @@ static int read_by_key(lua_State *L) {
   const bson_t *options = optional_state(L, 5, &view);
   uint32_t most_bytes = (uint32_t)luaL_optinteger(L, 6, 0);
   occ_job_handle *job = occ_push_job(L);
-  bson_t id = BSON_INITIALIZER;
+  bson_t key = BSON_INITIALIZER;
   if (lua_isuserdata(L, 2)) {
-    occ_key_of(&given, &id);
+    occ_key_of(&given, &key);
   }
-  occ_statement statement = occ_statement_on(rules, OCC_READ, bson_empty(&id) ? &given : &id);
+  if (bson_empty(&key)) {
+    bson_concat(&key, &given);
+  }
+  occ_statement statement = occ_statement_read(rules, &key);
   statement.freshness = freshness;
-  statement.versions_only = versions_only;
+  statement.versions_only = versions_only && !rules->scope; /* They would not show it. */
   statement.most_bytes = most_bytes;
   statement.options = options ? bson_get_data(options) : statement.options;
   job->request = occ_request_new(occ_statement_copy(&statement));
-  bson_destroy(&id);
+  bson_destroy(&key);
+  return 1;
+}
+
+/* query(freshness?, name, part, ...): the job of that command on the collection, whose other fields
+ * the parts make up; or nil and a message. */
+static int query(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  occ_statement statement = {
+      .action = OCC_QUERY, .db = rules->db, .freshness = occ_check_freshness(L, 2)};
+  const char *name = luaL_checkstring(L, 3);
+  int last = lua_gettop(L);
+  occ_scratch *scratch = occ_push_scratch(L);
+  for (int i = 4; i <= last; i++) {
+    bson_t part;
+    bson_concat(scratch->doc, occ_check_bson(L, i, &part));
+  }
+  occ_job_handle *job = occ_push_job(L);
+  bson_t command = BSON_INITIALIZER;
+  bson_error_t error;
+  if (occ_query_command(rules, name, scratch->doc, &command, &error)) {
+    statement.change = bson_get_data(&command);
+    job->request = occ_request_new(occ_statement_copy(&statement));
+  }
+  bson_destroy(&command);
+  if (!job->request) {
+    return occ_return_error(L, scratch, &error);
+  }
+  occ_scratch_free(scratch);
   return 1;
 }
 
 const luaL_Reg occ_job_makers[] = {
-    {"read", read_by_key}, {"edit", edit},           {"write", write_between},
-    {"touch", touch},      {"delete_if", delete_if}, {"swap_note", swap_note},
-    {NULL, NULL},
+    {"read", read_by_key},    {"edit", edit},           {"write", write_between}, {"touch", touch},
+    {"delete_if", delete_if}, {"swap_note", swap_note}, {"query", query},         {NULL, NULL},
 };

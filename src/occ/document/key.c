@@ -46,16 +46,20 @@ static void append_equals(bson_t *filter, const char *path, bson_iter_t *value) 
   }
 }
 
+void occ_key_append_condition(bson_iter_t *field, bson_t *filter) {
+  const char *path = bson_iter_key(field);
+  if (BSON_ITER_HOLDS_NULL(field) && strcmp(path, "_id") != 0) {
+    /* A bare null would also match every document that lacks the field. */
+    BCON_APPEND(filter, path, "{", "$type", "null", "}");
+  } else {
+    append_equals(filter, path, field);
+  }
+}
+
 void occ_key_filter(const bson_t *key, bson_t *filter) {
   bson_iter_t iter;
   for (bson_iter_init(&iter, key); bson_iter_next(&iter);) {
-    const char *path = bson_iter_key(&iter);
-    if (BSON_ITER_HOLDS_NULL(&iter) && strcmp(path, "_id") != 0) {
-      /* A bare null would also match every document that lacks the field. */
-      BCON_APPEND(filter, path, "{", "$type", "null", "}");
-    } else {
-      append_equals(filter, path, &iter);
-    }
+    occ_key_append_condition(&iter, filter);
   }
 }
 

@@ -8,6 +8,8 @@
 bool occ_key_check(const bson_t *key, bson_error_t *error);
 
 void occ_key_filter(const bson_t *key, bson_t *filter);
+/* For one of its fields. */
+void occ_key_append_condition(bson_iter_t *field, bson_t *filter);
 /* For many keys, all with the same fields. A clustered collection scans for $in, from the least id
  * to the greatest, but seeks for each of a list of ranges. */
 void occ_keys_filter(const uint8_t *const *keys, size_t count, bool as_ranges, bson_t *filter);

@@ -21,6 +21,7 @@ typedef struct {
   occ_guard guard;
   uint32_t receipts;
   const uint8_t *where_options;                       /* BSON that holds the collation, or NULL. */
+  const uint8_t *scope;                               /* See scope.h. */
   const char *shard_fields[OCC_MAX_SHARD_FIELDS + 1]; /* Ends with NULL. */
 } occ_rules;
 

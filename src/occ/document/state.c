@@ -5,6 +5,7 @@
 #include "bson/paths.h"
 #include "occ/document/key.h"
 #include "occ/document/once.h"
+#include "occ/document/scope.h"
 
 static bool refuse_owned(const char *field, bson_error_t *error) {
   return OCC_INVALID(error, "the field \"%s\" belongs to the library; leave it as it is", field);
@@ -53,8 +54,8 @@ static bool check_id(const bson_t *content, bson_error_t *error) {
   return valid;
 }
 
-bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *state,
-                     bson_error_t *error) {
+static bool first_state(const occ_rules *rules, const bson_t *content, bson_t *state,
+                        bson_error_t *error) {
   occ_version first = occ_version_first(rules);
   bson_error_t cause;
   if (!check_replacement(rules, content, &first, &cause)) {
@@ -79,6 +80,20 @@ bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *stat
   occ_put_fields(content, &fields, state);
   bson_destroy(&fields);
   return check_size(state, error);
+}
+
+bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *state,
+                     bson_error_t *error) {
+  if (occ_scope_has(rules->scope, content)) {
+    return first_state(rules, content, state, error);
+  }
+  bson_t filled;
+  bson_copy_to(content, &filled);
+  occ_scope_fill(rules->scope, &filled);
+  bool is_valid =
+      occ_scope_check(rules->scope, &filled, error) && first_state(rules, &filled, state, error);
+  bson_destroy(&filled);
+  return is_valid;
 }
 
 static bool next_of_caller(const occ_rules *rules, bson_iter_t *iter) {
@@ -145,7 +160,8 @@ static bool next_state(const occ_rules *rules, const bson_t *before, const occ_e
                        bson_t *state, bson_error_t *error) {
   occ_version version;
   if (!occ_version_of(rules, before, &version, error) ||
-      !check_edit(rules, before, &version, edit, error)) {
+      !check_edit(rules, before, &version, edit, error) ||
+      !occ_scope_check(rules->scope, edit->content, error)) {
     return false;
   }
   if (!edit->once && edit->how != OCC_OVERWRITES && same_content(rules, before, edit->content)) {
@@ -164,15 +180,21 @@ static bool next_state(const occ_rules *rules, const bson_t *before, const occ_e
 
 bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
                     bson_t *state, bson_error_t *error) {
-  if (!is_replacement(edit) || !edit->key) {
+  if (!is_replacement(edit) || !(edit->key || rules->scope)) {
     return next_state(rules, before, edit, state, error);
   }
   bson_t content;
+  bson_t scope;
   bson_t id = BSON_INITIALIZER;
   bson_copy_to(edit->content, &content);
   occ_key_of(before, &id);
   occ_keep_key(&content, &id, before); /* Whole, since the key may name only a part of it. */
-  occ_keep_key(&content, edit->key, before);
+  if (edit->key) {
+    occ_keep_key(&content, edit->key, before);
+  }
+  if (rules->scope) {
+    occ_keep_key(&content, occ_view_bytes(rules->scope, &scope), before);
+  }
   occ_edit filled = *edit;
   filled.content = &content;
   bool is_valid = next_state(rules, before, &filled, state, error);

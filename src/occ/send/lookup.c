@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "bson/keys.h"
 #include "occ/document/key.h"
+#include "occ/document/scope.h"
 #include "occ/send/codes.h"
 #include "occ/send/journal.h"
 #include "pool/catalog.h"
@@ -93,13 +94,27 @@ static bool is_too_large(const occ_statement *statement, const uint8_t *doc) {
   return statement->most_bytes != 0 && occ_load32(doc) > statement->most_bytes;
 }
 
+static bool is_outside_scope(const occ_statement *statement, const uint8_t *doc) {
+  bson_t view;
+  return statement->scope && !occ_statement_hides_scope(statement) &&
+         !occ_scope_has(statement->scope, occ_view_bytes(doc, &view));
+}
+
+/* An `_id` alone takes the server's fast path, but only one server's ids are unique. */
 static void look_up_one(const occ_reading *reading, const occ_statement *statement,
                         occ_outcome *outcome) {
   bson_t key;
   bson_t filter = BSON_INITIALIZER;
   occ_key_filter(occ_view_bytes(statement->key, &key), &filter);
+  bool is_tested_here = statement->by_id && !statement->options && !reading->link->routed;
+  if (!is_tested_here) {
+    occ_scope_append_exact(statement->scope, &filter);
+  }
   find(reading, statement, &filter, statement->by_id ? 1 : 2, false, outcome);
-  const occ_bytes *found = &outcome->documents;
+  occ_bytes *found = &outcome->documents;
+  if (is_tested_here && found->length > 0 && is_outside_scope(statement, found->data)) {
+    found->length = 0;
+  }
   if (outcome->verdict == OCC_DONE && found->length > 0 &&
       occ_load32(found->data) < found->length) {
     occ_outcome_set(outcome, OCC_PAST_LIMIT, false, 0,
@@ -175,6 +190,9 @@ static occ_bytes find_open(const search *open, occ_outcome *result) {
   bson_t scratch = BSON_INITIALIZER;
   occ_keys_filter(keys, open->count, storage != OCC_INDEXED && open->count <= MOST_BRANCHES,
                   &scratch);
+  if (occ_statement_hides_scope(first)) {
+    occ_scope_append_exact(first->scope, &scratch);
+  }
   if (first->by_id) {
     find(open->reading, first, &scratch, open->count + 1, storage == OCC_UNSEEN, result);
   } else {
@@ -226,6 +244,9 @@ static void match(search *open, const found_document *found, size_t count) {
     }
     occ_outcome *outcome = &open->outcomes[place];
     outcome->verdict = OCC_DONE;
+    if (is_outside_scope(statement, one->bytes)) {
+      continue;
+    }
     if (is_too_large(statement, one->bytes)) {
       outcome->count = occ_load32(one->bytes);
     } else {

@@ -3,6 +3,7 @@
 #include "bson/fields.h"
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
+#include "occ/document/scope.h"
 
 /* The server takes a command 16 KiB past a document's limit, and the driver needs some of that. */
 #define MAX_STATEMENT_SIZE (OCC_MAX_SIZE + 12 * 1024)
@@ -37,9 +38,17 @@ static bool names_its_shard(const occ_draft *draft) {
   return true;
 }
 
+/* Every write ends here, so none can miss its scope. One that inserts matches nothing anyway. With
+ * an `_id`, an equality would only make the server weigh other indexes, unless it names the shard.
+ */
 occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
   occ_statement *statement = &draft->statement;
-  statement->filter = bson_get_data(&draft->filter);
+  const occ_rules *rules = draft->rules;
+  const uint8_t *scope =
+      statement->action == OCC_INSERT || statement->upserts ? NULL : rules->scope;
+  if (scope && (!statement->by_id || rules->shard_fields[0])) {
+    occ_scope_append_equalities(scope, &draft->filter);
+  }
   statement->change = statement->change ? statement->change : bson_get_data(&draft->change);
   if (stored && statement->receipt && statement->type == OCC_TIMESTAMP) {
     statement->unstamped = bson_get_data(stored);
@@ -49,6 +58,12 @@ occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
                         (statement->action == OCC_UPDATE && names_its_shard(draft))) &&
                        statement->returning == OCC_RETURN_NOTHING && statement->by_id &&
                        !bson_has_field(&draft->change, "$setOnInsert");
+  if (scope) {
+    occ_scope_append_exact(scope, &draft->filter);
+    /* Another program can move a document out and back, and leave its version alone. */
+    statement->miss_is_final &= rules->guard == OCC_GUARDS_VERSION;
+  }
+  statement->filter = bson_get_data(&draft->filter);
   statement = occ_statement_copy(statement);
   bson_t *parts[] = PARTS(draft);
   for (size_t i = 0; i < sizeof parts / sizeof(bson_t *); i++) {

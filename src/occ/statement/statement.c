@@ -2,13 +2,14 @@
 
 #include "bson/fields.h"
 #include "bson/keys.h"
+#include "occ/document/scope.h"
 
 #define TEXTS(s)                                                                                   \
   { &(s)->db, &(s)->collection, &(s)->field }
 #define DOCUMENTS(s)                                                                               \
   {                                                                                                \
     &(s)->key, &(s)->filter, &(s)->change, &(s)->receipt, &(s)->unstamped, &(s)->undo_filter,      \
-        &(s)->undo, &(s)->earlier, &(s)->options                                                   \
+        &(s)->undo, &(s)->earlier, &(s)->options, &(s)->scope                                      \
   }
 #define COUNT(array) (sizeof(array) / sizeof(void *))
 
@@ -61,6 +62,18 @@ occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const 
   };
 }
 
+/* Reads by `_id` share a command whatever their scopes, and each document is tested as it comes.
+ * Another key may be unique only within the scope, so it gets the scope's fields. */
+occ_statement occ_statement_read(const occ_rules *rules, bson_t *key) {
+  occ_statement statement = occ_statement_on(rules, OCC_READ, key);
+  if (!statement.by_id) {
+    occ_scope_append_key(rules->scope, key);
+    statement.key = bson_get_data(key);
+  }
+  statement.scope = rules->scope;
+  return statement;
+}
+
 void occ_statement_append_options(const occ_statement *statement, bson_t *out) {
   bson_t view;
   if (statement->options) {
@@ -77,10 +90,15 @@ void occ_statement_append_collation(const occ_statement *statement, bson_t *out)
   }
 }
 
+static bool same_bytes(const uint8_t *left, const uint8_t *right) {
+  size_t size = size_of(left);
+  return size == size_of(right) && (size == 0 || memcmp(left, right, size) == 0);
+}
+
 bool occ_statements_have_same_options(const occ_statement *left, const occ_statement *right) {
-  size_t size = size_of(left->options);
-  return size == size_of(right->options) &&
-         (size == 0 || memcmp(left->options, right->options, size) == 0);
+  bool needs_same_scope = occ_statement_hides_scope(left) || occ_statement_hides_scope(right);
+  return same_bytes(left->options, right->options) &&
+         (!needs_same_scope || same_bytes(left->scope, right->scope));
 }
 
 size_t occ_statement_size(const occ_statement *statement) {

@@ -50,6 +50,7 @@ typedef struct {
   const char *db, *collection, *field;
   /* BSON, or NULL. */
   const uint8_t *key;
+  const uint8_t *scope; /* Of a read by key. Other statements have it in their filters. */
   const uint8_t *filter;
   const uint8_t *change; /* The document, the operators or the pipeline. */
   /* Further fields of its find, its update or delete entry, or its findAndModify: collation, hint,
@@ -68,6 +69,9 @@ occ_statement *occ_statement_copy(const occ_statement *statement);
  * `_id`, its options are the collection's collation. */
 occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key);
 
+/* A read of the document with this key. The caller may add to it while `key` lasts. */
+occ_statement occ_statement_read(const occ_rules *rules, bson_t *key);
+
 static inline bool occ_statement_writes(const occ_statement *statement) {
   return statement->action >= OCC_COMMAND;
 }
@@ -75,6 +79,12 @@ static inline bool occ_statement_writes(const occ_statement *statement) {
 void occ_statement_append_options(const occ_statement *statement, bson_t *out);
 /* For another command that must find the same document: of the options, only the collation. */
 void occ_statement_append_collation(const occ_statement *statement, bson_t *out);
+/* Whether it reads by `_id` a part of a document, which may not show its scope. */
+static inline bool occ_statement_hides_scope(const occ_statement *statement) {
+  return statement->scope && statement->by_id && statement->options;
+}
+
+/* Such reads must also have the same scope, which their shared filter then tests. */
 bool occ_statements_have_same_options(const occ_statement *left, const occ_statement *right);
 
 /* About how many bytes it adds to a command. */

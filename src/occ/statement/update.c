@@ -5,6 +5,7 @@
 #include "occ/document/key.h"
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
+#include "occ/document/scope.h"
 #include "occ/statement/draft.h"
 #include "occ/statement/stages.h"
 
@@ -38,10 +39,12 @@ static bool check_operators(const occ_rules *rules, const bson_t *operators, bso
          OCC_INVALID(error, "the update is empty; give an operator such as $set");
 }
 
-bool occ_update_check_effect(const occ_update *update, bson_error_t *error) {
-  return !update->once ||
-         occ_effect_on_key(update->change, update->is_pipeline, update->key) != OCC_MAY_CHANGE ||
-         OCC_INVALID(error, OCC_HIDES_FROM_ONCE);
+bool occ_update_check_effect(const occ_rules *rules, const occ_update *update,
+                             bson_error_t *error) {
+  return occ_scope_check_update(rules->scope, update->change, update->is_pipeline, error) &&
+         (!update->once ||
+          occ_effect_on_key(update->change, update->is_pipeline, update->key) != OCC_MAY_CHANGE ||
+          OCC_INVALID(error, OCC_HIDES_FROM_ONCE));
 }
 
 /* How the stored version becomes the next. */
@@ -99,7 +102,7 @@ static bool end(occ_draft *draft, const occ_update *update, const advance *step,
   const occ_rules *rules = draft->rules;
   bool is_valid = update->is_pipeline ? add_stages(draft, update->change, step, error)
                                       : check_operators(rules, update->change, error);
-  is_valid = is_valid && occ_update_check_effect(update, error);
+  is_valid = is_valid && occ_update_check_effect(rules, update, error);
   if (is_valid && !update->is_pipeline) {
     if (step->is_relative && rules->type == OCC_COUNTER) {
       BSON_APPEND_INT32(&draft->inc, rules->field, 1);

@@ -21,7 +21,7 @@ typedef struct {
   "the document; name it by its _id (see CHANGELOG.md)"
 
 /* Fails if it may change a field that must stay. The functions below ask this themselves. */
-bool occ_update_check_effect(const occ_update *update, bson_error_t *error);
+bool occ_update_check_effect(const occ_rules *rules, const occ_update *update, bson_error_t *error);
 
 /* Each of these is true if the update is valid and `write` has its statement. A pipeline cannot ask
  * the server for a timestamp, so with that type of version they take only operators. */
