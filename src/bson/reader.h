@@ -46,6 +46,12 @@ static inline double occ_load_double(const uint8_t *bytes) {
   return number;
 }
 
+/* Of an int32 or an int64. */
+static inline int64_t occ_load_integer(const occ_field *number) {
+  return number->type == BSON_TYPE_INT32 ? (int32_t)occ_load32(number->value)
+                                         : (int64_t)occ_load64(number->value);
+}
+
 static inline void occ_store32(uint8_t *bytes, uint32_t number) {
   number = BSON_UINT32_TO_LE(number);
   memcpy(bytes, &number, sizeof number);

@@ -1,5 +1,7 @@
 #include "bson/settle.h"
 
+#include "bson/order.h"
+
 #include <math.h>
 
 void occ_add_field(occ_bytes *out, const char *key, const occ_field *value) {
@@ -40,8 +42,7 @@ static bool read_number(const occ_field *value, number *n) {
     n->real = occ_load_double(value->value);
     return !isnan(n->real);
   }
-  n->integer = n->type == BSON_TYPE_INT32 ? (int32_t)occ_load32(value->value)
-                                          : (int64_t)occ_load64(value->value);
+  n->integer = occ_load_integer(value);
   n->real = (double)n->integer;
   return true;
 }
@@ -92,50 +93,20 @@ bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out) {
   return true;
 }
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-static int compare_numbers(number a, number b) {
-  if (a.real != b.real || (a.type == BSON_TYPE_DOUBLE && b.type == BSON_TYPE_DOUBLE)) {
-    return ORDER(a.real, b.real);
-  }
-  /* They round to one double, which is therefore whole. */
-  if (a.type == BSON_TYPE_DOUBLE) {
-    return a.real >= 0x1p63 ? 1 : ORDER((int64_t)a.real, b.integer);
-  }
-  return b.type == BSON_TYPE_DOUBLE ? -compare_numbers(b, a) : ORDER(a.integer, b.integer);
-}
-
-/* False if the two have no order. */
-static bool compare_values(const occ_field *a, const occ_field *b, int *order) {
-  number x;
-  number y;
-  if (read_number(a, &x) && read_number(b, &y)) {
-    *order = compare_numbers(x, y);
-    return true;
-  }
-  switch (a->type == b->type ? a->type : BSON_TYPE_EOD) {
-  case BSON_TYPE_DATE_TIME:
-    *order = ORDER((int64_t)occ_load64(a->value), (int64_t)occ_load64(b->value));
-    return true;
-  case BSON_TYPE_TIMESTAMP:
-    *order = ORDER(occ_load64(a->value), occ_load64(b->value));
-    return true;
-  case BSON_TYPE_UTF8:
-    *order = memcmp(a->value + 4, b->value + 4, BSON_MIN(a->size, b->size) - 5);
-    *order = *order != 0 ? *order : ORDER(a->size, b->size);
-    return true;
-  default:
-    return false;
-  }
+static bool have_order(const occ_field *a, const occ_field *b) {
+  number ignored;
+  return (read_number(a, &ignored) && read_number(b, &ignored)) ||
+         (a->type == b->type && (a->type == BSON_TYPE_DATE_TIME || a->type == BSON_TYPE_TIMESTAMP ||
+                                 a->type == BSON_TYPE_UTF8));
 }
 
 bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out) {
   const occ_field *mine = sides.mine ? sides.mine : sides.theirs;
   const occ_field *theirs = sides.theirs ? sides.theirs : sides.mine;
-  int order = 0;
-  if (mine != NULL && !compare_values(mine, theirs, &order)) {
+  if (mine != NULL && !have_order(mine, theirs)) {
     return false;
   }
+  int order = mine != NULL ? occ_order(mine, theirs) : 0;
   occ_add_field(out, key, (larger ? order > 0 : order < 0) ? mine : theirs);
   return true;
 }

@@ -1,6 +1,7 @@
 /* Merging, comparing and patching, for store/merge.lua. Documents are states or strings. */
 #include "bson/merge.h"
 
+#include "bson/replay.h"
 #include "codec/base/state.h"
 #include "codec/encode/contents.h"
 #include "codec/patch/patch.h"
@@ -11,12 +12,13 @@
 
 /* A userdata, so that nothing leaks if Lua raises. */
 typedef struct {
-  occ_bytes merged, paths, wrapper;
+  occ_bytes merged, base, paths, wrapper;
 } results;
 
 static int release_results(lua_State *L) {
   results *r = lua_touserdata(L, 1);
   bson_free(r->merged.data);
+  bson_free(r->base.data);
   bson_free(r->paths.data);
   bson_free(r->wrapper.data);
   *r = (results){0};
@@ -194,6 +196,22 @@ static int merge(lua_State *L) {
   return finish(L, OWNER, is_clean ? 1 : 2);
 }
 
+/* replay(base, mine, updates, layout, field, rules) -> base, mine */
+static int replay(lua_State *L) {
+  enum { UPDATES = THEIRS };
+  occ_field base = occ_check_document(L, BASE);
+  occ_field mine = occ_check_document(L, MINE);
+  occ_field updates = occ_check_document(L, UPDATES);
+  const char *owned[4];
+  occ_policy policy = read_policy(L, LAYOUT, owned);
+  read_rules(L, &policy);
+  results *r = occ_push_object(L, RESULTS, sizeof *r);
+  occ_replay(&updates, &policy, &base, &mine, &r->base, &r->merged);
+  occ_state_push(L, r->base.data, r->base.length);
+  occ_state_push(L, r->merged.data, r->merged.length);
+  return finish(L, lua_gettop(L) - 2, 2);
+}
+
 /* patch(table, from?, to, layout) -> true | nil, message */
 static int patch(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
@@ -211,8 +229,11 @@ static int patch(lua_State *L) {
 }
 
 void occ_open_merge(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"differences", differences}, {"merge", merge}, {"patch", patch}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"differences", differences},
+                                       {"merge", merge},
+                                       {"patch", patch},
+                                       {"replay", replay},
+                                       {NULL, NULL}};
   occ_define_type(L, RESULTS, NULL, release_results);
   luaL_setfuncs(L, functions, 0);
 }

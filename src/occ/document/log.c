@@ -1,0 +1,109 @@
+#include "occ/document/log.h"
+
+#include "bson/apply.h"
+#include "bson/compare.h"
+#include "bson/fields.h"
+#include "bson/uuid.h"
+#include "occ/document/notes.h"
+
+#define ENTRY_PREFIX OCC_LEASE_PATH ".log."
+
+enum { ID_SIZE = 8 };
+
+static const char digits[] = "0123456789abcdef";
+
+void occ_log_begin(bson_t *note) {
+  bson_t spares;
+  BSON_APPEND_INT32(note, "logged", 0);
+  BSON_APPEND_DOCUMENT_BEGIN(note, "spare", &spares);
+  for (const char *digit = digits; *digit; digit++) {
+    bson_append_null(&spares, digit, 1);
+  }
+  bson_append_document_end(note, &spares);
+}
+
+double occ_log_fullness(const bson_t *state) {
+  bson_t note;
+  if (!occ_note_read(state, "lease", &note) || !bson_has_field(&note, "logged")) {
+    return -1;
+  }
+  int64_t logged = occ_number_field(&note, "logged");
+  return (double)(logged > 0 ? logged : bson_has_field(&note, "log")) / OCC_LOG_LIMIT;
+}
+
+static void add_hex(occ_bytes *out, const uint8_t *bytes, size_t size) {
+  for (size_t i = 0; i < size; i++) {
+    occ_bytes_add(out, (char[]){digits[bytes[i] >> 4], digits[bytes[i] & 15]}, 2);
+  }
+}
+
+/* An entry is a field's name, since a name is all that $rename can give. For bson_free. */
+static char *new_entry_path(const bson_t *update) {
+  uint8_t id[ID_SIZE];
+  occ_random(id, sizeof id);
+  occ_bytes path = {0};
+  occ_bytes_add(&path, ENTRY_PREFIX, strlen(ENTRY_PREFIX));
+  add_hex(&path, id, sizeof id);
+  add_hex(&path, bson_get_data(update), update->len);
+  occ_bytes_add(&path, "", 1);
+  return (char *)path.data;
+}
+
+void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc) {
+  char *path = new_entry_path(update);
+  BSON_APPEND_NULL(set, path);
+  BSON_APPEND_INT32(inc, OCC_LOGGED_PATH, (int32_t)(strlen(path) - strlen(ENTRY_PREFIX)));
+  bson_free(path);
+}
+
+void occ_log_add_if_present(const bson_t *update, bson_t *rename) {
+  char *path = new_entry_path(update);
+  char *spare = bson_strdup_printf(OCC_LEASE_PATH ".spare.%c", path[strlen(ENTRY_PREFIX)]);
+  BSON_APPEND_UTF8(rename, spare, path);
+  bson_free(spare);
+  bson_free(path);
+}
+
+static occ_index index_log(const bson_t *state) {
+  bson_t note;
+  bson_t log;
+  if (!occ_note_read(state, "lease", &note) || !occ_view_field(&note, "log", &log)) {
+    return occ_index_new(NULL);
+  }
+  occ_field entries = occ_root(bson_get_data(&log), log.len);
+  return occ_index_new(&entries);
+}
+
+/* An entry that cannot be read is left out, and the merge then finds what its update changed. */
+static void append_update(const occ_field *entry, bson_t *updates, uint32_t *count) {
+  size_t size = entry->key_length / 2;
+  if (size <= ID_SIZE || strspn(entry->key, digits) != entry->key_length) {
+    return;
+  }
+  uint8_t *bytes = bson_malloc(size);
+  for (size_t i = 0; i < size; i++) {
+    bytes[i] = (uint8_t)(((strchr(digits, entry->key[2 * i]) - digits) << 4) |
+                         (strchr(digits, entry->key[(2 * i) + 1]) - digits));
+  }
+  occ_field update = occ_root(bytes + ID_SIZE, size - ID_SIZE);
+  if (occ_is_framed(update.value, update.size) && occ_is_well_formed(&update) &&
+      occ_can_replay(&update, false)) {
+    char key[OCC_INTEGER_TEXT_SIZE];
+    occ_format_integer((*count)++, key);
+    occ_append_bytes(updates, key, update.value, BSON_TYPE_DOCUMENT);
+  }
+  bson_free(bytes);
+}
+
+void occ_log_unseen(const bson_t *base, const bson_t *stored, bson_t *updates) {
+  occ_index seen = index_log(base);
+  occ_index all = index_log(stored);
+  uint32_t count = 0;
+  for (size_t i = 0; i < all.count; i++) {
+    if (occ_index_find(&seen, &all.entries[i].field) == NULL) {
+      append_update(&all.entries[i].field, updates, &count);
+    }
+  }
+  occ_index_free(&all);
+  occ_index_free(&seen);
+}
