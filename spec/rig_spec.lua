@@ -6,6 +6,22 @@ local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
 local servers = require "spec.support.servers"
 
+describe("the rig's ports", function()
+  it("are not given to two processes, though no server listens on them yet", function()
+    local ours = {}
+    for _ = 1, 300 do
+      ours[scratch.port()] = true
+    end
+    local source = 'for _ = 1, 1000 do print(require("spec.support.scratch").port()) end'
+    local count = 0
+    for port in process.lua_source(source):finish():gmatch("%d+") do
+      assert.is_nil(ours[tonumber(port)])
+      count = count + 1
+    end
+    assert.equal(1000, count)
+  end)
+end)
+
 describe("the rig's proxy", function()
   local t
 

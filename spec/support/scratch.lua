@@ -7,7 +7,6 @@ local scratch = {}
 
 local root, janitor
 local directories = 0
-local ports = {}
 
 local function open_root()
   root = assert(shell.line("mktemp -d -t mongo-occ.XXXXXX"), "cannot make a temporary directory")
@@ -56,27 +55,46 @@ function scratch.write(path, content)
   return path
 end
 
+-- Ports lie below the kernel's range for outgoing connections, so none of those takes one while a
+-- server restarts.
+local FIRST_PORT, BLOCK, BLOCKS = 10000, 128, 170
+local reservations, next_port, ports_left = {}, nil, 0
+
 -- Not math.random, whose sequence belongs to the seeded specs.
-local function random_port()
+local function random_block()
   local file = assert(io.open("/dev/urandom", "rb"))
   local high, low = file:read(2):byte(1, 2)
   file:close()
-  return 10000 + (high * 256 + low) % 16384
+  return FIRST_PORT + (high * 256 + low) % BLOCKS * BLOCK
 end
 
--- A free port on 127.0.0.1. It lies below the kernel's range for outgoing connections, so none of
--- them takes it while a server restarts.
-function scratch.port()
+-- A port looks free until its server listens, and again while that restarts. So each process takes
+-- its ports from blocks of its own, which it reserves by binding the first for UDP.
+local function reserve_block()
   for _ = 1, 1000 do
-    local port = random_port()
-    local listener = not ports[port] and socket.bind("127.0.0.1", port)
-    if listener then
-      listener:close()
-      ports[port] = true
-      return port
+    local first, reservation = random_block(), assert(socket.udp4())
+    if reservation:setsockname("127.0.0.1", first) then
+      reservations[#reservations + 1] = reservation
+      return first, BLOCK
     end
+    reservation:close()
   end
   error("no free port on 127.0.0.1")
+end
+
+-- A free port on 127.0.0.1, which no other process of the rig is given.
+function scratch.port()
+  if ports_left == 0 then
+    next_port, ports_left = reserve_block()
+  end
+  local port = next_port
+  next_port, ports_left = port + 1, ports_left - 1
+  local listener = socket.bind("127.0.0.1", port)
+  if not listener then
+    return scratch.port()
+  end
+  listener:close()
+  return port
 end
 
 return scratch
