@@ -2,7 +2,7 @@
 
 local check = require("mongo_occ.check")
 local collection = require("mongo_occ.collection")
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local cursor = require("mongo_occ.call.cursor")

@@ -57,8 +57,8 @@ end
 ---@return (table|false)[]?, string?, mongo_occ.Failure?
 function Collection:get_many(list, opts)
   local call = begin(self, opts, options.get)
-  local docs, problem = get.many(call, check.list(list, "the keys"))
-  return report.results(self, call.culprit and call.culprit.given, docs, problem)
+  local docs, problem, culprit = get.many(call, check.list(list, "the keys"))
+  return report.results(self, culprit and culprit.given, docs, problem)
 end
 
 ---The documents that match a filter.
@@ -236,8 +236,8 @@ end
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:save_many(docs, opts)
   local call = begin(self, opts, options.save)
-  call.keeps_errors = true
-  return report.batch(self, save.each(call, check.list(docs, "the documents")), true)
+  docs = check.list(docs, "the documents")
+  return report.batch(self, save.each(call, docs, { keeps_errors = true }), true)
 end
 
 ---The sorted paths at which a held table has unsaved edits.

@@ -34,6 +34,7 @@
 ---@field detail? string The server's own text, which may quote values.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.
 ---@field docs? (table|false)[] With `partial`: the document of each item that succeeded.
+---@field refusal? mongo_occ.Failure With `missed`: see `failure.missed`.
 
 local failure = {}
 
@@ -95,9 +96,11 @@ function failure.is(value)
 end
 
 ---A guard that did not match. It never reaches a caller: a read tells `conflict` from `not_found`.
+---@param refusal? mongo_occ.Failure What to report instead, if no attempt follows.
 ---@return mongo_occ.Failure
-function failure.missed()
-  return setmetatable({ kind = "missed", message = "another write came first" }, Failure)
+function failure.missed(refusal)
+  local problem = { kind = "missed", message = "another write came first", refusal = refusal }
+  return setmetatable(problem, Failure)
 end
 
 ---The three results of a public call that failed.

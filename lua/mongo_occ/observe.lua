@@ -76,12 +76,6 @@ local function finish(watched, ...)
   if result and watched.name == "acquire" then
     observe.wrap(result)
   end
-  -- `on_call` may wait, and until it returns the program does not know that its transfer failed.
-  local failed = watched.call and watched.call.transfer
-  failed = failed and failed.has_failed and failed
-  if failed then
-    failed.has_failed = nil
-  end
   tell(watched.client, {
     call = watched.name,
     collection = watched.coll and watched.coll.name,
@@ -90,9 +84,6 @@ local function finish(watched, ...)
     attempts = watched.call and watched.call.attempt or 1,
     failure = problem,
   })
-  if failed then
-    failed.has_failed = true
-  end
   return ...
 end
 

@@ -129,7 +129,7 @@ local function revive(list)
   elseif kind == "where" then
     return next(content) ~= nil and markers.where_fields(content) or nil
   elseif kind == "fields" then
-    return held.mark_selection(content)
+    return held.part(content, "fields")
   end
   return kind == "replace" and markers.replace(content) or nil
 end
@@ -148,7 +148,7 @@ end
 function pack.pack(value)
   local sharing, wrapped = {}, nil
   local succeeded, result = core.pack(value, function(special)
-    if held.is_selection(special) then
+    if held.find(special, "fields") then
       -- It comes by twice: for its list, and then in that list as an ordinary table.
       wrapped = not wrapped
       return wrapped and { "fields", special } or nil

@@ -8,7 +8,7 @@ local report = {}
 
 ---The client behind each conflict, so that `occ.retry` can wait the way that client does.
 ---@type table<mongo_occ.Failure, mongo_occ.Client>
-report.origins = setmetatable({}, { __mode = "k" })
+report.clients = setmetatable({}, { __mode = "k" })
 
 local LONGEST_DESCRIPTION = 80
 
@@ -91,7 +91,7 @@ function report.about(subject, key, problem)
   elseif problem.kind == "unknown" then
     subject.client.counts.unknown = subject.client.counts.unknown + 1
   elseif problem.kind == "conflict" then
-    report.origins[public] = subject.client
+    report.clients[public] = subject.client
   end
   return public
 end

@@ -9,65 +9,94 @@ local step = require("mongo_occ.store.step")
 local transport = require("mongo_occ.io.transport")
 local write = require("mongo_occ.store.write")
 
----A call that updates, with the fields that `coll.rules:update` reads.
----@class mongo_occ.Update: mongo_occ.Task, mongo_occ.Retrying
----@field filter? string In place of a key.
----@field change string
----@field options? string
----@field array_filters? string
----@field once_seen? mongo_occ.State A state to which its `once` key was new.
+---What `coll.rules:update` makes a write from.
+---@class mongo_occ.Change
+---@field coll mongo_occ.Collection
+---@field change string The operators, or the pipeline.
 ---@field is_pipeline boolean
+---@field previews boolean Only a whole document gets a timestamp, so its pipeline runs as a read.
+---@field array_filters? string
+---@field key? string
+---@field filter? string In place of a key.
+---@field options? string Those that go with the filter.
 ---@field is_sorted? boolean
 ---@field returning? "before"|"after"
----@field previews boolean Only a whole document gets a timestamp, so its pipeline runs as a read.
+---@field once_entry? string
+---@field once_seen? mongo_occ.State A state to which its `once` key was new.
 
 local change = {}
 
----@param call mongo_occ.Update
+-- A miss is the library's own affair here, so only the deadline limits the attempts.
+local UNLIMITED = { attempts = false, backoff = false, on_retry = false }
+
+---A change that has no key or filter yet.
+---@param coll mongo_occ.Collection
 ---@param update any
----@return mongo_occ.Failure?
-function change.prepare(call, update)
+---@param array_filters? table[]
+---@return mongo_occ.Change, mongo_occ.Failure?
+function change.new(coll, update, array_filters)
   check.argument(update, "table", "the update")
-  call.is_pipeline = update[1] ~= nil
-  call.previews = call.is_pipeline and call.coll.version_type == "timestamp"
-  if call.is_pipeline and call.opts.array_filters then
-    return failure.new("invalid", "array_filters goes with operators; in a pipeline, use $map")
+  local is_pipeline = update[1] ~= nil
+  local self = {
+    coll = coll,
+    is_pipeline = is_pipeline,
+    previews = is_pipeline and coll.version_type == "timestamp",
+  }
+  if is_pipeline and array_filters then
+    return self,
+      failure.new("invalid", "array_filters goes with operators; in a pipeline, use $map")
   end
-  local wrapped = call.is_pipeline and { pipeline = check.list(update, "a pipeline") }
+  local wrapped = is_pipeline and { pipeline = check.list(update, "a pipeline") }
   local bytes, message =
-    core.encode_query(wrapped or update, call.coll.layout, wrapped and "command" or "update")
-  call.change = bytes
-  if bytes and call.opts.array_filters then
-    call.array_filters, message = core.encode_query({ arrayFilters = call.opts.array_filters })
+    core.encode_query(wrapped or update, coll.layout, wrapped and "command" or "update")
+  self.change = bytes
+  if bytes and array_filters then
+    self.array_filters, message = core.encode_query({ arrayFilters = array_filters })
   end
-  return message and failure.new("invalid", message)
+  return self, message and failure.new("invalid", message)
 end
 
----Ends an attempt. A miss is the library's own affair here, so only the deadline limits the
----attempts, and the collection's `on_retry` hears nothing.
----@param call mongo_occ.Update
----@param problem? mongo_occ.Failure
----@return mongo_occ.Task[]? missed
-function change.note(call, problem)
-  if retry.note(call, call, problem) then
-    call.defaults, call.problem = {}, failure.new("conflict", "another write came first")
-    return { call }
-  end
+---A copy with another filter.
+---@param self mongo_occ.Change
+---@param filter string
+---@param options? string In place of its own.
+---@return mongo_occ.Change
+function change.with_filter(self, filter, options)
+  return setmetatable({ filter = filter, options = options }, { __index = self })
 end
 
----@param call mongo_occ.Update
+---Calls `attempt` until it does not miss. Misses are neither counted nor told to `on_retry`.
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@param attempt fun(): mongo_occ.Failure?
+---@return mongo_occ.Failure?
+function change.retry(call, task, attempt)
+  retry.run(call, function()
+    if retry.note(call, task, attempt()) then
+      task.problem = failure.copy(task.problem)
+      task.problem.kind = "conflict"
+      return { task }
+    end
+  end, nil, UNLIMITED)
+  return task.problem
+end
+
+---The write that applies the change to a known state.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Change
 ---@param stored mongo_occ.State|false False to create the document.
+---@param create? string The content to start from then.
 ---@return mongo_occ.Write?, mongo_occ.Failure?
-function change.write(call, stored)
+function change.write(call, self, stored, create)
   ---@type mongo_occ.Collection, any, any, any
-  local coll, state, made, message = call.coll, stored, nil, nil
+  local coll, state, made, message = self.coll, stored, nil, nil
   if not stored then
-    state, message = coll.rules:first(call.create)
+    state, message = coll.rules:first(create)
   end
-  if state and not call.previews then
-    return write.new(coll.rules:update(call, stored and "at" or "new", state))
+  if state and not self.previews then
+    return write.new(coll.rules:update(self, stored and "at" or "new", state))
   elseif state then
-    made, message = coll.rules:preview(call, state)
+    made, message = coll.rules:preview(self, state)
   end
   if not made then
     return failure.invalid(message)
@@ -77,7 +106,7 @@ function change.write(call, stored)
     return nil, problem
   end
   local how = stored and "overwrites" or "recreates"
-  made, message = coll.rules:edit(coll.layout, state, content, how, call.once_entry)
+  made, message = coll.rules:edit(coll.layout, state, content, how, self.once_entry)
   if made == nil then
     return failure.invalid(message)
   end
@@ -85,18 +114,19 @@ function change.write(call, stored)
 end
 
 ---The document to return for a write that has landed.
----@param call mongo_occ.Update
+---@param self mongo_occ.Change
 ---@param made mongo_occ.Write
 ---@param stored? mongo_occ.State|false What it was made from.
+---@param create? string
 ---@return table?, mongo_occ.Failure?
-function change.deliver(call, made, stored)
-  if call.returning == "before" and stored == false then
-    return held.decode(call.coll, call.create --[[@as any]])
-  elseif not (call.previews or made.returned) then
+function change.deliver(self, made, stored, create)
+  if self.returning == "before" and stored == false then
+    return held.decode(self.coll, create --[[@as any]])
+  elseif not (self.previews or made.returned) then
     return nil, failure.new("unknown", "the write landed, but its reply and document were lost")
   end
-  local state = call.previews and call.returning == "before" and stored or made.state
-  return held.open(call.coll, state --[[@as mongo_occ.State]])
+  local state = self.previews and self.returning == "before" and stored or made.state
+  return held.open(self.coll, state --[[@as mongo_occ.State]])
 end
 
 return change

@@ -6,18 +6,19 @@ local host = require("mongo_occ.host")
 ---What a read must not be older than: this client's writes, all that it has seen, anybody's writes.
 ---@alias mongo_occ.Freshness "own_writes"|"all_seen"|"linearizable"
 
----One public call, as the floors below see it.
+---The options and deadline of one public call.
 ---@class mongo_occ.Call
 ---@field client mongo_occ.Client
----@field coll? mongo_occ.Collection
+---@field coll mongo_occ.Collection Nil for a call on the client.
 ---@field opts table
 ---@field defaults table
 ---@field timeout number
 ---@field deadline number
+---@field earliest_deadline? number Where it stands for a group of calls: the first of theirs.
 ---@field freshness? mongo_occ.Freshness
+---@field attempt integer The round of the retry loop that it is in.
+---@field began number When that round began.
 ---@field last_job? mongo_occ.Job The last that it was suspended for.
----@field hastiest? number For a group of calls: the first of their deadlines.
----@field culprit? mongo_occ.Target The one of its documents that a failure is about.
 
 local context = {}
 
@@ -38,17 +39,19 @@ end
 ---@param opts any
 ---@param rules table<string, mongo_occ.Rule>
 ---@param coll? mongo_occ.Collection
----@return any call
+---@return mongo_occ.Call
 function context.begin(client, defaults, opts, rules, coll)
   opts = check.options(opts, rules)
-  local timeout = opts.timeout or defaults.timeout
+  local timeout, now = opts.timeout or defaults.timeout, host.begin()
   local call = {
     client = client,
     coll = coll,
     opts = opts,
     defaults = defaults,
     timeout = timeout,
-    deadline = host.begin() + timeout,
+    deadline = now + timeout,
+    attempt = 1,
+    began = now,
   }
   call.freshness = context.option(call, "linearizable") and "linearizable" or nil
   if client and client.starting then

@@ -1,6 +1,6 @@
 -- Iterates over a command's cursor, one batch at a time.
 
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")

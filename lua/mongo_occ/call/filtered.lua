@@ -8,7 +8,6 @@ local filters = require("mongo_occ.store.filter")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local markers = require("mongo_occ.markers")
-local retry = require("mongo_occ.call.retry")
 local transport = require("mongo_occ.io.transport")
 local write = require("mongo_occ.store.write")
 
@@ -19,39 +18,53 @@ local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
 local AS_WRITES_SEE = { level = "local" }
 local FIRST_WRITABLE = core.encode({ limit = 1, readConcern = AS_WRITES_SEE })
 
----@param call mongo_occ.Update
+---The filter of a write, and its options.
+---@param call mongo_occ.Call
 ---@param given any
----@return mongo_occ.Failure?
-function filtered.prepare(call, given)
-  local problem
-  call.filter, problem = filters.encode(call.coll, given)
-  if call.filter == NOTHING and not rawequal(given, markers.ALL) then
+---@return string? filter, string? options, mongo_occ.Failure?
+local function encode(call, given)
+  local filter, problem = filters.encode(call.coll, given)
+  if filter == NOTHING and not rawequal(given, markers.ALL) then
     check.misuse(
       "the filter is empty, as a nil value would make it; for every document use occ.ALL"
     )
-  elseif not problem then
-    call.options, problem = filters.options(call)
+  elseif problem then
+    return nil, nil, problem
   end
-  return problem
+  return filter, filters.options(call)
 end
 
-local function find(call, filter, more)
-  local coll = call.coll
-  local name, nested = core.encode({ find = coll.name }), core.nest("filter", filter)
-  return core.request("query", coll.db, nil, name, nested, call.options, more)
+---A change of the documents that a filter matches.
+---@param call mongo_occ.Call
+---@param given any The filter.
+---@param update any
+---@return mongo_occ.Change?, mongo_occ.Failure?
+function filtered.change(call, given, update)
+  local filter, options, unfit = encode(call, given)
+  if unfit then
+    return nil, unfit
+  end
+  local self, problem = change.new(call.coll, update, call.opts.array_filters)
+  self.filter, self.options = filter, options
+  return not problem and self or nil, problem
 end
 
----@param call mongo_occ.Update
----@param filter string
----@param how? string
+local function find(self, filter, more)
+  local name, nested = core.encode({ find = self.coll.name }), core.nest("filter", filter)
+  return core.request("query", self.coll.db, nil, name, nested, self.options, more)
+end
+
+---The first document that a change matches.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Change
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
-function filtered.first(call, filter, how)
-  return transport.fetch(call, find(call, filter, how or FIRST))
+function filtered.first(call, self)
+  return transport.fetch(call, find(self, self.filter, FIRST))
 end
 
 ---Returns how many documents matched.
-local function send(call, form)
-  local made, problem = write.new(call.coll.rules:update(call, form))
+local function send(call, self, form)
+  local made, problem = write.new(call.coll.rules:update(self, form))
   problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
   if problem and problem.kind ~= "missed" then
     return nil, problem
@@ -62,30 +75,31 @@ end
 ---The version shows that a document still matches, and a filter or hint in each write would make
 ---the time quadratic. They stay for a positional `$`, for a collation, under which a text `_id` has
 ---no index, and where other writers leave the version alone.
-local function by_id_alone(call)
-  local collation = core.decode(call.options).collation
-  if collation or call.coll.guards_document or call.change:find("%.%$[%c.]") then
-    return call
+local function by_id_alone(self)
+  local collation = core.decode(self.options).collation
+  if collation or self.coll.guards_document or self.change:find("%.%$[%c.]") then
+    return self
   end
-  return setmetatable({ filter = NOTHING, options = NOTHING }, { __index = call })
+  return change.with_filter(self, NOTHING, NOTHING)
 end
 
----One write for each match that is still `pending`, at the version that it has now.
-local function attempt_each(call)
-  local fields = not call.previews and { [call.coll.field] = 1 } or {}
-  for _, path in ipairs(not call.previews and call.coll.shard_fields or {}) do
+---A write for each match, at the version that it has now.
+---@param pending? table<string, any> Only for these `_id`s.
+---@return mongo_occ.Write[], string[] ids, mongo_occ.Failure?
+local function writes_for_each(call, self, pending)
+  local fields = not self.previews and { [self.coll.field] = 1 } or {}
+  for _, path in ipairs(not self.previews and self.coll.shard_fields or {}) do
     fields[path] = 1
   end
   local how = core.encode_query({ projection = fields, readConcern = AS_WRITES_SEE })
-  local job = find(call, call.filter, how)
-  local each, writes, ids, missed = by_id_alone(call), {}, {}, {}
+  local job = find(self, self.filter, how)
+  local each, writes, ids, bytes = by_id_alone(self), {}, {}, 0
   local state, problem = transport.fetch(call, job)
-  local bytes = 0
   while state and not problem do
     local id = core.id_key(state)
-    if not call.pending or call.pending[id] then
+    if not pending or pending[id] then
       ids[#ids + 1] = id
-      writes[#ids], problem = change.write(each, state)
+      writes[#ids], problem = change.write(call, each, state)
       local made = writes[#ids]
       bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
       bytes = bytes + #(made and made.state or "")
@@ -94,23 +108,26 @@ local function attempt_each(call)
     state = job:next()
     host.breathe(call.client.host)
   end
-  write.send_all(call, problem and {} or writes, function(i, failed)
-    call.count, missed[ids[i]] = call.count + (failed and 0 or 1), failed
-    if failed and (not problem or problem.kind == "missed" or failed.kind == "unknown") then
-      problem = failed
-    end
-  end)
-  call.pending = missed
-  return change.note(call, problem)
+  return problem and {} or writes, ids, problem
 end
 
-local function update_each(call)
-  call.count = 0
-  retry.run(call, attempt_each)
-  if call.problem and call.count > 0 then
-    call.problem.kind = "unknown"
+local function update_each(call, self)
+  local count, pending = 0, nil
+  local problem = change.retry(call, { coll = self.coll } --[[@as any]], function()
+    local writes, ids, worst = writes_for_each(call, self, pending)
+    pending = {}
+    write.send_all(call, writes, function(i, failed)
+      count, pending[ids[i]] = count + (failed and 0 or 1), failed
+      if failed and (not worst or worst.kind == "missed" or failed.kind == "unknown") then
+        worst = failed
+      end
+    end)
+    return worst
+  end)
+  if problem and count > 0 then
+    problem.kind = "unknown"
   end
-  return call.count, call.problem
+  return count, problem
 end
 
 -- With these a filter can see the version without naming it.
@@ -128,41 +145,40 @@ end
 
 ---Priming gives the matches a version, after which such a filter may match other documents. In
 ---BSON, a control byte stands on each side of a name.
-local function may_match_others(call)
-  return has_any(call.filter, OPAQUE)
-    or has_any(call.filter, RANDOM)
-    or call.filter:find("[%c$]" .. call.coll.field:gsub("%p", "%%%0") .. "%c")
+local function may_match_others(self)
+  return has_any(self.filter, OPAQUE)
+    or has_any(self.filter, RANDOM)
+    or self.filter:find("[%c$]" .. self.coll.field:gsub("%p", "%%%0") .. "%c")
 end
 
-local function update_all(call)
-  local coll = call.coll
+local function update_all(call, self)
+  local coll = self.coll
   -- A bad update is refused before any document is primed, and even if none matches.
-  local _, problem = write.new(coll.rules:update(call, "all"))
-  if not problem and (call.previews or coll.version_type == "date" and not call.is_pipeline) then
-    return update_each(call)
+  local _, problem = write.new(coll.rules:update(self, "all"))
+  if not problem and (self.previews or coll.version_type == "date" and not self.is_pipeline) then
+    return update_each(call, self)
   end
   -- The write passes over a match with no version, so the search must cover all that it may meet.
-  local searched = has_any(call.filter, RANDOM)
-      and setmetatable({ filter = NOTHING }, { __index = call })
-    or call
+  local searched = has_any(self.filter, RANDOM) and change.with_filter(self, NOTHING) or self
   while not problem do
     local obstacle
-    obstacle, problem = filtered.first(call, coll.rules:obstacles(searched), FIRST_WRITABLE)
+    obstacle, problem =
+      transport.fetch(call, find(self, coll.rules:obstacles(searched), FIRST_WRITABLE))
     if not obstacle then
       break
     elseif
-      may_match_others(call)
+      may_match_others(self)
       or not coll.rules:version(obstacle)
       or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
-      return update_each(call)
+      return update_each(call, self)
     end
-    problem = select(2, send(call, "prime"))
+    problem = select(2, send(call, self, "prime"))
   end
   if problem then
     return nil, problem
   end
-  return send(call, "all")
+  return send(call, self, "all")
 end
 
 local function warn(count, problem)
@@ -173,27 +189,27 @@ local function warn(count, problem)
   return count, problem
 end
 
----@param call mongo_occ.Update
+---@param call mongo_occ.Call
 ---@param given any The filter.
 ---@param update table
 ---@return integer? matched, mongo_occ.Failure?
 function filtered.update(call, given, update)
-  local problem = filtered.prepare(call, given) or change.prepare(call, update)
-  if problem then
+  local self, problem = filtered.change(call, given, update)
+  if not self then
     return nil, problem
   end
-  return warn(update_all(call))
+  return warn(update_all(call, self))
 end
 
----@param call mongo_occ.Update
+---@param call mongo_occ.Call
 ---@param given any The filter.
 ---@return integer? deleted, mongo_occ.Failure?
 function filtered.delete(call, given)
-  local problem = filtered.prepare(call, given)
+  local filter, options, problem = encode(call, given)
   if problem then
     return nil, problem
   end
-  return warn(send(call, "delete"))
+  return warn(send(call, { filter = filter, options = options }, "delete"))
 end
 
 return filtered

@@ -1,9 +1,8 @@
 -- Creates indexes, and checks for the one that `create` with a `where` key rests on.
 
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
-local markers = require("mongo_occ.markers")
 
 local indexes = {}
 
@@ -104,7 +103,7 @@ end
 ---@param task mongo_occ.Task One with a `where` key and a document to create.
 ---@return mongo_occ.Failure?
 function indexes.require_unique(call, task)
-  local coll, where = task.coll, assert(markers.fields_of(task.given))
+  local coll, where = task.coll, assert(task.where)
   local names, collation = core.field_names(task.key), coll.defaults.collation
   local paths, known = table.concat(names, ", "), coll.client.unique_keys
   local entry = coll.settings .. paths

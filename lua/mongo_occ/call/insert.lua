@@ -34,7 +34,7 @@ local function id_of(doc, made)
   return made and core.decode(core.id_key(made.state))._id or rawget(doc, "_id")
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param doc table
 ---@return table?, string?, mongo_occ.Failure?
 function insert.one(call, doc)
@@ -63,11 +63,11 @@ local function encode_all(call, docs)
   return contents, messages
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param docs table[]
 ---@return table[]?, string?, mongo_occ.Failure?
 function insert.many(call, docs)
-  local coll, writes, jobs, stored = assert(call.coll), {}, {}, {}
+  local coll, writes, jobs, stored, tasks = call.coll, {}, {}, {}, {}
   local contents, messages, too_much = encode_all(call, docs)
   if too_much then
     return report.failed(coll, nil, too_much)
@@ -84,15 +84,14 @@ function insert.many(call, docs)
     host.breathe(call.client.host)
   end
   write.send_all(call, writes, function(i, problem)
-    ---@type any
     local made = writes[i]
     if not problem then
-      made.doc, problem = held.open(coll, made.state)
+      stored[i], problem = held.open(coll, made.state --[[@as mongo_occ.State]])
     end
-    stored[i], made.problem = made.doc, problem
-    made.given = problem and id_of(docs[i], made.state and made)
+    local given = problem and id_of(docs[i], made.state and made)
+    tasks[i] = problem and { given = given, problem = problem } or { doc = stored[i] }
   end)
-  return report.batch(coll, writes --[[@as any]], core.array(stored))
+  return report.batch(coll, tasks, core.array(stored))
 end
 
 return insert

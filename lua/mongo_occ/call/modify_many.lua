@@ -12,33 +12,41 @@ local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
-local task = require("mongo_occ.call.task")
+local new_task = require("mongo_occ.call.task").new
 local write = require("mongo_occ.store.write")
+
+---What one `modify_many` carries from one attempt to the next.
+---@class mongo_occ.Batch
+---@field has_sent boolean From then on, a failure or an error is only its own document's.
+---@field problem? mongo_occ.Failure One that came before that, and so fails the whole call.
+---@field culprit? mongo_occ.Task The one whose key that problem is about.
 
 local modify_many = {}
 
----Runs the function on one item. Returns its write, if it needs one.
-local function propose(call, item, stored)
-  local proposal = (call.has_sent and step.try or step.run)(item, stored, call.attempt, true)
+local KEEPS_ERRORS = { errors = "fail" }
+
+---Runs the function on one task. Returns its write, if it needs one.
+local function propose(call, batch, task, stored)
+  local proposal = (batch.has_sent and step.try or step.run)(task, stored, call.attempt, true)
   local made, problem = nil, proposal.failure
   if proposal.raised then
     problem = failure.raised("the function", proposal.raised[1])
   elseif proposal.changed then
-    made, problem = step.write(item.coll, stored, proposal)
+    made, problem = step.write(task.coll, stored, proposal)
   elseif not problem then
-    item.doc = step.deliver(item.coll, proposal)
+    task.doc = step.deliver(task.coll, proposal)
   end
-  item.proposal, item.problem = proposal, problem
+  task.proposal, task.problem = proposal, problem
   return made
 end
 
----Returns the writes and their items; or none, and the failure, if they are too much.
-local function propose_all(call, items, states)
+---Returns the writes and their tasks; or none, and the failure, if they are too much.
+local function propose_all(call, batch, tasks, states)
   local writes, writers, bytes = {}, {}, 0
-  for i, item in ipairs(items) do
-    local made = propose(call, item, states[i])
+  for i, task in ipairs(tasks) do
+    local made = propose(call, batch, task, states[i])
     if made then
-      writes[#writes + 1], writers[#writes + 1] = made, item
+      writes[#writes + 1], writers[#writes + 1] = made, task
       bytes = bytes + #(made.state or "")
     end
     local too_much = budget.check(bytes)
@@ -50,98 +58,101 @@ local function propose_all(call, items, states)
   return writes, writers
 end
 
----Confirms the items that needed no write, and adds to `missed`.
-local function confirm_unchanged(call, items, missed)
+---Confirms the tasks that needed no write, and adds to `missed`.
+local function confirm_unchanged(call, batch, tasks, missed)
   local unchanged = {}
-  for _, item in ipairs(items) do
-    unchanged[#unchanged + 1] = item.doc and not item.proposal.changed and item or nil
+  for _, task in ipairs(tasks) do
+    unchanged[#unchanged + 1] = task.doc and not task.proposal.changed and task or nil
   end
   if not (unchanged[1] and confirm.is_needed(call)) then
     return
   end
   local unread = confirm.proposals(call, unchanged)
-  call.unread = not call.has_sent and unread
-  for _, item in ipairs(unchanged) do
-    local problem = item.proposal.failure
-    item.doc = not problem and item.doc or nil
-    missed[#missed + 1] = retry.note(call, item, problem) and item or nil
+  batch.problem = not batch.has_sent and unread or nil
+  for _, task in ipairs(unchanged) do
+    local problem = task.proposal.failure
+    task.doc = not problem and task.doc or nil
+    missed[#missed + 1] = retry.note(call, task, problem) and task or nil
   end
 end
 
-local function attempt(call, items)
-  local states, unread = read.many(call, items)
+local function attempt(call, batch, tasks)
+  local states, unread, culprit = read.many(call, tasks)
   if states and call.opts.once then
-    states, unread = recall.many(call, items, states)
+    states, unread = recall.many(call, tasks, states)
   end
   local writes, writers, missed = {}, {}, {}
   if states then
-    writes, writers, unread = propose_all(call, items, states)
+    writes, writers, unread = propose_all(call, batch, tasks, states)
   end
-  call.unread = not call.has_sent and unread
-  for _, item in ipairs(unread and items or {}) do
-    item.doc = nil
-    retry.note(call, item, unread)
+  batch.problem, batch.culprit = not batch.has_sent and unread or nil, culprit
+  for _, task in ipairs(unread and tasks or {}) do
+    task.doc = nil
+    retry.note(call, task, unread)
     host.breathe(call.client.host)
   end
-  call.has_sent = call.has_sent or writes[1] ~= nil
+  batch.has_sent = batch.has_sent or writes[1] ~= nil
   write.send_all(call, writes, function(i, problem)
-    local item, proposal = writers[i], writers[i].proposal
-    problem = proposal.created and conflict.of_creator(call, item, problem) or problem
-    if retry.note(call, item, problem) then
-      missed[#missed + 1] = item
+    local task, proposal = writers[i], writers[i].proposal
+    problem = proposal.created and conflict.of_creator(call, task, problem) or problem
+    if retry.note(call, task, problem) then
+      missed[#missed + 1] = task
     elseif not problem then
       proposal.state = writes[i].state
-      item.doc = step.deliver(item.coll, proposal)
+      task.doc = step.deliver(task.coll, proposal)
     end
   end)
-  confirm_unchanged(call, items, missed)
+  confirm_unchanged(call, batch, tasks, missed)
   return missed
 end
 
----Returns an item for each key, and the list of those that can be attempted; or the failure too.
-local function new_items(call, given, fn)
-  local items, ready, seen, bytes = {}, {}, {}, 0
+---Returns a task for each key, and the list of those that can be attempted; or the failure too.
+local function new_tasks(call, given, fn)
+  local tasks, ready, seen, bytes = {}, {}, {}, 0
   for place, key in ipairs(given) do
-    local item = { coll = call.coll, given = key, fn = fn }
-    items[place], item.problem = item, task.prepare(call, item, call.opts)
-    if not item.problem then
+    local task = new_task(call, call.coll, key, call.opts, fn)
+    tasks[place] = task
+    if not task.problem then
       -- The caller may mean one run of the function, or two.
-      local identity = core.identity(item.key)
+      local identity = core.identity(task.key)
       if seen[identity] then
         check.misuse("keys %d and %d are the same document", seen[identity], place)
       end
-      seen[identity], ready[#ready + 1] = place, item
-      bytes = bytes + #item.key + #(item.create or "")
+      seen[identity], ready[#ready + 1] = place, task
+      bytes = bytes + #task.key + #(task.create or "")
     end
     local too_much = budget.check(bytes, #given)
     if too_much then
-      return items, ready, too_much
+      return tasks, ready, too_much
     end
     host.breathe(call.client.host)
   end
-  return items, ready
+  return tasks, ready
 end
 
----@param call any
+---@param call mongo_occ.Call
 ---@param given any[] The keys.
 ---@param fn function
 ---@return table[]?, string?, mongo_occ.Failure?
 function modify_many.run(call, given, fn)
-  local items, ready, too_much = new_items(call, given, fn)
+  local tasks, ready, too_much = new_tasks(call, given, fn)
   if too_much then
     return report.failed(call.coll, nil, too_much)
   end
-  call.keeps_errors = true
-  retry.run(call, attempt, ready)
-  if call.unread then
-    return report.results(call.coll, call.culprit and call.culprit.given, nil, call.unread)
+  ---@type mongo_occ.Batch
+  local batch = { has_sent = false }
+  retry.run(call, function(_, left)
+    return attempt(call, batch, left)
+  end, ready, KEEPS_ERRORS)
+  if batch.problem then
+    return report.failed(call.coll, batch.culprit and batch.culprit.given, batch.problem)
   end
   local docs = {}
-  for i, item in ipairs(items) do
-    docs[i] = item.doc
+  for i, task in ipairs(tasks) do
+    docs[i] = task.doc
     host.breathe(call.client.host)
   end
-  return report.batch(call.coll, items, core.array(docs))
+  return report.batch(call.coll, tasks, core.array(docs))
 end
 
 return modify_many

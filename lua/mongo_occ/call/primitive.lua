@@ -7,15 +7,13 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local new_task = require("mongo_occ.call.task").new
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
 local replacement = require("mongo_occ.store.replacement")
 local report = require("mongo_occ.report")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
-
----A call that is about one document.
----@class mongo_occ.Single: mongo_occ.Call, mongo_occ.Task
 
 local primitive = {}
 
@@ -39,20 +37,20 @@ function primitive.encode_version(coll, version)
   return bytes
 end
 
----`build(call, version, content, ...)` makes the write. Returns it once it has landed.
+---`build(call, task, version, ...)` makes the write. Returns it once it has landed.
 local function attempt(call, given, version, build, ...)
   if call.coll.guards_document then
     check.misuse('a version alone cannot keep guard = "document"; use save or modify')
   end
-  local version_bytes, made = primitive.encode_version(call.coll, version), nil
-  local key, problem = read.key(given)
-  if key then
-    call.key, call.given = key, given
-    made, problem = build(call, version_bytes, ...)
+  local version_bytes = primitive.encode_version(call.coll, version)
+  local task = new_task(call, call.coll, given)
+  local made, problem = nil, task.problem
+  if not problem then
+    made, problem = build(call, task, version_bytes, ...)
   end
   problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
   if problem and problem.kind == "missed" then
-    problem = conflict.explain(call, { call }) or call.problem
+    problem = conflict.explain(call, { task }) or assert(task.problem)
     local counts = call.client.counts
     counts.conflicts = counts.conflicts + (problem.current and 1 or 0)
   end
@@ -60,87 +58,92 @@ local function attempt(call, given, version, build, ...)
 end
 
 ---A write from a whole document needs the stored one, for its receipts at least.
-local function read_at(call, version)
-  local stored, problem = read.one(call, call)
-  if stored and call.coll.rules:is_current(version, stored) then
+local function read_at(call, task, version)
+  local stored, problem = read.one(call, task)
+  if stored and task.coll.rules:is_current(version, stored) then
     return stored
   end
   return nil, problem or failure.missed()
 end
 
-local function build_update(call, version, update)
-  local problem = change.prepare(call, update)
-  if not problem and call.previews then
-    call.stored, problem = read_at(call, version)
-  end
-  if problem then
-    return nil, problem
-  elseif call.previews then
-    return change.write(call, call.stored)
-  end
-  local pinned, missing = pin.call(call)
-  if not pinned then
-    return nil, missing
-  end
-  return write.new(call.coll.rules:update(pinned, "at", version))
+---Applies operators at a version. Returns the write or its failure, the change, and any state read.
+local function update_at(call, given, version, operators, returning)
+  local wanted, stored
+  local made, failed = attempt(call, given, version, function(_, task, version_bytes)
+    local problem
+    wanted, problem = change.new(task.coll, operators, call.opts.array_filters)
+    wanted.returning = returning
+    if not problem and wanted.previews then
+      wanted.key, stored, problem = task.key, read_at(call, task, version_bytes)
+    elseif not problem then
+      wanted.key, problem = pin.key(call, task)
+    end
+    if problem then
+      return nil, problem
+    elseif stored then
+      return change.write(call, wanted, stored)
+    end
+    return write.new(task.coll.rules:update(wanted, "at", version_bytes))
+  end)
+  return made, failed, wanted, stored
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param given any
 ---@param version any
 ---@param operators table
 ---@return any version, mongo_occ.Failure?
 function primitive.update_if(call, given, version, operators)
-  local made, problem = attempt(call, given, version, build_update, operators)
+  local made, problem = update_at(call, given, version, operators)
   return made and held.version(call.coll, made.state), problem
 end
 
----@param call any
+---@param call mongo_occ.Call
 ---@param given any
 ---@param version any
 ---@param operators table
 ---@return table?, mongo_occ.Failure?
 function primitive.find_and_modify_if(call, given, version, operators)
-  call.returning = call.opts.returning or "before"
-  local made, problem = attempt(call, given, version, build_update, operators)
+  local returning = call.opts.returning or "before"
+  local made, problem, wanted, stored = update_at(call, given, version, operators, returning)
   if not made then
     return nil, problem
   end
-  return change.deliver(call, made, call.stored)
+  return change.deliver(wanted, made, stored)
 end
 
 ---Only the stored document has the key's fields, and says which strings stand for dates and ids.
-local function build_replacement(call, version, doc)
-  local coll, stored, problem = call.coll, read_at(call, version)
+local function build_replacement(call, task, version, doc)
+  local coll, stored, problem = task.coll, read_at(call, task, version)
   if not stored then
     return nil, problem
   end
-  doc = replacement.with_key(call, stored, doc)
+  doc = replacement.with_key(task, stored, doc)
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true)
   local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
   return not refused and write.new(job, after) or nil, refused
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param given any
 ---@param version any
 ---@param doc table
 ---@return any version, mongo_occ.Failure?
 function primitive.replace_if(call, given, version, doc)
-  replacement.check(doc)
+  held.record(doc, nil, "replace")
   local made, problem = attempt(call, given, version, build_replacement, doc)
   return made and held.version(call.coll, made.state), problem
 end
 
-local function build_delete(call, version)
-  local pinned, missing = pin.call(call)
-  if not pinned then
+local function build_delete(call, task, version)
+  local key, missing = pin.key(call, task)
+  if not key then
     return nil, missing
   end
-  return write.new(call.coll.rules:delete_if(pinned.key, version))
+  return write.new(task.coll.rules:delete_if(key, version))
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param given any
 ---@param version any
 ---@return true?, mongo_occ.Failure?
@@ -149,27 +152,24 @@ function primitive.delete_if(call, given, version)
   return made and true, problem
 end
 
-local function delete(call)
-  local pinned, problem = pin.call(call)
-  problem = problem or write.send(call, assert(write.new(call.coll.rules:update(pinned, "delete"))))
+local function delete(call, task)
+  local key, problem = pin.key(call, task)
+  problem = problem
+    or write.send(call, assert(write.new(task.coll.rules:update({ key = key }, "delete"))))
   if not (problem and problem.kind == "missed") then
     return problem
-  elseif pin.is_needed(call) then
-    return delete(call) -- Since the read, another document may have taken the key.
+  elseif pin.is_needed(task) then
+    return delete(call, task) -- Since the read, another document may have taken the key.
   end
-  return conflict.with(call.coll, false)
+  return conflict.with(task.coll, false)
 end
 
----@param call mongo_occ.Single
+---@param call mongo_occ.Call
 ---@param given any
 ---@return true?, mongo_occ.Failure?
 function primitive.delete(call, given)
-  local key, problem = read.key(given)
-  if not key then
-    return nil, problem
-  end
-  call.key, call.given = key, given
-  return true, delete(call)
+  local task = new_task(call, call.coll, given)
+  return true, task.problem or delete(call, task)
 end
 
 return primitive

@@ -1,7 +1,7 @@
 -- Reads by filter.
 
 local check = require("mongo_occ.check")
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local fields = require("mongo_occ.store.fields")
@@ -83,6 +83,11 @@ function query.count(call, given)
   return states and (states[1] and core.decode(states[1]).n or 0), unread
 end
 
+local function open_result(call, state)
+  local doc, problem = held.decode(call.coll, state)
+  return doc and held.part(doc, "aggregate"), problem
+end
+
 ---@param call mongo_occ.Call
 ---@param pipeline table[]
 ---@return table[]?, mongo_occ.Failure?
@@ -95,7 +100,7 @@ function query.aggregate(call, pipeline)
   if not states then
     return nil, problem
   end
-  return held.open_all(coll, states, held.open_part)
+  return held.open_all(call, states, open_result)
 end
 
 ---Adds where a path of `int_keys` lies in the reply of `distinct`. Both paths end with a dot. The

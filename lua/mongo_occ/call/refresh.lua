@@ -66,8 +66,9 @@ local function take_in(item, how, base)
   local paths, problem = nil, owner.of(record):refusal(stored)
   if not (problem or how.discard) and was_remade(item) then
     problem = not how.trusts
-      and coll.rules:edit(coll.layout, base, item.doc)
-      and failure.new("conflict", REMADE)
+        and coll.rules:edit(coll.layout, base, item.doc)
+        and failure.new("conflict", REMADE)
+      or nil
     -- A rule would carry one document's history into another.
     how = setmetatable({ rules = {} }, { __index = how })
   end
@@ -165,7 +166,7 @@ end
 function refresh.run(call, doc)
   local how, opts = refresh.options(call), call.opts
   how.discard, how.trusts = opts.discard, opts.otherwise ~= nil
-  local items = saving.items(call, { doc }, true)
+  local items = saving.items(call, { doc }, "refresh")
   local item, deadline = items[1], call.deadline
   if item.problem and item.problem.kind == "conflict" and not item.record.write then
     -- The check of its origin found other content, so this may be another cluster's document.

@@ -10,12 +10,14 @@ local notice = require("mongo_occ.notice")
 local options = require("mongo_occ.options")
 local report = require("mongo_occ.report")
 
----@class mongo_occ.Retrying: mongo_occ.Call
----@field attempt integer
----@field began number When the attempt began.
----@field hurries? boolean The last conflict calls for no wait, unless the caller has set one.
----@field keeps_errors? boolean An error from the user's code fails its task, and is not raised.
----@field is_automatic? boolean The program has not asked for these very tables to be saved.
+---What one kind of call puts in the place of its collection's defaults. False stands for none.
+---@class mongo_occ.RetryPolicy
+---@field attempts? false
+---@field backoff? false
+---@field on_retry? false
+---What an error in `on_retry` or `backoff` does, if it is not to be raised: it fails its task, or
+---it becomes a notice and the call goes on.
+---@field errors? "fail"|"notice"
 
 local retry = {}
 
@@ -25,6 +27,15 @@ local BASE, CAP = 0.02, 1
 local SHORT = 0.5
 -- The default waits shrink with the time that is left, so that this many more always fit.
 local WAITS_LEFT = 12
+
+local USUAL = {}
+
+local function option(call, policy, name)
+  if policy[name] == false then
+    return call.opts[name]
+  end
+  return context.option(call, name)
+end
 
 local function delay_after(attempt, backoff)
   if not backoff then
@@ -41,27 +52,26 @@ local function delay_after(attempt, backoff)
 end
 
 ---Runs the user's `on_retry` or `backoff`. Returns the failure that its error makes, or its result.
-local function consult(call, name, callback)
-  if not (call.keeps_errors or call.is_automatic) then
+local function consult(call, policy, name, callback)
+  if not policy.errors then
     return nil, callback()
   end
   local ok, result = host.pcall(callback)
   if ok then
     return nil, result
-  elseif not call.is_automatic then
+  elseif policy.errors == "fail" then
     return failure.raised(name, result)
   end
-  -- The save goes on: the same error would end each later one too, and the edits would be lost.
   notice.tell(call.client, "callback_error", failure.describe_raised(name, result))
 end
 
 ---False if the deadline leaves no room for another attempt, or `backoff` has made a failure.
-local function wait(call)
-  local backoff = context.option(call, "backoff")
-  if call.hurries and not backoff then
+local function wait(call, policy, hurries)
+  local backoff = option(call, policy, "backoff")
+  if hurries and not backoff then
     return true
   end
-  local problem, delay = consult(call, "backoff", function()
+  local problem, delay = consult(call, policy, "backoff", function()
     return delay_after(call.attempt, backoff)
   end)
   if problem then
@@ -92,13 +102,13 @@ local function count(call, name, tasks)
 end
 
 ---Returns the tasks that go on.
-local function tell_conflicts(call, missed, on_retry)
+local function tell_conflicts(call, policy, missed, on_retry)
   local left = {}
   for _, task in ipairs(missed) do
     local told, problem = task.problem, nil
     if told.kind == "conflict" then
       told = task.coll and report.about(task.coll, task.given, told) or told
-      problem = consult(call, "on_retry", function()
+      problem = consult(call, policy, "on_retry", function()
         on_retry(call.attempt, told)
       end)
     end
@@ -107,11 +117,26 @@ local function tell_conflicts(call, missed, on_retry)
   return left
 end
 
+---The problem of a task that has missed, and gets no more attempts.
+local function last_problem(call, task, refusal)
+  local problem = task.problem
+  local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
+  if refusal and not problem.current then
+    return refusal
+  elseif problem.kind == "missed" or (problem.kind == "conflict" and takes_any_version) then
+    return exhausted(call.attempt, problem)
+  end
+  return problem
+end
+
 ---Returns the tasks of the next attempt. Each of the others is left with its last problem.
-local function before_retry(call, missed)
-  local attempt, on_retry = call.attempt, context.option(call, "on_retry")
-  local allowed = attempt < (context.option(call, "attempts") or math.huge)
+local function before_retry(call, policy, missed, hurries)
+  local on_retry, refusals = option(call, policy, "on_retry"), {}
+  local allowed = call.attempt < (option(call, policy, "attempts") or math.huge)
     and core.now() < call.deadline
+  for _, task in ipairs(missed) do
+    refusals[task] = task.problem.refusal
+  end
   if missed[1].problem.kind == "missed" then
     count(call, "conflicts", missed)
     -- Learning what is stored costs a read, so only those who will look at it pay.
@@ -120,42 +145,33 @@ local function before_retry(call, missed)
     end
   end
   if allowed and on_retry then
-    missed = tell_conflicts(call, missed, on_retry)
+    missed = tell_conflicts(call, policy, missed, on_retry)
   end
   local has_waited, raised
   if allowed and missed[1] then
-    has_waited, raised = wait(call)
+    has_waited, raised = wait(call, policy, hurries)
   end
   if has_waited then
     count(call, "retries", missed)
-    for _, task in ipairs(missed) do
-      task.refusal = nil
-    end
     return missed
   end
   for _, task in ipairs(missed) do
-    local kind = task.problem.kind
-    local takes_any_version = not task.if_match or core.if_match(task.if_match, "")
-    if raised then
-      task.problem = raised
-    elseif task.refusal and not task.problem.current then
-      task.problem = task.refusal
-    elseif kind == "missed" or (kind == "conflict" and takes_any_version) then
-      task.problem = exhausted(attempt, task.problem)
-    end
+    task.problem = raised or last_problem(call, task, refusals[task])
   end
 end
 
 ---Calls `attempt(call, tasks)`, which gives each task that fails its problem and returns a list of
----those that missed, if any did. They are the tasks of the next attempt.
----@param call mongo_occ.Retrying
----@param attempt fun(call: any, tasks: any): mongo_occ.Task[]?
+---those that missed, if any did. They are the tasks of the next attempt. A true second result says
+---that the miss is no sign of a crowd, so that only a `backoff` of the caller's own is waited for.
+---@param call mongo_occ.Call
+---@param attempt fun(call: mongo_occ.Call, tasks: any): mongo_occ.Task[]?, boolean?
 ---@param tasks? mongo_occ.Task[]
-function retry.run(call, attempt, tasks)
+---@param policy? mongo_occ.RetryPolicy
+function retry.run(call, attempt, tasks, policy)
   for number = 1, math.huge do
     call.attempt, call.began = number, core.now()
-    tasks = attempt(call, tasks)
-    tasks = tasks and tasks[1] and before_retry(call, tasks)
+    local missed, hurries = attempt(call, tasks)
+    tasks = missed and missed[1] and before_retry(call, policy or USUAL, missed, hurries)
     if not (tasks and tasks[1]) then
       return
     end
@@ -164,7 +180,7 @@ end
 
 ---Gives a task its problem. Time that runs out among conflicts is `exhausted`, whichever step it
 ---ran out in. Returns whether the task missed.
----@param call mongo_occ.Retrying
+---@param call mongo_occ.Call
 ---@param task mongo_occ.Task
 ---@param problem? mongo_occ.Failure
 ---@return boolean
@@ -178,13 +194,8 @@ end
 local DEFAULTS = { timeout = options.DEFAULT_TIMEOUT }
 local unpack = table.unpack or unpack
 
-local function keep_results(call, ...)
-  call.results = { n = select("#", ...), ... }
-  local value, _, problem = ...
-  if not value and type(problem) == "table" and problem.kind == "conflict" then
-    call.client = report.origins[problem]
-    return { { problem = problem } }
-  end
+local function collect(...)
+  return { n = select("#", ...), ... }
 end
 
 ---Calls `fn(attempt)` again for as long as it returns a `conflict` failure, and returns what it
@@ -194,11 +205,16 @@ end
 ---@return any ...
 function retry.on_conflict(fn, opts)
   check.argument(fn, "function", "fn")
-  local call = context.begin(nil, DEFAULTS, opts, options.retry)
-  retry.run(call, function()
-    return keep_results(call, fn(call.attempt))
+  local results
+  retry.run(context.begin(nil, DEFAULTS, opts, options.retry), function(call)
+    results = collect(fn(call.attempt))
+    local problem = results[3]
+    if not results[1] and type(problem) == "table" and problem.kind == "conflict" then
+      call.client = report.clients[problem]
+      return { { problem = problem } }
+    end
   end)
-  return unpack(call.results, 1, call.results.n)
+  return unpack(results, 1, results.n)
 end
 
 return retry

@@ -150,13 +150,12 @@ local function attempt(self, items)
   if stale[1] then
     merge_stale(self, stale)
   end
-  -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
-  call.hurries = call.attempt == 1
   local missed = send(self, items)
   for _, item in ipairs(items) do
     retry.note(call, item, item.problem)
   end
-  return missed
+  -- A table that is merely old is no sign of a crowd, so the first merge does not wait.
+  return missed, call.attempt == 1
 end
 
 ---@param call mongo_occ.Call
@@ -164,14 +163,15 @@ end
 ---@param how? mongo_occ.SaveHow
 ---@return mongo_occ.Saving[] items Each with its problem, if it failed.
 function save.each(call, docs, how)
-  how = how or { keeps_errors = call.keeps_errors }
-  call.keeps_errors, call.is_automatic = how.keeps_errors, how.is_automatic
+  how = how or {}
+  -- An automatic save goes on: the same error would end each later one too, and lose the edits.
+  local policy = { errors = how.is_automatic and "notice" or how.keeps_errors and "fail" or nil }
   local merges = refresh.options(call, how.always_merges)
   local self = { call = call, how = how, merges = merges.rules and merges }
   local items = saving.items(call, docs)
   retry.run(call, function(_, left)
     return attempt(self, left)
-  end, items)
+  end, items, policy)
   for _, item in ipairs(items) do
     local record, problem = item.record, item.problem
     record.is_behind = problem and (record.is_behind or problem.kind == "exhausted") or nil

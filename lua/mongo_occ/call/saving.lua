@@ -217,13 +217,13 @@ end
 
 ---@param call mongo_occ.Call
 ---@param docs table[]
----@param adapts? boolean They may have been read with another guard or `int_keys`.
+---@param use? "save"|"refresh"
 ---@return mongo_occ.Saving[]
-function saving.items(call, docs, adapts)
+function saving.items(call, docs, use)
   host.suspends(call.client.host) -- Where a call cannot wait, it raises before a table is touched.
   local items, seen, foreign = {}, {}, {}
   for i, doc in ipairs(docs) do
-    local record = held.record(doc, call.coll, adapts)
+    local record = held.record(doc, call.coll, use)
     if seen[doc] then
       check.misuse("documents %d and %d are the same table", seen[doc], i)
     end

@@ -1,11 +1,25 @@
--- Checks what a caller asks of one document, before any function runs.
+-- One document's part in a call. Every key that a caller gives is checked and encoded here.
 
+local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local indexes = require("mongo_occ.call.indexes")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
-local read = require("mongo_occ.store.read")
+
+---@class mongo_occ.Task: mongo_occ.Target
+---@field given? any The key, as the caller wrote it.
+---@field where? table<string, any> Its paths and values, if it is an `occ.where`.
+---@field fn? function
+---@field create? string The content of the document to start from.
+---@field if_match? string
+---@field once? mongo_occ.Once
+---@field once_entry? string The BSON that records that key.
+---@field archive? mongo_occ.Archive Where its old keys are.
+---@field unseen_rivals? integer How often its key was taken, and then found free.
+---@field proposal? mongo_occ.Proposal What its function last came to.
+---@field doc? table Its result.
+---@field problem? mongo_occ.Failure Why it has failed, or its last attempt has.
 
 local task = {}
 
@@ -47,28 +61,48 @@ local function content_to_create(coll, key, where, create)
   return content
 end
 
----Fills in a task that has its `coll` and `given`.
----@param call mongo_occ.Call
----@param self mongo_occ.Task
----@param opts { create: table?, once: string?, fingerprint: string?, if_match: string? }
 ---@return mongo_occ.Failure?
-function task.prepare(call, self, opts)
-  local coll, where = self.coll, markers.fields_of(self.given)
-  local key, problem = read.key(self.given)
-  if key and opts.once then
+local function encode_key(self)
+  local key, message = core.encode(self.where or { _id = self.given })
+  message = message or core.key_fault(key)
+  self.key = key
+  return message and failure.new("invalid", message)
+end
+
+---@return mongo_occ.Failure?
+local function take_options(call, self, opts)
+  local problem
+  if opts.once then
     self.once, problem = once.new(opts.once, opts.fingerprint)
   end
-  if not key or problem then
+  if problem then
     return problem
   elseif opts.if_match and core.if_match(opts.if_match, "") == nil then
     return failure.new("invalid", 'If-Match must be * or a list of quoted entity tags, such as "3"')
   end
-  self.key, self.if_match = key, opts.if_match
+  self.if_match = opts.if_match
   if opts.create then
-    self.create, problem = content_to_create(coll, key, where, opts.create)
-    problem = problem or where and indexes.require_unique(call, self) or nil
+    self.create, problem = content_to_create(self.coll, self.key, self.where, opts.create)
+    problem = problem or self.where and indexes.require_unique(call, self) or nil
   end
   return problem
+end
+
+---A task that has a `problem` cannot be attempted.
+---@param call mongo_occ.Call
+---@param coll mongo_occ.Collection
+---@param given any An `_id`, or an `occ.where`.
+---@param opts? { create: table?, once: string?, fingerprint: string?, if_match: string? }
+---@param fn? function
+---@return mongo_occ.Task
+function task.new(call, coll, given, opts, fn)
+  if given == nil then
+    check.misuse("the key is nil; occ.parse gives nil for bad text")
+  end
+  local where = type(given) == "table" and markers.fields_of(given) or nil
+  local self = { coll = coll, given = given, where = where, fn = fn }
+  self.problem = encode_key(self) or opts and take_options(call, self, opts)
+  return self
 end
 
 return task

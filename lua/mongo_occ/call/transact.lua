@@ -14,7 +14,7 @@ local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
-local task = require("mongo_occ.call.task")
+local new_task = require("mongo_occ.call.task").new
 local write = require("mongo_occ.store.write")
 
 local transact = {}
@@ -26,18 +26,10 @@ local MOST_ENTRIES = 5000
 
 local ENTRY_OPTIONS = { create = "table", if_match = "string" }
 
--- The tables that a function is running on, and whether each is to be deleted.
-local arguments = setmetatable({}, { __mode = "k" })
-
 ---Inside a function of `transact`: deletes one of its documents, if the transaction commits.
 ---@param doc table
 function transact.delete(doc)
-  if arguments[doc] == nil then
-    check.misuse(
-      "occ.delete takes an argument of transact's function; in modify, return occ.DELETE"
-    )
-  end
-  arguments[doc] = true
+  held.record(doc, nil, "delete").is_deleted = true
 end
 
 ---Returns the problem, which is about that entry.
@@ -64,7 +56,8 @@ local function interpret(proposals, ...)
   local known = declined or verdict == nil or verdict == true
   for _, proposal in ipairs(proposals) do
     known = known or rawequal(verdict, proposal.doc)
-    proposal.deleted, arguments[proposal.doc] = arguments[proposal.doc], nil
+    local record = assert(held.find(proposal.doc, "entry"))
+    record.kind, proposal.deleted = "argument", record.is_deleted or false
   end
   if not known then
     check.misuse("the function returned a %s; return nothing to save its documents", type(verdict))
@@ -141,7 +134,8 @@ end
 ---@param confirming? mongo_occ.Freshness For the read that follows one which has shown a replay.
 ---@return mongo_occ.Failure?
 local function propose_and_commit(call, confirming)
-  local states, problem = read.many(call, call.tasks, confirming)
+  local states, problem, culprit = read.many(call, call.tasks, confirming)
+  call.culprit = culprit
   if states and call.opts.once then
     states, problem = recall.many(call, call.tasks, states, true)
   end
@@ -174,7 +168,7 @@ local function propose_and_commit(call, confirming)
   end
   write.check_members(call, call.tasks, opened) -- Different keys can find one document.
   for _, doc in ipairs(docs) do
-    arguments[doc] = false
+    held.find(doc, "argument").kind = "entry"
   end
   local declined = interpret(proposals, call.fn(unpack(docs)))
   if declined then
@@ -209,13 +203,15 @@ local function prepare(call, entries)
   local bytes = 0
   for place, entry in ipairs(entries) do
     local coll = collection_of(entry, place)
-    local item = { coll = coll, given = entry[2] }
     if #entries > MOST_ENTRIES then
-      item.given = nil
-      item.problem = failure.new("invalid", "a transaction takes at most 5000 documents")
+      return {
+        coll = coll,
+        problem = failure.new("invalid", "a transaction takes at most 5000 documents"),
+      }
     end
-    local opts = { create = entry.create, if_match = entry.if_match }
-    call.tasks[place], item.problem = item, item.problem or task.prepare(call, item, opts)
+    local item =
+      new_task(call, coll, entry[2], { create = entry.create, if_match = entry.if_match })
+    call.tasks[place] = item
     bytes = bytes + #(item.key or "") + #(item.create or "")
     item.problem = item.problem or budget.check(bytes)
     if item.problem then

@@ -7,134 +7,156 @@ local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
 local hiding = require("mongo_occ.once.hiding")
-local markers = require("mongo_occ.markers")
+local new_task = require("mongo_occ.call.task").new
 local once = require("mongo_occ.store.once")
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
-local retry = require("mongo_occ.call.retry")
-local task = require("mongo_occ.call.task")
 local write = require("mongo_occ.store.write")
+
+---One `update` or `update_first`.
+---@class mongo_occ.Updating
+---@field task mongo_occ.Task It has no key where the change has a filter.
+---@field change mongo_occ.Change
+---@field created boolean
+---@field replayed boolean
 
 local update = {}
 
 -- How a sorted update says that it cannot advance the version of its first match.
 local CONVERSION_FAILURE = 241
 
-local function send(call, stored, made, problem)
+---@param call mongo_occ.Call
+---@param self mongo_occ.Updating
+---@param stored? mongo_occ.State|false What the write was made from.
+local function send(call, self, stored, made, problem)
+  local task = self.task
   problem = problem or write.send(call, made)
   if problem then
-    return stored == false and conflict.of_creator(call, call, problem) or problem
+    return stored == false and conflict.of_creator(call, task, problem) or problem
   end
-  call.created = stored == false
-  call.doc, problem = change.deliver(call, made, stored)
+  self.created = stored == false
+  task.doc, problem = change.deliver(self.change, made, stored, task.create)
   return problem
 end
 
 ---@return any stored, mongo_occ.Failure?
-local function read_stored(call, freshness)
-  if not call.key then
-    return filtered.first(call, call.filter)
+local function read_stored(call, self, freshness)
+  local task = self.task
+  if not task.key then
+    return filtered.first(call, self.change)
   end
-  local stored, problem = read.one(call, call, freshness)
-  if stored ~= nil and call.once then
-    return recall.one(call, { call }, stored)
+  local stored, problem = read.one(call, task, freshness)
+  if stored ~= nil and task.once then
+    stored, problem = recall.one(call, { task }, stored)
+    self.change.once_entry = task.once_entry
   end
   return stored, problem
 end
 
 ---A `once` key needs a read to find the document's archive, and a `where` key to find its one
 ---document. The write still needs no version.
-local function send_at_any_version(call)
-  local target = call
-  if call.once or pin.is_needed(call) then
-    local stored, problem = read_stored(call, "own_writes")
-    if stored == false and not call.create then
-      return conflict.with(call.coll, false)
-    elseif not stored or call.once and not once.is_absent(call.once, stored) then
+local function send_at_any_version(call, self)
+  local task, wanted = self.task, self.change
+  if task.once or pin.is_needed(task) then
+    local stored, problem = read_stored(call, self, "own_writes")
+    if stored == false and not task.create then
+      return conflict.with(task.coll, false)
+    elseif not stored or task.once and not once.is_absent(task.once, stored) then
       return problem or failure.missed()
-    elseif stored == call.once_seen then
+    elseif stored == wanted.once_seen then
       return failure.missed() -- It has missed on this very state, so no trim was to blame.
     end
-    call.once_seen = call.once and stored
-    target = pin.is_needed(call) and pin.to(call, stored) or call
+    wanted.key, wanted.once_seen = pin.key_of(task, stored), task.once and stored
   end
-  local problem = send(call, nil, write.new(call.coll.rules:update(target, "unread")))
-  if call.once and problem and problem.kind == "missed" then
+  local problem = send(call, self, nil, write.new(task.coll.rules:update(wanted, "unread")))
+  if task.once and problem and problem.kind == "missed" then
     -- A document so busy that a trim overtakes a write would starve one that has a version.
-    return send_at_any_version(call)
+    return send_at_any_version(call, self)
   end
   return problem
 end
 
-local function read_and_send(call)
-  local stored, problem = read_stored(call)
-  if stored and call.once then
-    call.replayed, problem = once.is_repeat(call.once, stored)
+local function read_and_send(call, self)
+  local task, stored, problem = self.task, read_stored(call, self)
+  if stored and task.once then
+    self.replayed, problem = once.is_repeat(task.once, stored)
   end
   if problem then
     return problem
-  elseif call.replayed then
-    call.doc, problem = held.open(call.coll, stored)
+  elseif self.replayed then
+    task.doc, problem = held.open(task.coll, stored)
     return problem
-  elseif stored or stored == false and call.create then
-    return send(call, stored, change.write(call, stored))
+  elseif stored or stored == false and task.create then
+    self.change.key = task.key
+    return send(call, self, stored, change.write(call, self.change, stored, task.create))
   end
-  return conflict.with(call.coll, false)
+  return conflict.with(task.coll, false)
 end
 
-local function attempt(call)
-  local problem
-  if not call.previews then
-    problem = send_at_any_version(call)
+local function attempt(call, self)
+  if self.change.previews then
+    return read_and_send(call, self)
   end
-  if problem and problem.kind == "missed" and call.is_sorted then
-    problem = conflict.with(call.coll, false)
-  elseif call.previews or problem and problem.kind == "missed" then
-    problem = read_and_send(call)
-  elseif problem and problem.kind == "server" and problem.code == CONVERSION_FAILURE then
-    problem = read_and_send(call)
+  local problem = send_at_any_version(call, self)
+  local kind = problem and problem.kind
+  if kind == "missed" and self.change.is_sorted then
+    return conflict.with(self.task.coll, false)
+  elseif kind == "missed" or kind == "server" and problem.code == CONVERSION_FAILURE then
+    return read_and_send(call, self)
   end
-  return change.note(call, problem)
+  return problem
 end
 
-local function run(call, problem)
-  call.returning, call.problem = call.opts.returning or "after", problem
-  if not problem then
-    retry.run(call, attempt)
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@param wanted mongo_occ.Change
+---@return table? doc
+---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
+---@return mongo_occ.Failure?
+local function run(call, task, wanted)
+  local self = { task = task, change = wanted, created = false, replayed = false }
+  wanted.key = task.key --[[@as string]]
+  wanted.returning = call.opts.returning or "after"
+  local problem = change.retry(call, task, function()
+    return attempt(call, self)
+  end)
+  if problem or not (task.create or task.once) then
+    return report.results(task.coll, task.given, task.doc, problem)
   end
-  return report.results(call.coll, call.given, call.doc, call.problem)
+  return task.doc, { created = self.created, replayed = self.replayed }
 end
 
-local function refuse_hiding(call)
-  local where = call.once and markers.fields_of(call.given)
-  return where and hiding.refuse_update(call, where) or nil
-end
-
----@param call any
+---@param call mongo_occ.Call
 ---@param given any The key.
 ---@param operators table Or a pipeline.
 ---@return table? doc
 ---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
 ---@return mongo_occ.Failure?
 function update.by_key(call, given, operators)
-  call.given = given
-  local refusal = change.prepare(call, operators) or task.prepare(call, call, call.opts)
-  local doc, message, problem = run(call, refusal or refuse_hiding(call))
-  if doc and (call.create or call.once) then
-    return doc, { created = call.created or false, replayed = call.replayed or false }
+  local wanted, problem = change.new(call.coll, operators, call.opts.array_filters)
+  local task = not problem and new_task(call, call.coll, given, call.opts)
+  if task then
+    problem = task.problem or task.once and task.where and hiding.refuse_update(wanted, task.where)
   end
-  return doc, message, problem
+  if problem or not task then
+    return report.failed(call.coll, given, problem --[[@as mongo_occ.Failure]])
+  end
+  return run(call, task, wanted)
 end
 
----@param call any
+---@param call mongo_occ.Call
 ---@param filter any
 ---@param operators table Or a pipeline.
----@return table?, string?, mongo_occ.Failure?
+---@return table?, any, mongo_occ.Failure?
 function update.first(call, filter, operators)
-  call.is_sorted = call.opts.sort ~= nil
-  return run(call, filtered.prepare(call, filter) or change.prepare(call, operators))
+  local wanted, problem = filtered.change(call, filter, operators)
+  if not wanted then
+    return report.failed(call.coll, nil, problem --[[@as mongo_occ.Failure]])
+  end
+  wanted.is_sorted = call.opts.sort ~= nil
+  return run(call, { coll = call.coll } --[[@as any]], wanted)
 end
 
 return update

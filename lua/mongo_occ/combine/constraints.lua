@@ -1,7 +1,7 @@
 -- The server checks only the last state of a group against its validator and its unique indexes.
 -- So a step that either could refuse must be the last one.
 
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 
 ---What the server requires of one collection's documents.

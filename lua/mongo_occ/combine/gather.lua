@@ -3,7 +3,6 @@
 local constraints = require("mongo_occ.combine.constraints")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
-local markers = require("mongo_occ.markers")
 local member = require("mongo_occ.combine.member")
 
 local gather = {}
@@ -14,11 +13,11 @@ local UNBROKEN = 0.01
 ---Waits for a function that has yielded, for as long as that holds nobody up.
 local function await_function(lane, one)
   local call, began = one.call, core.now()
-  local allowance = call.allowance or member.PATIENCE
+  local allowance = one.caller.allowance or member.PATIENCE
   while one.phase == "running" do
     local now = core.now()
     if now >= call.deadline or (lane.last > lane.first and now - began >= allowance) then
-      call.allowance = allowance * 2
+      one.caller.allowance = allowance * 2
       return member.finish(one)
     end
     lane.moved = now
@@ -38,8 +37,8 @@ local function ask(lane, members, one, state)
 end
 
 ---Deleted, or no longer found by its `where` key.
-local function is_gone(call, state)
-  return not state or (markers.fields_of(call.given) ~= nil and not core.key_finds(call.key, state))
+local function is_gone(task, state)
+  return not state or (task.where ~= nil and not core.key_finds(task.key, state))
 end
 
 ---Cuts the chain at the first change whose caller is no longer there to be told.
@@ -74,13 +73,13 @@ function gather.run(lane, members, base, required)
     elseif proposal then
       local is_last = proposal.changed
         and required
-        and constraints.may_refuse(required, one.call.coll, state, proposal.state)
+        and constraints.may_refuse(required, one.task.coll, state, proposal.state)
       chain[#chain + 1], one.changes, state = one, proposal.changed, proposal.state
       if is_last then
         break
       end
     end
-    if chain[1] and (is_gone(chain[1].call, state) or core.now() - began > lane.budget) then
+    if chain[1] and (is_gone(chain[1].task, state) or core.now() - began > lane.budget) then
       break
     end
   end

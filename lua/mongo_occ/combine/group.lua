@@ -7,7 +7,6 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
 local recall = require("mongo_occ.once.recall")
-local turn = require("mongo_occ.combine.turn")
 
 local group = {}
 
@@ -25,7 +24,7 @@ local function choose(lane)
     local one = lane.members[place]
     if one.phase == "queued" then
       -- Only a counter can advance by several steps in one write.
-      local alone = one.writes_alone or one.call.coll.version_type ~= "counter"
+      local alone = one.writes_alone or one.task.coll.version_type ~= "counter"
       if not (alone and members[1]) then
         one.phase, members[#members + 1] = "grouped", one
       end
@@ -40,15 +39,14 @@ end
 ---A call that lasts for as long as any of the members waits.
 ---@return any
 local function call_of(members)
-  local first, deadline, hastiest = members[1].call, 0, math.huge
+  local first, latest, earliest = members[1].call, 0, math.huge
   for _, one in ipairs(members) do
-    deadline, hastiest =
-      math.max(deadline, one.call.deadline), math.min(hastiest, one.call.deadline)
+    latest, earliest = math.max(latest, one.call.deadline), math.min(earliest, one.call.deadline)
   end
   return {
     client = first.client,
-    deadline = deadline,
-    hastiest = hastiest,
+    deadline = latest,
+    earliest_deadline = earliest,
     freshness = first.freshness,
   }
 end
@@ -63,8 +61,8 @@ end
 local function recall_keys(call, members, base)
   local keyed, tasks = {}, {}
   for _, one in ipairs(members) do
-    if one.call.once then
-      keyed[#keyed + 1], tasks[#tasks + 1] = one, one.call
+    if one.task.once then
+      keyed[#keyed + 1], tasks[#tasks + 1] = one, one.task
     end
   end
   if not tasks[1] then
@@ -85,7 +83,7 @@ local function succeed(chain, final, stored)
     if one.phase ~= "done" and proposal.state == final then
       proposal.state = stored
       if proposal.failure and proposal.failure.current then
-        held.hold(one.call.coll, proposal.failure.current, stored)
+        held.hold(one.task.coll, proposal.failure.current, stored)
       end
     end
     proposal.is_written = true
@@ -114,17 +112,14 @@ local function commit(lane, chain, base, spent)
       one.phase, writers[#writers + 1] = "sent", one
     end
   end
-  local first, final = writers[1].call, writers[#writers].proposal.state
-  local stored, problem = turn.commit(call_of(writers), first, lane, base, { state = final })
+  local first, final = writers[1].task, writers[#writers].proposal.state
+  local stored, problem = lane.access:commit(call_of(writers), first, base, { state = final })
   lane.moved = core.now()
   if not problem then
     succeed(chain, final, stored)
-    first.client.counts.combined = first.client.counts.combined + #writers - 1
+    lane.client.counts.combined = lane.client.counts.combined + #writers - 1
     lane.losses, lane.budget = 0, math.min(member.PATIENCE, lane.budget * 2)
-  elseif
-    #writers > 1 and (REFUSALS[problem.kind] or problem.kind == "missed" and first.refusal)
-  then
-    first.refusal = nil
+  elseif #writers > 1 and (REFUSALS[problem.kind] or problem.refusal) then
     for _, one in ipairs(writers) do
       one.writes_alone = true
     end
@@ -141,10 +136,10 @@ end
 ---@return integer answered How many calls shared a write that did not lose.
 function group.serve(lane)
   local members = choose(lane)
-  local call, first = call_of(members), members[1].call
-  lane.head = first
+  local call, first = call_of(members), members[1].task
+  lane.head = members[1].caller
   local required = members[2] and constraints.of(call, first.coll)
-  local base, problem = turn.read(call, first, lane)
+  local base, problem = lane.access:read(call, first)
   if base == nil then
     fail(members, problem)
     return 0
@@ -156,7 +151,7 @@ function group.serve(lane)
   if chain[1] then
     commit(lane, chain, base, lane.moved - began)
   else
-    turn.give_back(call, first, lane)
+    lane.access:give_back(call, first)
   end
   for _, one in ipairs(members) do
     one.phase = one.phase == "done" and "done" or "queued"

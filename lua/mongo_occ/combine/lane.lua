@@ -6,16 +6,19 @@ local core = require("mongo_occ.core")
 local group = require("mongo_occ.combine.group")
 local host = require("mongo_occ.host")
 local member = require("mongo_occ.combine.member")
+local step = require("mongo_occ.store.step")
 local turn = require("mongo_occ.combine.turn")
 
----@class mongo_occ.Lane: mongo_occ.Contender
+---@class mongo_occ.Lane
 ---@field name string
 ---@field client mongo_occ.Client
 ---@field members mongo_occ.Member[] From `first` to `last`, with some that are done.
 ---@field first integer
 ---@field last integer
 ---@field phase "first"|"starting"|"serving"|"closed"
----@field head mongo_occ.Modifying The call that goes alone, or the first of the latest group.
+---@field head mongo_occ.Caller The one that goes alone, or the first of the latest group.
+---@field access mongo_occ.Access Of its groups.
+---@field losses integer Races that its groups have lost in a row.
 ---@field moved number When it last made progress.
 ---@field event mongo_occ.Event What the serving coroutine sleeps on.
 ---@field budget number How long the functions of the next group may take.
@@ -28,15 +31,6 @@ local LONGEST_TRIP = 2
 -- After answering this many calls at once, a lane waits at most this long for them to come back.
 local CROWD, LONGEST_RETURN = 8, 0.01
 
-local function is_open_to(call)
-  local adapter = call.client.host
-  -- A call that has its turn would wait in the lane for its own mark.
-  return call.coll.combines
-    and not (call.stays_out or call.marked)
-    and adapter.spawn ~= nil
-    and host.suspends(adapter)
-end
-
 local function close(self)
   if self.phase ~= "closed" then
     self.client.lanes[self.name] = nil
@@ -45,7 +39,7 @@ local function close(self)
     local one = self.members[place]
     if one.phase == "queued" then
       -- If the host will not start a coroutine, as nginx at its limit of timers, they do without.
-      one.call.stays_out = self.phase == "starting"
+      one.caller.stays_out = self.phase == "starting"
       member.finish(one)
     end
   end
@@ -71,6 +65,7 @@ end
 
 local function serve(self)
   self.event, self.losses, self.budget = self.client.host.event(), 0, member.PATIENCE
+  self.access = self.head.task.coll.fair and turn.new() or step.Direct
   while self.phase ~= "closed" and has_members(self) do
     local began = core.now()
     self.phase, self.moved = "serving", began
@@ -80,7 +75,7 @@ local function serve(self)
     end
   end
   close(self)
-  turn.give_back(self.head, self.head, self)
+  self.access:give_back(self.head.call, self.head.task)
 end
 
 local function start(self)
@@ -93,7 +88,7 @@ end
 ---Acts if the lane has been stuck for longer than the member can afford.
 local function check(one)
   local self, patience = one.lane, member.PATIENCE
-  local job = self.phase == "first" and self.head.last_job
+  local job = self.phase == "first" and self.head.call.last_job
   if self.phase == "serving" or (job and job:limit()) then
     patience = math.min(LONGEST_TRIP, math.max(patience, one.call.timeout / 3))
   end
@@ -104,8 +99,8 @@ local function check(one)
   return one.phase == "queued"
 end
 
-local function go_first(name, call, attempt_alone)
-  local client = call.client
+local function go_first(name, caller, attempt_alone, has_waited)
+  local client = caller.call.client
   local self = {
     name = name,
     client = client,
@@ -113,11 +108,11 @@ local function go_first(name, call, attempt_alone)
     first = 1,
     last = 0,
     phase = "first",
-    head = call,
+    head = caller,
     moved = core.now(),
   }
   client.lanes[name] = self
-  local ok, proposal = host.protect(attempt_alone, call)
+  local ok, proposal = host.protect(attempt_alone, has_waited)
   if self.phase == "first" and has_members(self) then
     start(self)
   elseif self.phase == "first" then
@@ -127,10 +122,13 @@ local function go_first(name, call, attempt_alone)
 end
 
 ---A call that has lost a race goes to the head, or its time would run out behind newer ones.
-local function join(self, call)
+local function join(self, caller)
+  local call = caller.call
   local one = {
     lane = self,
+    caller = caller,
     call = call,
+    task = caller.task,
     event = call.client.host.event(),
     phase = "queued",
     is_present = true,
@@ -145,27 +143,30 @@ local function join(self, call)
       self.event:wake()
     end
   end
-  call.assumed = nil
   return member.wait(one, check)
 end
 
 ---One attempt, alone or in a group.
----@param call mongo_occ.Modifying
----@param attempt_alone fun(call: mongo_occ.Modifying): mongo_occ.Proposal
+---@param caller mongo_occ.Caller
+---@param attempt_alone fun(has_waited: boolean): mongo_occ.Proposal
 ---@return mongo_occ.Proposal
 ---@return boolean grouped If so, the lane does the backing off.
-function lane.attempt(call, attempt_alone)
-  local coll, proposal, found = call.coll, nil, nil
+function lane.attempt(caller, attempt_alone)
+  local call, coll, proposal, found = caller.call, caller.task.coll, nil, nil
   while not proposal do
-    if not is_open_to(call) then
-      return attempt_alone(call), false
+    local has_waited = found ~= nil
+    if caller.stays_out then
+      return attempt_alone(has_waited), false
     end
-    local name = coll.settings .. call.key .. (call.freshness or "") .. (coll.fair and "fair" or "")
+    local name = coll.settings
+      .. caller.task.key
+      .. (call.freshness or "")
+      .. (coll.fair and "fair" or "")
     found = call.client.lanes[name]
     if found then
-      proposal = join(found, call)
+      proposal = join(found, caller)
     else
-      proposal = go_first(name, call, attempt_alone)
+      proposal = go_first(name, caller, attempt_alone, has_waited)
     end
   end
   if proposal.raised then

@@ -12,9 +12,19 @@ local step = require("mongo_occ.store.step")
 ---| "sent" # Its change is in a write that may land.
 ---| "done" # `proposal` is its result. With none, nothing of it was sent and it starts again.
 
+---What lanes know of one `modify`, over all its attempts.
+---@class mongo_occ.Caller
+---@field call mongo_occ.Call
+---@field task mongo_occ.Task
+---@field allowance? number How long a group waits for its function.
+---@field stays_out? boolean It joins no more lanes.
+
+---One stay of a caller in a lane.
 ---@class mongo_occ.Member
 ---@field lane mongo_occ.Lane
----@field call mongo_occ.Modifying
+---@field caller mongo_occ.Caller
+---@field call mongo_occ.Call
+---@field task mongo_occ.Task
 ---@field event mongo_occ.Event
 ---@field phase mongo_occ.Phase
 ---@field before? mongo_occ.State|false
@@ -68,7 +78,7 @@ function member.call_roll(lane, members)
 end
 
 local function run_function(self)
-  local proposal = step.try(self.call, self.before, self.call.attempt)
+  local proposal = step.try(self.task, self.before, self.call.attempt)
   if self.phase == "running" then
     self.phase, self.proposal = "grouped", proposal
     self.lane.event:wake()

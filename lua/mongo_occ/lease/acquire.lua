@@ -243,8 +243,8 @@ function acquire.run(call, given)
   for name, value in pairs(call.opts) do
     settings[name] = value
   end
-  local self = { call = call, settings = settings, task = { coll = call.coll, given = given } }
-  self.task.problem = task.prepare(call, self.task, { create = settings.create })
+  local self =
+    { call = call, settings = settings, task = task.new(call, call.coll, given, call.opts) }
   if not self.task.problem then
     retry.run(call, function(_, tasks)
       return attempt(self) and tasks or nil

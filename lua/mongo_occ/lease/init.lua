@@ -15,7 +15,7 @@ local leases = { acquire = acquire.run }
 ---@param doc table
 ---@return string?
 function leases.holder(coll, doc)
-  local note = fence.of(coll.rules, held.source(doc, coll))
+  local note = fence.of(coll.rules, held.record(doc, coll, "inspect").state)
   return note and note.name
 end
 

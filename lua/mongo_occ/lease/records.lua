@@ -1,7 +1,7 @@
 -- The collection "occ_leases": a record for each holder, and a request for each lease that somebody
 -- waits for. Every time in it is the server's. docs/formats.md gives the format.
 
-local command = require("mongo_occ.call.command")
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local transport = require("mongo_occ.io.transport")

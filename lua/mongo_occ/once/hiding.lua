@@ -192,14 +192,14 @@ local function pipeline_keeps(change, key_path, wanted)
 end
 
 ---For operators or a pipeline, whose result is not known beforehand.
----@param call mongo_occ.Update
+---@param wanted mongo_occ.Change
 ---@param where table<string, any>
 ---@return mongo_occ.Failure?
-function hiding.refuse_update(call, where)
-  local change = assert(core.decode(call.change))
-  local keeps = call.is_pipeline and pipeline_keeps or operators_keep
-  for key_path, wanted in pairs(where) do
-    if not keeps(change, key_path, wanted) then
+function hiding.refuse_update(wanted, where)
+  local change = assert(core.decode(wanted.change))
+  local keeps = wanted.is_pipeline and pipeline_keeps or operators_keep
+  for key_path, value in pairs(where) do
+    if not keeps(change, key_path, value) then
       return refusal()
     end
   end

@@ -12,9 +12,6 @@ local setup = require("mongo_occ.once.setup")
 local transport = require("mongo_occ.io.transport")
 local trim = require("mongo_occ.once.trim")
 
----@class mongo_occ.Task
----@field archive? mongo_occ.Archive
-
 local recall = {}
 
 ---@return mongo_occ.Failure?

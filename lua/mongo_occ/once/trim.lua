@@ -127,7 +127,7 @@ end
 ---@return mongo_occ.Failure? refusal
 function trim.all(call, tasks, states)
   local trims, copies, began = {}, {}, core.now()
-  local limit = began + ((call.hastiest or call.deadline) - began) / 4
+  local limit = began + ((call.earliest_deadline or call.deadline) - began) / 4
   for place, task in pairs(tasks) do
     local overflow = core.once_overflow(states[place])
     local one = overflow and claim(place, task, states[place])

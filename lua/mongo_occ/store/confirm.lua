@@ -26,15 +26,16 @@ end
 ---Gives each task's proposal a failure unless its state is what is stored. After a miss the call
 ---reads in this way from the start, so that a busy document cannot make it miss again.
 ---@param call mongo_occ.Call
----@param tasks { coll: mongo_occ.Collection, key: string, proposal: mongo_occ.Proposal }[]
+---@param tasks mongo_occ.Task[]
 ---@return mongo_occ.Failure? unread
 function confirm.proposals(call, tasks)
   local states, unread = read.many(call, tasks, "linearizable")
   for i, task in ipairs(tasks) do
+    local proposal = assert(task.proposal)
     if not states then
-      task.proposal.failure = unread
-    elseif not confirm.is_unchanged(task.coll, task.proposal.state, states[i]) then
-      task.proposal.failure, call.freshness = failure.missed(), "linearizable"
+      proposal.failure = unread
+    elseif not confirm.is_unchanged(task.coll, proposal.state, states[i]) then
+      proposal.failure, call.freshness = failure.missed(), "linearizable"
     end
   end
   return unread

@@ -2,7 +2,6 @@
 
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local markers = require("mongo_occ.markers")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 
@@ -71,7 +70,7 @@ local function is_on_key(problem, task)
   for _, name in ipairs(problem.fields or {}) do
     indexed[name] = true
   end
-  for name in pairs(markers.fields_of(task.given) or { _id = true }) do
+  for name in pairs(task.where or { _id = true }) do
     if not indexed[name] then
       return false
     end
@@ -90,13 +89,13 @@ function conflict.of_creator(call, task, problem)
   local kind = problem and problem.kind
   if kind ~= "exists" and kind ~= "duplicate_key" then
     return problem
-  elseif kind == "exists" and not markers.fields_of(task.given) then
+  elseif kind == "exists" and not task.where then
     return failure.missed()
   end
   local rival, unread = read.one(call, task)
   if rival == false and is_on_key(problem, task) then
-    task.unseen_rivals, task.refusal = (task.unseen_rivals or 0) + 1, problem
-    return task.unseen_rivals <= MOST_UNSEEN_RIVALS and failure.missed() or problem
+    task.unseen_rivals = (task.unseen_rivals or 0) + 1
+    return task.unseen_rivals <= MOST_UNSEEN_RIVALS and failure.missed(problem) or problem
   end
   return rival and failure.missed() or unread or problem
 end

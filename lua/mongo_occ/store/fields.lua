@@ -84,11 +84,11 @@ function fields.open(call, state)
   if not given then
     return held.open(coll, state)
   end
-  local doc, problem = held.open_part(coll, state, true)
+  local doc, problem = held.decode(coll, state)
   if doc and not selects(given._id) then
     doc._id = nil
   end
-  return doc, problem
+  return doc and held.part(doc, "fields"), problem
 end
 
 return fields

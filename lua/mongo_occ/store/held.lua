@@ -1,4 +1,4 @@
--- Held documents: the tables that the library has returned, and the state that each came from.
+-- One record for each table that the library hands out, and one gate for what may be done with it.
 
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
@@ -10,13 +10,22 @@ local markers = require("mongo_occ.markers")
 ---A whole document as it is stored, or would be: with `_id`, version and receipts.
 ---@class mongo_occ.State: userdata
 
+---@alias mongo_occ.TableKind
+---| "held" # A whole document that a call has returned.
+---| "argument" # One that a caller's function was given. It is held once its call succeeds.
+---| "entry" # The same, while a function of `transact` runs.
+---| "fields" # Part of a document, read with that option.
+---| "aggregate" # What a pipeline made.
+
 ---It must not refer to its table: LuaJIT would never collect the two.
 ---@class mongo_occ.Record
+---@field kind mongo_occ.TableKind
 ---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
+---@field is_deleted? boolean Of an entry: `occ.delete` was called on it.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
----@field fence? mongo_occ.Fence Of the lease that it is under, or was.
----@field shared? "copies"|"lease" Who may save its packed edits: any one copy, or only a lease.
+---@field owner? mongo_occ.Owner What has a say in its saves.
+---@field shared? "copies"|"owner" Who may save its packed edits: any one copy, or only its owner.
 ---@field is_behind? boolean Its last merging save ran out of attempts, so the next merges first.
 ---@field checked_for? string Other hosts than its own, which were found to be the same cluster.
 
@@ -24,7 +33,36 @@ local held = {}
 
 ---@type table<table, mongo_occ.Record>
 local records = lasting("records", setmetatable({}, { __mode = "k" }))
-local parts = lasting("parts", setmetatable({}, { __mode = "k" }))
+
+local NOT_RETURNED =
+  "this table is not a document that the library returned; use insert or replace_if"
+local NOT_WHOLE = "a table from fields or aggregate is not held; get the whole document"
+
+-- For each use of a table: true for the kinds that allow it, or why not. `other` is for the rest,
+-- and for the program's own tables.
+local USES = {
+  save = { held = true, fields = NOT_WHOLE, aggregate = NOT_WHOLE, other = NOT_RETURNED },
+  inspect = {
+    held = true,
+    argument = true,
+    entry = true,
+    fields = NOT_WHOLE,
+    aggregate = NOT_WHOLE,
+    other = NOT_RETURNED,
+  },
+  delete = {
+    entry = true,
+    other = "occ.delete takes an argument of transact's function; in modify, return occ.DELETE",
+  },
+  replace = {
+    fields = "this table was read with fields, so as a replacement it would drop the others;"
+      .. " get the whole document, or use $set",
+    other = true,
+  },
+}
+USES.refresh = USES.save
+
+local PARTS = { fields = { kind = "fields" }, aggregate = { kind = "aggregate" } }
 
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
@@ -40,44 +78,29 @@ end
 ---@param coll mongo_occ.Collection
 ---@param doc table
 ---@param state mongo_occ.State
+---@param kind? mongo_occ.TableKind "held".
 ---@return table doc
-function held.hold(coll, doc, state)
-  records[doc] = { coll = coll, state = state }
+function held.hold(coll, doc, state, kind)
+  records[doc] = { kind = kind or "held", coll = coll, state = state }
   return doc
 end
 
----A new held table.
+---A new table for a state.
 ---@param coll mongo_occ.Collection
 ---@param state mongo_occ.State
+---@param kind? mongo_occ.TableKind "held".
 ---@return table?, mongo_occ.Failure?
-function held.open(coll, state)
+function held.open(coll, state, kind)
   local doc, problem = held.decode(coll, state)
-  return doc and held.hold(coll, doc, state), problem
+  return doc and held.hold(coll, doc, state, kind), problem
 end
 
----A table that is not a whole document, and so is not held.
----@param coll mongo_occ.Collection
----@param state mongo_occ.State
----@param is_selection? boolean It was read with `fields`, and is not what a pipeline made.
----@return table?, mongo_occ.Failure?
-function held.open_part(coll, state, is_selection)
-  local doc, problem = held.decode(coll, state)
-  if doc then
-    parts[doc] = is_selection and "fields" or "aggregate"
-  end
-  return doc, problem
-end
-
+---Records a table that is no whole document. It keeps no state, since it can never be saved.
 ---@param doc table
----@return boolean
-function held.is_selection(doc)
-  return parts[doc] == "fields"
-end
-
----@param doc table
+---@param kind "fields"|"aggregate"
 ---@return table doc
-function held.mark_selection(doc)
-  parts[doc] = "fields"
+function held.part(doc, kind)
+  records[doc] = PARTS[kind]
   return doc
 end
 
@@ -103,17 +126,17 @@ function held.boxed_numbers(doc)
 end
 
 ---New tables for a list of states, with `false` left as it is.
----@param source any What `open` takes: the collection, or the call.
+---@param call mongo_occ.Call
 ---@param states (mongo_occ.State|false)[]
----@param open? function In place of `held.open`.
+---@param open fun(call: mongo_occ.Call, state: mongo_occ.State): table?, mongo_occ.Failure?
 ---@return (table|false)[]?, mongo_occ.Failure?
-function held.open_all(source, states, open)
+function held.open_all(call, states, open)
   local docs, problem = {}, nil
   for i, state in ipairs(states) do
-    host.breathe(source.client.host)
+    host.breathe(call.client.host)
     docs[i] = false
     if state then
-      docs[i], problem = (open or held.open)(source, state)
+      docs[i], problem = open(call, state)
     end
     if problem then
       return nil, problem
@@ -122,47 +145,37 @@ function held.open_all(source, states, open)
   return core.array(docs)
 end
 
+---The record of a table, if it is of that kind.
 ---@param doc any
+---@param kind? mongo_occ.TableKind "held".
 ---@return mongo_occ.Record?
-function held.find(doc)
-  return records[doc]
+function held.find(doc, kind)
+  local record = records[doc]
+  return record and record.kind == (kind or "held") and record or nil
 end
 
----Raises unless the library returned this table, from that collection if one is given.
+---The gate: raises unless the table allows this use, through that collection if one is given.
 ---@param doc any
 ---@param coll? mongo_occ.Collection
----@param adapts? boolean The caller can move the table to another guard or `int_keys`.
----@return mongo_occ.Record
-function held.record(doc, coll, adapts)
-  check.argument(doc, "table", "the document")
-  local record = records[doc]
-  if not record and parts[doc] then
-    check.misuse("a table from fields or aggregate is not held; get the whole document")
-  elseif not record then
-    check.misuse("this table is not a document that the library returned; use insert or replace_if")
+---@param use? "save"|"refresh"|"inspect"|"delete"|"replace" "save".
+---@return mongo_occ.Record record Nil for the program's own table, where the use allows one.
+function held.record(doc, coll, use)
+  check.argument(doc, "table", use == "replace" and "the replacement" or "the document")
+  local record, answers = records[doc], USES[use or "save"]
+  local answer = record and answers[record.kind] or answers.other
+  if answer ~= true then
+    check.misuse(answer --[[@as string]])
   elseif coll and record.coll.place ~= coll.place then
     check.misuse("this document is from %s, not from %s", record.coll.name, coll.name)
   elseif coll and record.coll.field ~= coll.field then
     check.misuse("this document was read with another version field; save it where it was read")
-  elseif coll and record.coll.reading ~= coll.reading and not adapts then
+  elseif coll and record.coll.reading ~= coll.reading and use ~= "refresh" then
     check.misuse(
       "this document was read with another version, guard or int_keys;"
         .. " refresh(doc) moves it to this collection, with its edits"
     )
   end
   return record
-end
-
----The state of each table that a caller's function has been given, which is not held yet.
----@type table<table, mongo_occ.State>
-held.lent = setmetatable({}, { __mode = "k" })
-
----The state that a table came from, whether it is held or only lent.
----@param doc any
----@param coll mongo_occ.Collection
----@return mongo_occ.State
-function held.source(doc, coll)
-  return not records[doc] and held.lent[doc] or held.record(doc, coll).state
 end
 
 ---@param coll mongo_occ.Collection

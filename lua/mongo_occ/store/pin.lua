@@ -3,39 +3,40 @@
 
 local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
-local markers = require("mongo_occ.markers")
 local read = require("mongo_occ.store.read")
 
 local pin = {}
 
 ---Whether a key may match several documents. Under a collation, two ids can be equal.
----@param call mongo_occ.Single
+---@param task mongo_occ.Task
 ---@return boolean
-function pin.is_needed(call)
-  local where = markers.fields_of(call.given)
-  return where ~= nil and (where._id == nil or call.coll.defaults.collation ~= nil)
+function pin.is_needed(task)
+  local where = task.where
+  return where ~= nil and (where._id == nil or task.coll.defaults.collation ~= nil)
 end
 
----A view of the call whose key can match only this document.
----@param call any
+---The task's key, narrowed where that is needed so that it can match only this document.
+---@param task mongo_occ.Task
 ---@param stored mongo_occ.State
----@return any
-function pin.to(call, stored)
-  return setmetatable({ key = core.put_fields(call.key, core.id_key(stored)) }, { __index = call })
+---@return string
+function pin.key_of(task, stored)
+  local key = task.key --[[@as string]]
+  return pin.is_needed(task) and core.put_fields(key, core.id_key(stored)) or key
 end
 
----The same for the document that the key has now, or the call itself if it needs no read.
----@param call mongo_occ.Single
----@return any pinned, mongo_occ.Failure?
-function pin.call(call)
-  if not pin.is_needed(call) then
-    return call
+---The same for the document that the key has now. It reads only where it must.
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@return string? key, mongo_occ.Failure?
+function pin.key(call, task)
+  if not pin.is_needed(task) then
+    return task.key --[[@as string]]
   end
-  local stored, problem = read.one(call, call)
+  local stored, problem = read.one(call, task)
   if not stored then
-    return nil, problem or conflict.with(call.coll, false)
+    return nil, problem or conflict.with(task.coll, false)
   end
-  return pin.to(call, stored)
+  return pin.key_of(task, stored)
 end
 
 return pin

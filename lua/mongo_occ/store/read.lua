@@ -1,37 +1,16 @@
 -- Reads documents by key. `false` stands for a missing one.
 
 local budget = require("mongo_occ.store.budget")
-local check = require("mongo_occ.check")
-local core = require("mongo_occ.core")
-local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
-local markers = require("mongo_occ.markers")
 local transport = require("mongo_occ.io.transport")
 
----One document that a call is about.
+---What a read needs to know of a task.
 ---@class mongo_occ.Target
 ---@field coll mongo_occ.Collection
 ---@field key string|mongo_occ.State The BSON of its key's fields, or a state that has its `_id`.
----@field given? any The key, as the caller wrote it.
 ---@field options? string The BSON of its read's options, where they are not the usual ones.
----@field problem? mongo_occ.Failure
 
 local read = {}
-
----The BSON of a key's paths and values.
----@param given any An `_id`, or an `occ.where`.
----@return string?, mongo_occ.Failure?
-function read.key(given)
-  if given == nil then
-    check.misuse("the key is nil; occ.parse gives nil for bad text")
-  end
-  local key, message = core.encode(markers.fields_of(given) or { _id = given })
-  message = message or core.key_fault(key)
-  if message then
-    return failure.invalid(message)
-  end
-  return key
-end
 
 ---@param call mongo_occ.Call
 ---@param target mongo_occ.Target
@@ -49,6 +28,7 @@ end
 ---@field states (mongo_occ.State|false)[]
 ---@field sizes integer[] Of the documents that were too large for their share of the budget.
 ---@field spent integer
+---@field culprit? mongo_occ.Target
 
 ---Reads the targets at `places`. Replies come faster than they are taken, so each document gets a
 ---share of what is left of the budget. Those that need more are read again, once the sum is known.
@@ -69,7 +49,7 @@ local function read_places(call, self, places)
   transport.run_all(call, jobs, function(i, accepted)
     local place = places[i]
     local state, unread, size = transport.result(call, jobs[i], accepted)
-    call.culprit = unread and unread.kind == "invalid" and self.targets[place] or nil
+    self.culprit = unread and unread.kind == "invalid" and self.targets[place] or nil
     if not unread and type(self.targets[place].key) == "string" then
       self.spent = self.spent + (state and #state or size) - (self.sizes[place] or 0)
       if size > 0 then
@@ -82,26 +62,28 @@ local function read_places(call, self, places)
   return problem or large[1] and read_places(call, self, large)
 end
 
----A failure that is about one of the keys makes that target the call's `culprit`.
 ---@param call mongo_occ.Call
 ---@param targets mongo_occ.Target[]
 ---@param freshness? mongo_occ.Freshness In place of the call's.
 ---@param versions_only? boolean The states may hold just `_id` and the version.
----@return (mongo_occ.State|false)[]?, mongo_occ.Failure?
+---@return (mongo_occ.State|false)[]? states
+---@return mongo_occ.Failure? problem
+---@return any culprit The target whose key the problem is about, if it is about one.
 function read.many(call, targets, freshness, versions_only)
   local places, states = {}, {}
   for i = 1, #targets do
     places[i] = i
   end
-  local problem = read_places(call, {
+  local reading = {
     targets = targets,
     freshness = freshness or call.freshness,
     versions_only = versions_only,
     states = states,
     sizes = {},
     spent = 0,
-  }, places)
-  return not problem and states or nil, problem
+  }
+  local problem = read_places(call, reading, places)
+  return not problem and states or nil, problem, reading.culprit
 end
 
 ---Whether what a read found would pass the guard of a write from `state`.

@@ -1,29 +1,16 @@
 -- A whole document in the place of a stored one.
 
-local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
 
 local replacement = {}
 
----Raises unless the value can stand for a whole document.
----@param doc any
-function replacement.check(doc)
-  check.argument(doc, "table", "the replacement")
-  if held.is_selection(doc) then
-    check.misuse(
-      "this table was read with fields, so as a replacement it would drop the others;"
-        .. " get the whole document, or use $set"
-    )
-  end
-end
-
 ---Returned by a function to put `doc` in the place of its document.
 ---@param doc table
 ---@return table
 function replacement.mark(doc)
-  replacement.check(doc)
+  held.record(doc, nil, "replace")
   return markers.replace(doc)
 end
 
@@ -54,12 +41,12 @@ end
 
 ---The table, or a copy of it with those fields of the task's key that it lacks. They keep their
 ---stored values, which under a collation may differ from the key's.
----@param task mongo_occ.Target
+---@param task mongo_occ.Task
 ---@param state mongo_occ.State The document that it replaces.
 ---@param doc table
 ---@return table
 function replacement.with_key(task, state, doc)
-  local where, layout = markers.fields_of(task.given), task.coll.layout
+  local where, layout = task.where, task.coll.layout
   local content = where and core.encode(doc, layout, state)
   local copy, old = content and core.decode(content, layout), content and core.decode(state, layout)
   local added = false

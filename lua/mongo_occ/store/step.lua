@@ -8,19 +8,10 @@ local held = require("mongo_occ.store.held")
 local hiding = require("mongo_occ.once.hiding")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
+local read = require("mongo_occ.store.read")
 local replacement = require("mongo_occ.store.replacement")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
-
----What a caller wants done to one document.
----@class mongo_occ.Task: mongo_occ.Target
----@field fn? function
----@field create? string The content of the document to start from.
----@field once? mongo_occ.Once
----@field once_entry? string The BSON that records its key.
----@field if_match? string
----@field unseen_rivals? integer How often its key was taken, and then found free.
----@field refusal? mongo_occ.Failure If that ended this attempt: what to report if it is the last.
 
 ---What one run came to. Nothing has been sent.
 ---@class mongo_occ.Proposal
@@ -75,11 +66,10 @@ function step.open(task, stored)
   then
     return failed(stored, conflict.of_tags(coll, stored --[[@as mongo_occ.State]], task.if_match))
   end
-  local doc, problem = held.decode(coll, state)
+  local doc, problem = held.open(coll, state, "argument")
   if not doc then
     return failed(stored, problem)
   end
-  held.lent[doc] = state
   return { state = state, doc = doc, created = not stored, replayed = replayed }
 end
 
@@ -96,7 +86,9 @@ function step.close(task, proposal, once_entry, with_write)
   local after, job =
     coll.rules:edit(coll.layout, state, proposal.doc, how, once_entry, with_write and not created)
   local problem = after == nil and failure.new("invalid", job)
-    or (after or created) and validate.state(coll, after or state --[[@as mongo_occ.State]])
+    or (after or created)
+      and coll.validate
+      and validate.state(coll, after or state --[[@as mongo_occ.State]])
   if problem then
     return failed(not created and state, problem)
   end
@@ -118,7 +110,7 @@ end
 
 local function interpret(task, stored, proposal, with_write, ...)
   local verdict, declined = ..., step.decline(...)
-  local whole = markers.replacement(verdict)
+  local whole = verdict and markers.replacement(verdict)
   if declined then
     return failed(stored, declined)
   elseif rawequal(verdict, markers.DELETE) then
@@ -189,6 +181,32 @@ function step.commit(call, task, before, proposal)
   end
   return made.state
 end
+
+---How the document of a `modify` is read and written: directly, as here, or by turn.
+---@class mongo_occ.Access
+---@field marked? mongo_occ.State The last state that it read, if that shows that it has the turn.
+step.Direct = {}
+
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@param freshness? mongo_occ.Freshness
+---@return mongo_occ.State|false|nil, mongo_occ.Failure?
+function step.Direct.read(_, call, task, freshness)
+  return read.one(call, task, freshness)
+end
+
+---@param call mongo_occ.Call
+---@param task mongo_occ.Task
+---@param before mongo_occ.State|false
+---@param proposal mongo_occ.Proposal
+---@return mongo_occ.State|false|nil stored, mongo_occ.Failure?
+function step.Direct.commit(_, call, task, before, proposal)
+  return step.commit(call, task, before, proposal)
+end
+
+---Ends its turn, if it has one, without a commit.
+---@type fun(self: mongo_occ.Access, call: mongo_occ.Call, task: mongo_occ.Task)
+step.Direct.give_back = function() end
 
 ---The document that a caller gets once its proposal's state is known to be stored.
 ---@param coll mongo_occ.Collection
