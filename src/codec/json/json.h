@@ -6,8 +6,8 @@
 #include "codec/base/codec.h"
 
 /* Copies JSON text to the output buffer in the form that libbson reads correctly, and refuses what
- * it would misread. A key that could start with $ gains a mark in front, unless it is part of a
- * value in Extended JSON. */
+ * it would misread. A key that could start with $ gains an escape byte in front, unless it is part
+ * of a value in Extended JSON. */
 const char *occ_json_prepare(occ_codec *codec, const char *text, size_t length, bool plain);
 
 /* Copies what libbson made of prepared text to the output buffer, with the keys as they were. */

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define KEY_MARK '\x7F'
+#define KEY_ESCAPE '\x7F'
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$"
 #define DIGITS "0123456789"
 
@@ -19,22 +19,22 @@ static bool is_key(const occ_scanner *s, size_t length) {
   return s->at[length + occ_spaces_at(s->at + length)] == ':';
 }
 
-/* A key that could start with $ gains a mark, which hides it from libbson. */
+/* A key that could start with $ gains an escape byte, which hides it from libbson. */
 static const char *copy_string(occ_scanner *s) {
   size_t length = occ_string_length(s->at);
   if (length == 0) {
     return "a string has no end";
   }
   char first = s->at[1];
-  if ((first == '$' || first == '\\' || first == KEY_MARK) && is_key(s, length)) {
+  if ((first == '$' || first == '\\' || first == KEY_ESCAPE) && is_key(s, length)) {
     const char *problem = s->plain || s->depth == 1 ? NULL : occ_json_check_loose_key(s);
     if (problem != NULL || (s->scope_depth > 0 && first == '$')) {
       return problem ? problem : "a key in a $scope cannot start with $";
     }
     occ_scanner_copy(s, 1);
     length--;
-    if (s->scope_depth == 0) { /* A scope is one value, from which no mark is taken off. */
-      occ_buffer_add_byte(s->output, KEY_MARK);
+    if (s->scope_depth == 0) { /* A scope is one value, from which no escape is taken off. */
+      occ_buffer_add_byte(s->output, KEY_ESCAPE);
     }
   }
   occ_scanner_copy(s, length);
@@ -174,9 +174,9 @@ const char *occ_json_restore(occ_codec *codec, const occ_field *document, bool p
   occ_buffer_extend(output, 4);
   occ_field field;
   for (occ_reader reader = occ_open(document); problem == NULL && occ_read(&reader, &field);) {
-    size_t mark = field.key[0] == KEY_MARK;
+    size_t escape = field.key[0] == KEY_ESCAPE;
     occ_buffer_add_byte(output, field.type);
-    occ_buffer_add(output, field.key + mark, field.key_length + 1 - mark);
+    occ_buffer_add(output, field.key + escape, field.key_length + 1 - escape);
     if (occ_is_container(field.type)) {
       problem = occ_json_restore(codec, &field, plain);
     } else if (plain && field.type == BSON_TYPE_DOUBLE && !isfinite(occ_load_double(field.value))) {
