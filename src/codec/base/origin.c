@@ -21,13 +21,13 @@ void occ_origin_declare_array(const occ_codec *codec, int table) {
   lua_pop(codec->L, 1);
 }
 
-void occ_origin_mark_regex(const occ_codec *codec) {
+void occ_origin_set_regex(const occ_codec *codec) {
   const char read = OCC_SHAPE_DOCUMENT;
   lua_pushlstring(codec->L, &read, 1);
   occ_origin_set(codec, lua_gettop(codec->L) - 1);
 }
 
-bool occ_is_native(const occ_codec *codec, int child, int parent) {
+bool occ_was_decoded_in(const occ_codec *codec, int child, int parent) {
   occ_push_parents(codec);
   lua_pushvalue(codec->L, child);
   lua_rawget(codec->L, -2);
@@ -36,7 +36,7 @@ bool occ_is_native(const occ_codec *codec, int child, int parent) {
   return same;
 }
 
-void occ_mark_native(const occ_codec *codec, int child, int parent) {
+void occ_set_decoded_in(const occ_codec *codec, int child, int parent) {
   occ_push_parents(codec);
   lua_pushvalue(codec->L, child);
   lua_pushvalue(codec->L, parent);
@@ -58,7 +58,7 @@ bool occ_is_parsed(const occ_codec *codec, int table, int string) {
   return found;
 }
 
-void occ_mark_parsed(const occ_codec *codec, int table, int string) {
+void occ_set_parsed(const occ_codec *codec, int table, int string) {
   lua_State *L = codec->L;
   if (!occ_is_parsed(codec, table, 0)) {
     lua_pushboolean(L, true);

@@ -19,19 +19,19 @@ void occ_origin_set(const occ_codec *codec, int table);
 void occ_origin_declare_array(const occ_codec *codec, int table);
 
 /* Says that the regex on top of the stack came from data, so that a filter does not run it. */
-void occ_origin_mark_regex(const occ_codec *codec);
+void occ_origin_set_regex(const occ_codec *codec);
 
 /* Whether a table or a regex was decoded in `parent`, rather than put there later. It is recorded
  * only in and around operators, so other documents pay nothing. The indexes are absolute. */
-bool occ_is_native(const occ_codec *codec, int child, int parent);
-void occ_mark_native(const occ_codec *codec, int child, int parent);
+bool occ_was_decoded_in(const occ_codec *codec, int child, int parent);
+void occ_set_decoded_in(const occ_codec *codec, int child, int parent);
 
 /* Whether the table came from plain JSON and, unless `string` is 0, the string at that index did.
  */
 bool occ_is_parsed(const occ_codec *codec, int table, int string);
 
 /* Makes that true, for a table that was not decoded. */
-void occ_mark_parsed(const occ_codec *codec, int table, int string);
+void occ_set_parsed(const occ_codec *codec, int table, int string);
 
 /* Encoding for a save moves origins on before the save's fate is known, so it logs the old ones.
  * When the next save of that root starts from the same baseline, the last one did not land. */

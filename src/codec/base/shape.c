@@ -79,7 +79,7 @@ static bool add_elements(occ_buffer *shape, const occ_field *array, occ_outline 
   return occ_finished(&reader);
 }
 
-static void mark_repeats(occ_codec *codec, const occ_field *document, const char *hidden,
+static void flag_repeats(occ_codec *codec, const occ_field *document, const char *hidden,
                          occ_outline *outline) {
   void *memory = lua_newuserdata(codec->L, occ_keyset_size(outline->count));
   occ_keyset seen = occ_keyset_init(memory, outline->count);
@@ -109,7 +109,7 @@ static void push_shared(occ_codec *codec, const occ_field *container, const char
     return;
   }
   if (container->type == BSON_TYPE_DOCUMENT && outline->count > 1) {
-    mark_repeats(codec, container, hidden, outline);
+    flag_repeats(codec, container, hidden, outline);
   }
   occ_buffer_push(shape);
   if (cacheable && !outline->repeats_keys) {

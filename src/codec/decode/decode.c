@@ -79,7 +79,7 @@ static bool push_opaque(decoder *d, const occ_field *field) {
   }
   memcpy(occ_value_push(d->codec->L, field->type, field->size), field->value, field->size);
   if (field->type == BSON_TYPE_REGEX) {
-    occ_origin_mark_regex(d->codec);
+    occ_origin_set_regex(d->codec);
     d->operators++;
   }
   return true;
@@ -108,7 +108,7 @@ static inline bool push_child(decoder *d, const occ_field *field, occ_route pare
                     : push_opaque(d, field);
   if (pushed && (d->in_operator || d->operators != operators) && !d->untyped) {
     int child = lua_gettop(d->codec->L);
-    occ_mark_native(d->codec, child, child - (lua_istable(d->codec->L, -2) ? 1 : 2));
+    occ_set_decoded_in(d->codec, child, child - (lua_istable(d->codec->L, -2) ? 1 : 2));
   }
   d->in_operator = was_in_operator;
   return pushed;

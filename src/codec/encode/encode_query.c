@@ -35,7 +35,7 @@ static occ_author author_of(const occ_encoder *e, const occ_place *place, int in
   }
   bool has_identity = lua_istable(e->L, index) || lua_type(e->L, index) == LUA_TUSERDATA;
   if (inherited == OCC_BY_WHOLE && has_identity &&
-      !occ_is_native(e->codec, index, place->parent->table)) {
+      !occ_was_decoded_in(e->codec, index, place->parent->table)) {
     inherited = OCC_BY_PROGRAM;
   }
   if (!lua_istable(e->L, index) && inherited != OCC_BY_PROGRAM) {

@@ -113,8 +113,8 @@ static bool add_members(packer *p, int table, int depth) {
     if (lua_istable(L, -1) ? occ_is_parsed(p->codec, contents + 2, 0)
                            : occ_is_parsed(p->codec, table, contents + 2)) {
       occ_buffer_add_byte(&p->out, OCC_PACK_PARSED);
-    } else if (occ_is_native(p->codec, contents + 2, table)) {
-      occ_buffer_add_byte(&p->out, OCC_PACK_NATIVE);
+    } else if (occ_was_decoded_in(p->codec, contents + 2, table)) {
+      occ_buffer_add_byte(&p->out, OCC_PACK_DECODED_IN);
     }
     if (!add_value(p, contents + 2, depth)) {
       return false;

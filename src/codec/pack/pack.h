@@ -24,8 +24,8 @@ enum {
   OCC_PACK_STRING = 's',
   OCC_PACK_VALUE = 'v',
   OCC_PACK_SPECIAL = '!',
-  OCC_PACK_PARSED = 'j', /* Before a member's string or table that came from plain JSON. */
-  OCC_PACK_NATIVE = 'q', /* In its place, before a part of a query that was decoded there. */
+  OCC_PACK_PARSED = 'j',     /* Before a member's string or table that came from plain JSON. */
+  OCC_PACK_DECODED_IN = 'q', /* In its place, before a part of a query that was decoded there. */
   OCC_PACK_TABLE = 'T',
   /* Tables with an origin, which an outline in BSON restores. */
   OCC_PACK_TYPED = 'D',

@@ -103,22 +103,22 @@ static bool push_table(unpacker *u, uint8_t tag, int depth) {
       return true;
     }
     bool is_parsed = u->at < u->end && *u->at == OCC_PACK_PARSED;
-    bool is_native = u->at < u->end && *u->at == OCC_PACK_NATIVE;
+    bool is_native = u->at < u->end && *u->at == OCC_PACK_DECODED_IN;
     u->at += is_parsed || is_native;
     if (!is_key(L) || !push_value(u, depth) || lua_isnil(L, -1)) {
       return false;
     }
     int value = lua_gettop(L);
     if (is_parsed && lua_istable(L, value)) {
-      occ_mark_parsed(u->codec, value, 0);
+      occ_set_parsed(u->codec, value, 0);
     } else if (is_parsed && lua_type(L, value) == LUA_TSTRING) {
-      occ_mark_parsed(u->codec, value - 2, value);
+      occ_set_parsed(u->codec, value - 2, value);
     } else if (is_native && (lua_istable(L, value) || lua_type(L, value) == LUA_TUSERDATA)) {
-      occ_mark_native(u->codec, value, value - 2);
+      occ_set_decoded_in(u->codec, value, value - 2);
     }
     const occ_value *boxed = occ_value_test(L, value);
     if (tag == OCC_PACK_TYPED && boxed != NULL && boxed->type == BSON_TYPE_REGEX) {
-      occ_origin_mark_regex(u->codec);
+      occ_origin_set_regex(u->codec);
     }
     lua_rawset(L, -3);
   }
