@@ -116,12 +116,12 @@ static int array(lua_State *L) {
   return finish(&codec, true);
 }
 
-/* is_array(table): whether it was read, saved or marked as one; nil if it is new. */
+/* is_array(table): whether it was read, saved or declared as one; nil if it is new. */
 static int is_array(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   occ_codec codec;
   occ_codec_begin(&codec, L, NULL);
-  occ_heed_array_metatable(&codec, 1);
+  occ_detect_array_metatable(&codec, 1);
   occ_shape_kind kind = occ_origin_push(&codec, 1).kind;
   if (kind != OCC_SHAPE_NONE) {
     lua_pushboolean(L, occ_shape_is_array(kind));

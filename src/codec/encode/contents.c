@@ -18,7 +18,7 @@ bool occ_push_contents(occ_codec *codec, int index) {
   lua_State *L = codec->L;
   int top = lua_gettop(L);
   luaL_checkstack(L, OCC_SLOTS_PER_LEVEL, NULL);
-  occ_heed_array_metatable(codec, index);
+  occ_detect_array_metatable(codec, index);
   bool surveyed = true;
   occ_table table = {.contents = index};
   if (occ_is_proxy(L, index) || luaL_getmetafield(L, index, "__len")) {

@@ -165,7 +165,7 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
   occ_table table;
   occ_member few[OCC_FEW_KEYS];
   if (!occ_survey(e, place, index, few, &table) ||
-      !occ_heed_array_marks(e, place, index, few, &table)) {
+      !occ_detect_foreign_array(e, place, index, few, &table)) {
     return false;
   }
   if (place->is_parsed && table.count == 2 && occ_write_parsed_timestamp(e, place)) {

@@ -115,11 +115,11 @@ bool occ_survey(occ_encoder *e, const occ_place *place, int index, occ_member fe
                 occ_table *table);
 bool occ_is_proxy(lua_State *L, int index);
 
-/* foreign_arrays.c: declares a table an array if another library's mark says so. The first takes a
- * table that has been surveyed, and surveys it again if the mark is a field. */
-bool occ_heed_array_marks(occ_encoder *e, const occ_place *place, int index,
-                          occ_member few[OCC_FEW_KEYS], occ_table *table);
-void occ_heed_array_metatable(const occ_codec *codec, int table);
+/* foreign_arrays.c: declares a table an array if another library's tag says so. The first takes a
+ * table that has been surveyed, and surveys it again if the tag is a field. */
+bool occ_detect_foreign_array(occ_encoder *e, const occ_place *place, int index,
+                              occ_member few[OCC_FEW_KEYS], occ_table *table);
+void occ_detect_array_metatable(const occ_codec *codec, int table);
 bool occ_is_cjson_empty_array(lua_State *L, int index);
 
 #define OCC_REPLACES_TYPED                                                                         \

@@ -36,7 +36,7 @@ static bool has_raw(lua_State *L, int table, const char *name) {
 }
 
 /* Skynet's driver goes by __len. A class or a proxy may have that and be a map. */
-static bool marks_arrays(lua_State *L, int meta) {
+static bool declares_arrays(lua_State *L, int meta) {
   push_raw(L, meta, "__jsontype");
   bool is_dkjsons = lua_type(L, -1) == LUA_TSTRING && strcmp(lua_tostring(L, -1), "array") == 0;
   lua_pop(L, 1);
@@ -46,11 +46,11 @@ static bool marks_arrays(lua_State *L, int meta) {
          is_from_cjson(L, meta, "empty_array_mt") || is_from_cjson(L, meta, "array_mt");
 }
 
-void occ_heed_array_metatable(const occ_codec *codec, int table) {
+void occ_detect_array_metatable(const occ_codec *codec, int table) {
   lua_State *L = codec->L;
   int top = lua_gettop(L);
   if (lua_istable(L, table) && lua_getmetatable(L, table) &&
-      occ_origin_push(codec, table).kind == OCC_SHAPE_NONE && marks_arrays(L, top + 1)) {
+      occ_origin_push(codec, table).kind == OCC_SHAPE_NONE && declares_arrays(L, top + 1)) {
     lua_pushnil(L);
     if (!lua_next(L, table)) {
       occ_origin_declare_array(codec, table);
@@ -63,11 +63,11 @@ void occ_heed_array_metatable(const occ_codec *codec, int table) {
 static bool has_array_field(const occ_codec *codec, int index, const occ_table *table) {
   lua_State *L = codec->L;
   push_raw(L, table->contents, "__array");
-  bool is_mark = lua_type(L, -1) == LUA_TNUMBER
-                     ? lua_tonumber(L, -1) == (lua_Number)table->integer_keys
-                     : lua_isboolean(L, -1) && lua_toboolean(L, -1);
+  bool is_array_tag = lua_type(L, -1) == LUA_TNUMBER
+                          ? lua_tonumber(L, -1) == (lua_Number)table->integer_keys
+                          : lua_isboolean(L, -1) && lua_toboolean(L, -1);
   lua_pop(L, 1);
-  if (!is_mark) {
+  if (!is_array_tag) {
     return false;
   }
   occ_shape_kind origin = occ_origin_push(codec, index).kind;
@@ -75,11 +75,11 @@ static bool has_array_field(const occ_codec *codec, int index, const occ_table *
   return origin == OCC_SHAPE_NONE || occ_shape_is_array(origin);
 }
 
-bool occ_heed_array_marks(occ_encoder *e, const occ_place *place, int index,
-                          occ_member few[OCC_FEW_KEYS], occ_table *table) {
+bool occ_detect_foreign_array(occ_encoder *e, const occ_place *place, int index,
+                              occ_member few[OCC_FEW_KEYS], occ_table *table) {
   lua_State *L = e->L;
   if (table->count == 0) {
-    occ_heed_array_metatable(e->codec, index);
+    occ_detect_array_metatable(e->codec, index);
   }
   if (table->count != table->integer_keys + 1 || (place->parent == NULL && !e->takes_list) ||
       !has_array_field(e->codec, index, table)) {
