@@ -24,7 +24,7 @@ static bool is_calm(double now) {
     return true;
   }
   return (holders == 0 || now > last_hold + SILENCE) && now > echo_ends &&
-         !occ_marked_threads_are_running();
+         !occ_own_threads_are_running();
 }
 
 static void close_gate(void) {

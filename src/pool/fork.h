@@ -1,6 +1,6 @@
 /* A child inherits OpenSSL's locks as they are, and hangs on one that another thread held. They are
  * taken to connect, log in and hang up. So a fork first waits, briefly, until none of that is going
- * on. These calls mark such work, on the thread that does it. They do not nest. */
+ * on. These calls enclose such work, on the thread that does it. They do not nest. */
 #ifndef OCC_POOL_FORK_H
 #define OCC_POOL_FORK_H
 

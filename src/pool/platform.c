@@ -85,7 +85,7 @@ typedef struct {
   void *argument;
 } thread_work;
 
-static void *run_marked(void *given) {
+static void *run_named(void *given) {
   thread_work work = *(thread_work *)given;
   free(given);
 #ifdef __linux__
@@ -105,7 +105,7 @@ bool occ_thread_start(void *(*main)(void *), void *argument) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_t thread;
-  bool started = pthread_create(&thread, NULL, run_marked, work) == 0;
+  bool started = pthread_create(&thread, NULL, run_named, work) == 0;
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   if (started) {
     pthread_detach(thread);
@@ -116,7 +116,7 @@ bool occ_thread_start(void *(*main)(void *), void *argument) {
 }
 
 /* Its status begins as "12 (name) R". "D" is a short wait in the kernel, as for a page. */
-static bool is_marked_and_running(DIR *threads, const char *id) {
+static bool is_ours_and_running(DIR *threads, const char *id) {
   char path[sizeof(struct dirent) + sizeof "/stat"];
   char status[64] = "";
   (void)snprintf(path, sizeof path, "%s/stat", id);
@@ -130,14 +130,14 @@ static bool is_marked_and_running(DIR *threads, const char *id) {
          (strstr(status, "(" THREAD_NAME ") R") || strstr(status, "(" THREAD_NAME ") D"));
 }
 
-bool occ_marked_threads_are_running(void) {
+bool occ_own_threads_are_running(void) {
   DIR *threads = opendir("/proc/self/task");
   if (!threads) {
     return false;
   }
   bool found = false;
   for (const struct dirent *entry = NULL; !found && (entry = readdir(threads));) {
-    found = entry->d_name[0] != '.' && is_marked_and_running(threads, entry->d_name);
+    found = entry->d_name[0] != '.' && is_ours_and_running(threads, entry->d_name);
   }
   closedir(threads);
   return found;

@@ -18,11 +18,11 @@ void occ_cond_init(pthread_cond_t *cond);
 /* False once the deadline has passed. */
 bool occ_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double deadline);
 
-/* A detached thread, marked as ours and with every signal blocked. The driver's monitors inherit
+/* A detached thread, named as ours and with every signal blocked. The driver's monitors inherit
  * both. */
 bool occ_thread_start(void *(*main)(void *), void *argument);
 /* Whether one of those has, or waits for, a processor. False where the system does not tell. */
-bool occ_marked_threads_are_running(void);
+bool occ_own_threads_are_running(void);
 
 /* Whether this many more threads could start now. */
 bool occ_threads_available(int count);
