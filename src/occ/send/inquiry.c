@@ -98,16 +98,16 @@ void occ_poll(const occ_sending *sending, const occ_statement *const *statements
 }
 
 /* The `_id` of the document that is written in a statement's place. */
-static bson_t *marker_of(const occ_sending *sending, size_t index) {
+static bson_t *placeholder_of(const occ_sending *sending, size_t index) {
   const occ_session *session = &sending->session;
   return BCON_NEW("session", BCON_BIN(BSON_SUBTYPE_UUID, session->id, OCC_UUID_SIZE), "number",
                   BCON_INT64(session->number), "place", BCON_INT32(sending->places[index]));
 }
 
-/* The reply to an upsert names what its place has inserted, now or before. So it shows a marker
- * also when the reply to an earlier cancellation was lost. */
-static void find_markers(const occ_sending *sending, const bson_t *reply, occ_outcome *outcomes,
-                         size_t count) {
+/* The reply to an upsert names what its place has inserted, now or before. So it shows a
+ * placeholder also when the reply to an earlier cancellation was lost. */
+static void find_placeholders(const occ_sending *sending, const bson_t *reply,
+                              occ_outcome *outcomes, size_t count) {
   bson_t list;
   bson_t entry;
   bson_t id;
@@ -118,17 +118,18 @@ static void find_markers(const occ_sending *sending, const bson_t *reply, occ_ou
   for (bson_iter_init(&iter, &list); bson_iter_next(&iter) && occ_view(&iter, &entry);) {
     uint64_t index = (uint64_t)occ_number_field(&entry, "index");
     if (index < count && occ_view_field(&entry, "_id", &id)) {
-      bson_t *marker = marker_of(sending, index);
-      if (bson_equal(marker, &id)) {
+      bson_t *placeholder = placeholder_of(sending, index);
+      if (bson_equal(placeholder, &id)) {
         occ_outcome_set(&outcomes[index], OCC_MISSED, false, 0, NULL);
       }
-      bson_destroy(marker);
+      bson_destroy(placeholder);
     }
   }
 }
 
-/* The server remembers a place by its oplog, so no marker is needed once it has been written. */
-static void delete_markers(const occ_sending *sending, const char *db) {
+/* The server remembers a place by its oplog, so no placeholder is needed once it has been written.
+ */
+static void delete_placeholders(const occ_sending *sending, const char *db) {
   bson_t *command =
       BCON_NEW("delete", OCC_CANCELLED_COLLECTION, "deletes", "[", "{", "q", "{", "}", "limit",
                BCON_INT32(0), "}", "]", "writeConcern", "{", "w", BCON_INT32(1), "}");
@@ -151,12 +152,12 @@ void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_ou
   bson_t entry;
   BSON_APPEND_ARRAY_BEGIN(command, "updates", &list);
   for (size_t i = 0; i < count; i++) {
-    bson_t *marker = marker_of(sending, i);
+    bson_t *placeholder = placeholder_of(sending, i);
     occ_begin_element(&list, i, &entry);
-    BCON_APPEND(&entry, "q", "{", "_id", BCON_DOCUMENT(marker), "}", "u", "{", "}", "upsert",
+    BCON_APPEND(&entry, "q", "{", "_id", BCON_DOCUMENT(placeholder), "}", "u", "{", "}", "upsert",
                 BCON_BOOL(true));
     bson_append_document_end(&list, &entry);
-    bson_destroy(marker);
+    bson_destroy(placeholder);
   }
   bson_append_array_end(command, &list);
   occ_exchange exchange;
@@ -165,8 +166,8 @@ void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_ou
       occ_outcome_set(&outcomes[i], OCC_DOUBT, false, 0, NULL);
     }
     find_landed(sending, &exchange.reply, outcomes, count);
-    find_markers(sending, &exchange.reply, outcomes, count);
-    delete_markers(sending, db);
+    find_placeholders(sending, &exchange.reply, outcomes, count);
+    delete_placeholders(sending, db);
   } else if (count == 1 && outcomes->code == OCC_CODE_WAS_NO_UPDATE &&
              !bson_has_field(&exchange.reply, "writeConcernError")) {
     note_landed(outcomes); /* A delete. */
