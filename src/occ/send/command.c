@@ -44,11 +44,11 @@ void occ_send_command(const occ_sending *sending, const char *db, bson_t *comman
   if (is_numbered) {
     BSON_APPEND_INT64(command, "txnNumber", sending->session.number);
   }
-  if (sending->setting == OCC_STARTS_TRANSACTION) {
+  if (sending->transaction == OCC_STARTS_TRANSACTION) {
     BCON_APPEND(command, "startTransaction", BCON_BOOL(true), "readConcern", "{", "level",
                 link->driver->reads_majority ? "majority" : "local", "}");
   }
-  if (sending->setting != OCC_BY_ITSELF) {
+  if (sending->transaction != OCC_NO_TRANSACTION) {
     BSON_APPEND_BOOL(command, "autocommit", false);
   } else if (!bson_has_field(command, "writeConcern")) {
     occ_append_write_concern(link, false, command);

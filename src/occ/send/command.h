@@ -4,14 +4,18 @@
 
 #include "pool/link.h"
 
-typedef enum { OCC_BY_ITSELF, OCC_STARTS_TRANSACTION, OCC_IN_TRANSACTION } occ_setting;
+typedef enum {
+  OCC_NO_TRANSACTION,
+  OCC_STARTS_TRANSACTION,
+  OCC_IN_TRANSACTION
+} occ_transaction_part;
 
 typedef struct {
   occ_link *link;
   occ_session session; /* With the number 0, the server does not remember the write. */
   const int32_t
       *places; /* For a repeat: each statement's place in the command that first had it. */
-  occ_setting setting;
+  occ_transaction_part transaction;
   double deadline;           /* The server drops the write then. */
   occ_bytes *recovery_token; /* Receives what another mongos needs to finish the transaction. */
 } occ_sending;

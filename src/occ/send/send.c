@@ -104,12 +104,12 @@ static void read_back(const occ_sending *sending, const occ_statement *insert,
   bson_t *command = BCON_NEW("find", insert->collection, "filter", "{", "_id", "{", "$eq",
                              BCON_ITER(&id), "}", "}", "singleBatch", BCON_BOOL(true));
   occ_exchange exchange;
-  if (sending->setting == OCC_BY_ITSELF) {
+  if (sending->transaction == OCC_NO_TRANSACTION) {
     occ_link_send(sending->link, &(occ_message){insert->db, command, OCC_TO_PRIMARY, NULL},
                   &exchange);
   } else {
     occ_sending within = *sending;
-    within.setting = OCC_IN_TRANSACTION;
+    within.transaction = OCC_IN_TRANSACTION;
     occ_send_command(&within, insert->db, command, &exchange);
   }
   bson_iter_t root;
@@ -152,8 +152,8 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
   occ_exchange exchange;
   occ_send_command(sending, first->db, &command, &exchange);
   activity = first->is_multi ? OCC_WRITES_MANY : activity;
-  occ_classify(sending->link, &exchange, sending->setting == OCC_BY_ITSELF ? activity : OCC_STAGES,
-               outcomes, count);
+  occ_classify(sending->link, &exchange,
+               sending->transaction == OCC_NO_TRANSACTION ? activity : OCC_STAGES, outcomes, count);
   bson_t returned;
   if (outcomes->verdict == OCC_DONE && reads_back) {
     read_back(sending, first, outcomes);

@@ -22,9 +22,9 @@ void occ_transaction_stage(occ_sending *sending, const occ_statement *member, si
     return;
   }
   size_t before = outcome->documents.length;
-  sending->setting = place == 0 ? OCC_STARTS_TRANSACTION : OCC_IN_TRANSACTION;
+  sending->transaction = place == 0 ? OCC_STARTS_TRANSACTION : OCC_IN_TRANSACTION;
   occ_send(sending, &member, 1, outcome);
-  sending->setting = OCC_IN_TRANSACTION;
+  sending->transaction = OCC_IN_TRANSACTION;
   if (outcome->verdict == OCC_DONE && member->undo) {
     /* The first write holds the document for this transaction, so its key is guard enough. */
     occ_statement undo = *member;
@@ -48,7 +48,7 @@ static void finish(const occ_sending *sending, const char *name, bool needs_majo
     occ_append_bytes(&command, "recoveryToken", sending->recovery_token->data, BSON_TYPE_DOCUMENT);
   }
   occ_append_write_concern(sending->link, needs_majority, &command);
-  occ_sending last = {sending->link, sending->session, .setting = OCC_IN_TRANSACTION,
+  occ_sending last = {sending->link, sending->session, .transaction = OCC_IN_TRANSACTION,
                       .deadline = INFINITY};
   occ_send_command(&last, "admin", &command, exchange);
   bson_destroy(&command);
