@@ -15,19 +15,19 @@ static int assign(lua_State *L) {
 }
 
 /* Gives the step's place its old value or its new one. False if a proxy raised. */
-static bool take_step(const occ_plan *plan, int step, int which) {
+static bool take_step(const occ_patch_plan *plan, int step, int which) {
   lua_State *L = plan->codec->L;
   int top = lua_gettop(L);
-  int first = step * OCC_STEP_SIZE;
-  lua_rawgeti(L, plan->steps, first + OCC_STEP_KIND);
-  occ_step_kind kind = (occ_step_kind)lua_tointeger(L, -1);
-  lua_rawgeti(L, plan->steps, first + OCC_STEP_TABLE);
-  lua_rawgeti(L, plan->steps, first + OCC_STEP_KEY);
+  int first = step * OCC_PATCH_SIZE;
+  lua_rawgeti(L, plan->steps, first + OCC_PATCH_KIND);
+  occ_patch_step_kind kind = (occ_patch_step_kind)lua_tointeger(L, -1);
+  lua_rawgeti(L, plan->steps, first + OCC_PATCH_TABLE);
+  lua_rawgeti(L, plan->steps, first + OCC_PATCH_KEY);
   lua_rawgeti(L, plan->steps, first + which);
   bool taken = true;
-  if (kind == OCC_STEP_RAW) {
+  if (kind == OCC_PATCH_RAW) {
     lua_rawset(L, top + 2);
-  } else if (kind == OCC_STEP_ORIGIN) {
+  } else if (kind == OCC_PATCH_ORIGIN) {
     occ_origin_set(plan->codec, top + 2);
   } else {
     lua_pushcfunction(L, assign);
@@ -57,7 +57,7 @@ static int holds(lua_State *L) {
 }
 
 /* A proxy may drop an assignment without a word, and the next save would then undo the change. */
-static bool proxies_obeyed(const occ_plan *plan, int table, int to) {
+static bool proxies_obeyed(const occ_patch_plan *plan, int table, int to) {
   lua_State *L = plan->codec->L;
   lua_pushcfunction(L, holds);
   lua_pushvalue(L, table);
@@ -69,16 +69,16 @@ static bool proxies_obeyed(const occ_plan *plan, int table, int to) {
 }
 
 /* Takes every step, or takes them back. */
-static bool carry_out(const occ_plan *plan, int table, int to) {
+static bool carry_out(const occ_patch_plan *plan, int table, int to) {
   luaL_checkstack(plan->codec->L, LUA_MINSTACK, NULL);
   int taken = 0;
   bool done = true;
   while (done && taken < plan->count) {
-    done = take_step(plan, taken++, OCC_STEP_NEW);
+    done = take_step(plan, taken++, OCC_PATCH_NEW);
   }
   done = done && (!plan->changes_proxy || proxies_obeyed(plan, table, to));
   while (!done && taken > 0) {
-    take_step(plan, --taken, OCC_STEP_OLD);
+    take_step(plan, --taken, OCC_PATCH_OLD);
   }
   occ_revision_forget(plan->codec, table);
   return done;
@@ -97,7 +97,7 @@ bool occ_patch(occ_codec *codec, int table, int from, int to) {
       lua_pushstring(L, problem);
       return false;
     }
-    occ_plan plan = {.codec = codec, .copies_proxies = attempt > 0};
+    occ_patch_plan plan = {.codec = codec, .copies_proxies = attempt > 0};
     if (!occ_plan_patch(&plan, table, lua_gettop(L), from ? &before : NULL, &after)) {
       return false;
     }

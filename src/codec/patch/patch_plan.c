@@ -9,7 +9,7 @@
 enum { SLOTS_PER_LEVEL = 20 };
 
 typedef struct {
-  occ_plan *plan;
+  occ_patch_plan *plan;
   occ_codec *codec;
   lua_State *L;
   int shared; /* Table -> whether it is in the document more than once. */
@@ -50,15 +50,15 @@ static bool count_tables(planner *p, int table, int depth) {
 }
 
 /* Pops a key, an old value and a new one. */
-static void add_step(planner *p, occ_step_kind kind, int table) {
-  int first = p->plan->count++ * OCC_STEP_SIZE;
-  lua_rawseti(p->L, p->plan->steps, first + OCC_STEP_NEW);
-  lua_rawseti(p->L, p->plan->steps, first + OCC_STEP_OLD);
-  lua_rawseti(p->L, p->plan->steps, first + OCC_STEP_KEY);
+static void add_step(planner *p, occ_patch_step_kind kind, int table) {
+  int first = p->plan->count++ * OCC_PATCH_SIZE;
+  lua_rawseti(p->L, p->plan->steps, first + OCC_PATCH_NEW);
+  lua_rawseti(p->L, p->plan->steps, first + OCC_PATCH_OLD);
+  lua_rawseti(p->L, p->plan->steps, first + OCC_PATCH_KEY);
   lua_pushvalue(p->L, table);
-  lua_rawseti(p->L, p->plan->steps, first + OCC_STEP_TABLE);
+  lua_rawseti(p->L, p->plan->steps, first + OCC_PATCH_TABLE);
   lua_pushinteger(p->L, kind);
-  lua_rawseti(p->L, p->plan->steps, first + OCC_STEP_KIND);
+  lua_rawseti(p->L, p->plan->steps, first + OCC_PATCH_KIND);
 }
 
 static int push_member(lua_State *L, int table, int key) {
@@ -72,7 +72,7 @@ static void plan_set(planner *p, const target *t, int key, int value) {
   lua_pushvalue(p->L, key);
   push_member(p->L, t->assigns ? t->contents : t->table, key);
   value ? lua_pushvalue(p->L, value) : lua_pushnil(p->L);
-  add_step(p, t->assigns ? OCC_STEP_ASSIGN : OCC_STEP_RAW, t->table);
+  add_step(p, t->assigns ? OCC_PATCH_ASSIGN : OCC_PATCH_RAW, t->table);
 }
 
 /* Pushes the key under which a table has a field: its name, or else the integer. */
@@ -247,7 +247,7 @@ static bool plan_table(planner *p, target *t, const occ_field *from, const occ_f
   lua_pushnil(L);
   occ_origin_push(p->codec, t->table);
   occ_origin_push(p->codec, t->fresh);
-  add_step(p, OCC_STEP_ORIGIN, t->table);
+  add_step(p, OCC_PATCH_ORIGIN, t->table);
   if (from == NULL) {
     return plan_by_keys(p, t);
   }
@@ -258,7 +258,7 @@ static bool plan_table(planner *p, target *t, const occ_field *from, const occ_f
                                                   : plan_fields(p, t, &olds, &news, same_kind);
 }
 
-bool occ_plan_patch(occ_plan *plan, int table, int fresh, const occ_field *from,
+bool occ_plan_patch(occ_patch_plan *plan, int table, int fresh, const occ_field *from,
                     const occ_field *to) {
   lua_State *L = plan->codec->L;
   luaL_checkstack(L, SLOTS_PER_LEVEL, NULL);
