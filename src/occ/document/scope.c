@@ -15,13 +15,13 @@ static occ_reader open_scope(const uint8_t *scope) {
 }
 
 static bool check_path(const occ_rules *rules, const char *path, bson_error_t *error) {
+  bool is_id = strncmp(path, "_id", 3) == 0 && strcspn(path, ".") == 3;
   int depth = 0;
   for (const char *name = path; name; name = strchr(name, '.') ? strchr(name, '.') + 1 : NULL) {
     if (*name == '\0' || *name == '.' || *name == '$' || ++depth > OCC_MAX_DEPTH) {
       return OCC_INVALID(error, "\"%.80s\" is not a field's path", path);
     }
   }
-  bool is_id = strncmp(path, "_id", 3) == 0 && strcspn(path, ".") == 3;
   return is_id || !occ_rules_own_path(rules, path) ||
          OCC_INVALID(error, "the field \"%s\" belongs to the library; scope by another", path);
 }
