@@ -14,7 +14,7 @@ bool occ_same_bytes_but(const occ_field *a, const occ_field *b, const char *skip
 /* Whether every level of a framed document can be read, and there are not too many. */
 bool occ_is_well_formed(const occ_field *document);
 
-/* Gives what an element is known by: itself, or one of its fields. */
+/* Returns what identifies an element: the whole of it, or one of its fields. */
 typedef occ_field occ_identify(const occ_field *element);
 
 /* Sets `partners[i]` to the position in `before` of the element that `after`'s element i came from,

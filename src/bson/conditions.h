@@ -10,7 +10,7 @@
 #include "bson/buffer.h"
 #include "bson/reader.h"
 
-/* Each function does nothing if it is given NULL for these. */
+/* The conditions so far. The functions below do nothing if they are given NULL for it. */
 typedef struct {
   occ_bytes fields; /* Raw BSON, without a document's length and final zero. */
   size_t room;      /* A condition that would make them longer than this is left out. */

@@ -28,7 +28,7 @@ typedef struct {
   uint8_t type;    /* The stored one. Binary stands for a UUID. */
 } occ_displacement;
 
-/* Counts them, and lists them in order unless `found` is NULL. */
+/* Returns how many there are. Unless `found` is NULL, it receives them in order. */
 size_t occ_find_displaced(const occ_field *stored, const occ_field *given, occ_displacement *found);
 
 #endif

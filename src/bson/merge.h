@@ -30,7 +30,8 @@ typedef struct occ_trail {
   int depth;
 } occ_trail;
 
-/* Runs a function rule, and answers as the functions of settle.h do. It must return. */
+/* Runs a rule that the user wrote. It gives its result as the built-in rules do, and must return:
+ * it may not raise a Lua error. */
 typedef bool occ_decide(void *context, const occ_rule *rule, const occ_trail *trail,
                         occ_sides sides, occ_bytes *out);
 

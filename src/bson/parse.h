@@ -1,4 +1,4 @@
-/* Text as values: the way back from text.h. Each function is false for text of another form. */
+/* Parses the text that text.h writes. Each function returns false for text of another form. */
 #ifndef OCC_BSON_PARSE_H
 #define OCC_BSON_PARSE_H
 

@@ -25,7 +25,7 @@ typedef struct {
 
 occ_spot occ_walk_start(occ_walk *walk, const occ_policy *policy);
 
-/* Ends the use of any spot that is as deep or deeper. */
+/* Steps into `key`. Earlier spots at that depth or deeper are no longer valid. */
 occ_spot occ_walk_step(occ_walk *walk, const occ_spot *parent, const char *key);
 
 /* Whether the key is one of the library's own top-level fields. */
@@ -37,7 +37,8 @@ static inline bool occ_has_fields(const occ_spot *spot, const occ_field *value) 
          (value->type == BSON_TYPE_DOCUMENT || (value->type == BSON_TYPE_ARRAY && spot->is_map));
 }
 
-/* Under a long path it notes that path, once: each field there would repeat all of its text. */
+/* Adds the spot's path to `noted`. Fields under a very long path are noted once, as that path,
+ * since each would repeat all of its text. */
 void occ_walk_note(occ_walk *walk, const occ_spot *spot);
 
 /* Frees the walk, and adds its noted paths to `paths` in order, each once. */

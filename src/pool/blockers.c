@@ -14,8 +14,8 @@ void occ_blockers_add(occ_pool *pool, occ_job *job) {
   }
 }
 
-/* It may only have lost its connection, which sending it again would show. But mongos runs a write
- * that lacks the shard key as a transaction, and two running copies of that can deadlock. */
+/* Sends a blocker again sooner, in case it has only lost its connection. Not through mongos, which
+ * runs a write that lacks the shard key as a transaction: two running copies can deadlock. */
 static void hurry(const occ_job *blocker) {
   occ_worker *worker = blocker->worker;
   if (worker && blocker->silences == 0 && !(worker->claimed && worker->link.routed)) {

@@ -9,7 +9,7 @@
 #include "pool/setup.h"
 #include "pool/uri.h"
 
-/* A thread cannot be called back from server selection, so it selects in short spells. */
+/* Server selection cannot be interrupted, so a thread selects in short rounds. */
 #define SELECTION_SPELL_MS 500
 /* After a broken connection the driver ignores that server until its next heartbeat, unless it has
  * no primary. A silent primary still counts as one, so its successor could go unseen that long. */
@@ -131,7 +131,8 @@ static void note_server(occ_server_route *route, const mongoc_server_description
   }
 }
 
-/* A frozen member still passes for the primary on its own route, so the set's word comes first. */
+/* A frozen member still looks like the primary on the direct route, so the set's route is asked
+ * first. */
 static occ_route_name best_route(const occ_driver *driver) {
   const occ_server_route *named = &driver->routes[OCC_ROUTE_NAMED];
   const occ_server_route *set = &driver->routes[OCC_ROUTE_SET];

@@ -9,9 +9,9 @@
 #include "pool/majority.h"
 #include "pool/notices.h"
 
-/* A URI with one host and no set's name makes a direct connection. If that host turns out to have
- * fellow members, a second route follows their primary. It cannot be the only one, because a member
- * may advertise names that the client cannot reach. */
+/* A URI with one host and no replicaSet makes a direct connection. If that host turns out to be in
+ * a replica set, a second route follows the set's primary. The first stays, because members may
+ * advertise names that the client cannot reach. */
 typedef enum { OCC_ROUTE_NAMED, OCC_ROUTE_SET, OCC_ROUTES } occ_route_name;
 
 enum { OCC_MOST_WRITABLE = 64, OCC_MARKS_SIZE = 1024, OCC_HOST_SIZE = BSON_HOST_NAME_MAX + 7 };
@@ -75,7 +75,7 @@ occ_route_name occ_driver_route(occ_driver *driver);
 /* Whether another server now takes the writes that this one did. */
 bool occ_driver_replaced(occ_driver *driver, occ_route_name route, uint32_t server);
 
-/* For a thread that has looked for a primary in vain. A mere broken connection is no loss. */
+/* Reports that a thread found no primary. A broken connection alone does not count. */
 void occ_driver_miss_primary(occ_driver *driver);
 
 /* Why no server has been found, if that is known. */

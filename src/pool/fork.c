@@ -11,14 +11,15 @@
 #define GLANCE 0.002
 #define SHORTEST_ECHO 0.02
 
-/* Held through a fork, so that no such work begins. It covers the rest. */
+/* Held during a fork, so that no thread starts to connect. It also guards the variables below. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
 static int holders;
 static double last_hold, last_release, echo_ends;
 
 static _Thread_local double held_since;
 
-/* Only around such work may a thread that runs be at it. At other times it serves commands. */
+/* Whether a fork is safe now. A running thread counts only during or just after a hold; at other
+ * times it is serving commands, which is harmless. */
 static bool is_calm(double now) {
   if (holders == 0 && now > last_release + SILENCE) {
     return true;

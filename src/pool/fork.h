@@ -4,7 +4,7 @@
 #ifndef OCC_POOL_FORK_H
 #define OCC_POOL_FORK_H
 
-/* Must come before the threads that hold. */
+/* Call this before starting any thread that calls occ_fork_hold. */
 void occ_fork_watch(void);
 
 void occ_fork_hold(void);

@@ -9,8 +9,9 @@
 
 #include "pool/platform.h"
 
-/* A loop may drop its watch on our pipe some time after its Lua state is gone. Were the number
- * reused by then, it would drop a stranger's connection, so the reading end closes late. */
+/* A loop may stop watching our pipe some time after its Lua state is gone. If the descriptor's
+ * number had been reused by then, it would drop another connection. So the reading end closes
+ * late. */
 #define LINGER 5.0
 
 #define SOCKET_NAME "/wake"

@@ -139,8 +139,8 @@ static bool open_first_connection(occ_link *link, bson_error_t *error) {
   return link->has_connection;
 }
 
-/* After a broken connection the driver shuns the server until its monitor's next check, up to half
- * a second later. A new connection's handshake tells it just as much, and at once. */
+/* After a broken connection the driver avoids the server until its monitor's next check, up to half
+ * a second later. A new connection's handshake gives it the same news at once. */
 static void revisit(occ_link *link) {
   if (link->server != 0 && link->has_connection && !occ_link_is_astray(link)) {
     occ_fork_hold();

@@ -57,8 +57,7 @@ bool occ_was_put_off(const occ_exchange *exchange);
 
 void occ_link_init(occ_link *link, occ_driver *driver);
 void occ_link_destroy(occ_link *link);
-/* Has the server forget the spare sessions of a driver that has no links left. It waits for that.
- */
+/* Ends the spare sessions of a driver that has no links left. It waits on the network. */
 void occ_link_end_sessions(occ_driver *driver);
 
 /* Waits, briefly, for the primary and an authenticated connection to it. Sends no operation. */

@@ -16,8 +16,7 @@ typedef struct {
   pthread_mutex_t lock;
   occ_notice latest[OCC_NOTICES_KEPT];
   uint64_t count;
-  uint64_t
-      logged; /* The one place of all readers that write to the log, so that it has each once. */
+  uint64_t logged; /* Shared by all readers that log. */
 } occ_notices;
 
 void occ_notices_init(occ_notices *notices);
@@ -26,7 +25,7 @@ void occ_notices_destroy(occ_notices *notices);
 /* `kind` must be a literal. */
 void occ_notices_add(occ_notices *notices, const char *kind, const char *format, ...)
     BSON_GNUC_PRINTF(3, 4);
-/* The place of a reader that wants only those to come. */
+/* The starting place for a reader that wants only future notices. */
 uint64_t occ_notices_end(occ_notices *notices);
 /* Copies the next one and moves `place` past it. False if there is none. */
 bool occ_notices_take(occ_notices *notices, uint64_t *place, occ_notice *taken);

@@ -14,7 +14,7 @@
 /* Commands that take longer than the quickest are queueing for a busy server. Jobs may as well
  * spend that time gathering, up to a limit. */
 #define LONGEST_GATHERING 0.025
-/* More callers than this do not stake their writes on one reply. */
+/* The most callers whose writes depend on one reply. */
 #define MOST_MIXED 128
 
 /* One call's commands in flight, so that it leaves threads for other calls. The server runs a
@@ -55,7 +55,7 @@ static channel *channel_for(occ_pool *pool, occ_job *job) {
   uint64_t batch = alone && job->batch_size <= ALONE_WIDTH ? 0 : job->batch;
   for (occ_node *node = pool->channels.previous; node != &pool->channels; node = node->previous) {
     channel *found = OCC_ITEM(node, channel, node);
-    /* A job's step can change once it has left the line, so one that waits is the surer sample. */
+    /* Compare with a waiting job if there is one: a job's step can change once it has left. */
     const occ_job *sample = first_of(found) ? first_of(found) : found->sample;
     if (found->batch == batch && alone == !found->sample &&
         (alone || job->class->alike(sample, job))) {
@@ -160,7 +160,7 @@ void occ_queue_take(occ_pool *pool, occ_worker *worker) {
   }
 }
 
-/* The quickest creeps up, since a server can become slower for good. */
+/* `quickest` rises slowly, since a server can become permanently slower. */
 static void note_duration(channel *from, double seconds) {
   if (from->usual == 0) {
     from->usual = from->quickest = seconds;

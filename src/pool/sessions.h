@@ -17,7 +17,7 @@ typedef struct {
 void occ_sessions_begin(occ_clean_session *session, const uint8_t id[OCC_UUID_SIZE]);
 /* Whichever link of the process began this session, it will not be ended. */
 void occ_sessions_keep(const uint8_t id[OCC_UUID_SIZE]);
-/* Makes it a spare one, unless it must be kept. */
+/* Moves the session to the spares, unless occ_sessions_keep has named it. */
 void occ_sessions_retire(occ_clean_session *session, occ_bytes *spares);
 
 /* `spares` holds ids end to end: those of a pool's sessions that nothing uses or will ask about. */

@@ -13,7 +13,7 @@
 
 /* A lone write that takes longer may be waiting for a lock. */
 #define BLOCKED 0.1
-/* One that takes this long is worth a look at the server's transactions. */
+/* After this long, the warden looks for an abandoned transaction that holds the lock. */
 #define LOCKED 1.0
 /* Retries that fall due this close together start together. */
 #define RETRY_STEP 0.005

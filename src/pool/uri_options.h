@@ -13,7 +13,8 @@ enum { OCC_OPTION_WORDS = 96 };
 /* How a message may refer to the option of that name. */
 void occ_uri_describe_option(const char *text, const char *name, size_t length,
                              char words[OCC_OPTION_WORDS]);
-/* Whether occ_uri_check_options speaks for it. Only some releases of the driver take these. */
+/* Whether it is one of the options with no effect, which occ_uri_check_options reports. Only some
+ * releases of the driver accept these. */
 bool occ_uri_option_is_idle(const char *name, size_t length);
 /* Adds to `ignored` the message for that option. */
 void occ_uri_ignore_option(const char *words, const char *cause, bson_t *ignored);

@@ -30,11 +30,12 @@ void occ_set_decoded_in(const occ_codec *codec, int child, int parent);
  */
 bool occ_is_parsed(const occ_codec *codec, int table, int string);
 
-/* Makes that true, for a table that was not decoded. */
+/* Makes occ_is_parsed true for a table that was not decoded. */
 void occ_set_parsed(const occ_codec *codec, int table, int string);
 
-/* Encoding for a save moves origins on before the save's fate is known, so it logs the old ones.
- * When the next save of that root starts from the same baseline, the last one did not land. */
+/* Encoding for a save updates the origins before it is known whether the save lands, so it logs the
+ * old ones. If the root's next save starts from the same baseline, the last did not land, and they
+ * are put back. */
 typedef struct {
   int root, baseline, log; /* Stack indexes. The log is nil until something moves. */
 } occ_revision;
@@ -45,7 +46,7 @@ occ_revision occ_revision_begin(const occ_codec *codec, int root, int baseline);
 /* Keeps the origins as they are, whichever baseline comes next. */
 void occ_revision_forget(const occ_codec *codec, int root);
 
-/* As occ_origin_set, with a way back. */
+/* As occ_origin_set, but logs the old origin so that it can be put back. */
 void occ_revision_set(const occ_codec *codec, const occ_revision *revision, int table);
 
 #endif

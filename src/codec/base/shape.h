@@ -46,9 +46,9 @@ typedef struct {
   bool repeats_keys;
 } occ_outline;
 
-/* Pushes the shape of a container, less the key `hidden` unless that is NULL. The kind ARRAY
- * may give MIXED. An array taken as a document has the keys 1 to
- * n. Returns false, with nothing pushed, if the container's own level is malformed. */
+/* Pushes the shape of a container, without the key `hidden`, which may be NULL. The kind ARRAY may
+ * give MIXED. An array taken as a document has the keys 1 to n. Returns false, with nothing pushed,
+ * if the container's own level is malformed. */
 bool occ_shape_push(occ_codec *codec, const occ_field *container, occ_shape_kind kind,
                     const char *hidden, occ_outline *outline);
 
@@ -92,7 +92,8 @@ static inline bool occ_shape_is_array(occ_shape_kind kind) {
   return kind >= OCC_SHAPE_ARRAY;
 }
 
-/* Whether it knows better than the stored container whose place its table takes. */
+/* Whether this shape takes precedence over that of the stored container which its table
+ * replaces. */
 static inline bool occ_shape_is_firm(occ_shape_kind kind) {
   return kind != OCC_SHAPE_NONE && kind != OCC_SHAPE_UNTYPED && kind != OCC_SHAPE_DECLARED &&
          kind != OCC_SHAPE_UNTYPED_ARRAY;

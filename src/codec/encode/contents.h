@@ -1,4 +1,4 @@
-/* Tables and documents, for code that walks them itself. */
+/* Access to tables and documents, for code that walks them without the encoder. */
 #ifndef OCC_CODEC_CONTENTS_H
 #define OCC_CODEC_CONTENTS_H
 

@@ -6,7 +6,7 @@
 
 typedef enum {
   OCC_AS_VALUE, /* The server gives no meaning to it, or to anything in it. */
-  /* Wholes, which Extended JSON may supply. */
+  /* Whole filters, updates and so on, which may come from Extended JSON. */
   OCC_AS_COMMAND,
   OCC_AS_FILTER,
   OCC_AS_FILTERS,

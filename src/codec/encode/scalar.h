@@ -33,7 +33,7 @@ static inline uint64_t occ_bits_to_store(double number, const occ_field *hint) {
   return was_nan ? occ_load64(hint->value) : occ_double_bits(number);
 }
 
-/* Gives the type. `hint` may be NULL. */
+/* Writes the Lua number at `index`, and returns its BSON type. `hint` may be NULL. */
 static inline uint8_t occ_store_number(lua_State *L, int index, const occ_field *hint,
                                        uint8_t *to) {
   uint8_t stored = hint ? hint->type : BSON_TYPE_EOD;

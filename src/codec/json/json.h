@@ -1,4 +1,5 @@
-/* What libbson's JSON leaves to do. Each function returns NULL, or what is wrong. */
+/* The parts of reading and writing JSON that libbson does not do. Each function returns NULL, or a
+ * message that says what is wrong. */
 #ifndef OCC_CODEC_JSON_H
 #define OCC_CODEC_JSON_H
 

@@ -19,7 +19,7 @@ bool occ_version_in(const occ_rules *rules, const bson_t *doc, const char *name,
 bool occ_version_of(const occ_rules *rules, const bson_t *doc, occ_version *version,
                     bson_error_t *error);
 
-/* Only the server makes timestamps: these give a zero, which its own takes the place of. */
+/* For a timestamp version these two give zero, which the server replaces with its own time. */
 occ_version occ_version_first(const occ_rules *rules);
 bool occ_version_next(const occ_rules *rules, const occ_version *version, occ_version *next,
                       bson_error_t *error);

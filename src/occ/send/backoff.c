@@ -16,9 +16,9 @@ double occ_backoff(double attempt, double base, double cap) {
   return fmin(cap, base * exp2(fmin(attempt - 1, 62))) * chance / UINT32_MAX;
 }
 
-/* Long waits keep the crowd small, but a lone attempt rarely beats a winner that never sleeps, so
- * they starve the unlucky. A miss is answered as the rival's write commits, which makes an attempt
- * straight after it an even race: a call that has waited long gets bursts of those. */
+/* Long waits reduce contention, but can starve a caller: one attempt rarely beats a writer that
+ * never sleeps. A miss is reported just as the rival's write commits, so an attempt straight after
+ * it has an even chance. A call that has waited long therefore makes bursts of such attempts. */
 double occ_default_backoff(int64_t attempt) {
   if (attempt > SLOW_ATTEMPTS && attempt % BURST != 0) {
     return 0;

@@ -116,8 +116,8 @@ static bool was_turned_away(const evidence *seen, const server_error *error) {
          !is_never_repeated;
 }
 
-/* A commit that fails for a lasting cause has aborted the transaction. For a repeated commit, only
- * the server's word that it is aborted speaks for the earlier one. */
+/* A commit that fails for a lasting cause has aborted the transaction. A failed repeat proves that
+ * about the earlier commit only if the server says that the transaction is aborted. */
 static void judge_commit(const evidence *seen, const server_error *error, occ_outcome *outcome) {
   bool may_restart = mongoc_error_has_label(seen->reply, "TransientTransactionError");
   bool is_aborted = error->code == OCC_CODE_NO_SUCH_TRANSACTION ||
@@ -214,8 +214,8 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
   }
 }
 
-/* What was applied but not made durable may still be rolled back. So may another's write that was
- * in a statement's way, and that statement is tried again. */
+/* A write that was applied but is not durable may still be rolled back. So may another client's
+ * write that made a statement miss or fail, so that statement is tried again. */
 static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
   bson_t concern;
   if (occ_view_field(seen->reply, "writeConcernError", &concern)) {

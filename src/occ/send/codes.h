@@ -1,4 +1,4 @@
-/* The few server error codes that mean more than their place in a reply shows. */
+/* The server's error codes that need special handling, and the groups that codes fall into. */
 #ifndef OCC_OCC_CODES_H
 #define OCC_OCC_CODES_H
 
@@ -24,15 +24,16 @@ enum {
 
 /* The statement is wrong, whatever the documents, so it never ran. */
 bool occ_code_is_malformed(int32_t code);
-/* That, or it does not fit its document. A server that had applied it would not say so. */
+/* The statement is malformed, or does not fit its document. A server that had applied it would not
+ * give this error. */
 bool occ_code_blames_statement(int32_t code);
-/* As the error of a whole command, it is raised before any statement runs. */
+/* When a whole command fails with this code, none of its statements has run. */
 bool occ_code_is_early(int32_t code);
 /* The server can no longer tell what a session's write did, or can never make it durable. */
 bool occ_code_is_hopeless(int32_t code);
 /* The server broke down, and may do better next time. */
 bool occ_code_is_breakdown(int32_t code);
-/* Either of those two. It is no refusal of a statement. */
+/* The code is hopeless or a breakdown, so it does not show that the statement was refused. */
 bool occ_code_proves_nothing(int32_t code);
 /* A refusal of a document's size or depth. */
 bool occ_code_is_past_limit(int32_t code);

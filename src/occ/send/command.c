@@ -5,7 +5,7 @@
 #include "bson/fields.h"
 #include "pool/platform.h"
 
-/* So that a repeat cannot hold its thread for good where there is no majority. */
+/* Keeps a repeat from blocking its thread for ever where there is no majority. */
 #define MAJORITY_WAIT_MS 10000
 
 void occ_append_time_limit(bson_t *command, double deadline) {

@@ -12,9 +12,8 @@ typedef enum {
 
 typedef struct {
   occ_link *link;
-  occ_session session; /* With the number 0, the server does not remember the write. */
-  const int32_t
-      *places; /* For a repeat: each statement's place in the command that first had it. */
+  occ_session session;   /* With the number 0, the server does not remember the write. */
+  const int32_t *places; /* For a repeat: the stmtIds of the first command. */
   occ_transaction_part transaction;
   double deadline;           /* The server drops the write then. */
   occ_bytes *recovery_token; /* Receives what another mongos needs to finish the transaction. */
@@ -23,13 +22,12 @@ typedef struct {
 /* Adds maxTimeMS, so that the server drops work that nobody waits for. */
 void occ_append_time_limit(bson_t *command, double deadline);
 
-/* The URI's, or a majority where that is needed. */
+/* Adds the URI's write concern, or w=majority if `needs_majority`. */
 void occ_append_write_concern(const occ_link *link, bool needs_majority, bson_t *command);
-/* Names each statement's place under the ticket, if this is a repeat. */
+/* For a repeat, adds stmtIds: each statement's position in the command that first had it. */
 void occ_append_places(const occ_sending *sending, size_t count, bson_t *command);
 
-/* Adds what makes a command part of the session, and a write concern if it has none, and sends it.
- */
+/* Adds the session's fields, and a write concern if the command has none, and sends it. */
 void occ_send_command(const occ_sending *sending, const char *db, bson_t *command,
                       occ_exchange *exchange);
 

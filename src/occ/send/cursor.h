@@ -20,8 +20,8 @@ void occ_cursor_release(occ_cursor *cursor);
 void occ_cursor_fetch(occ_cursor *cursor, occ_link *link, const occ_statement *statement,
                       occ_outcome *outcome);
 
-/* Has the server's cursor freed, also one whose first batch is on its way, and does not wait for
- * that. `pool` is NULL if it has been closed. */
+/* Kills the server's cursor in the background, even if its first batch is still on its way. `pool`
+ * is NULL if it has been closed. */
 void occ_cursor_close(occ_cursor *cursor, occ_pool *pool);
 
 #endif

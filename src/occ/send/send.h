@@ -6,7 +6,8 @@
 #include "occ/send/outcome.h"
 #include "occ/statement/statement.h"
 
-/* One statement of any kind, or several that batch and have one action and collection. */
+/* Sends one statement of any kind, or several that can be batched and have the same action and
+ * collection. */
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes);
 

@@ -14,8 +14,8 @@ void occ_transaction_commit(const occ_sending *sending, bool is_repeat, occ_outc
 /* False if the server could not be told. */
 bool occ_transaction_abort(const occ_sending *sending);
 
-/* The statement that stands for a transaction. All members land or none, so the receipt of one
- * speaks for them all; `witness` receives its place. */
+/* Makes the statement that represents a transaction. All members land or none, so one member's
+ * receipt is proof for all; `witness` receives that member's index. */
 occ_statement *occ_transaction_summary(occ_statement *const *members, size_t count,
                                        size_t *witness);
 

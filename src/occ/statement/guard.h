@@ -5,7 +5,8 @@
 #include "bson/conditions.h"
 #include "occ/statement/draft.h"
 
-/* Every such write starts with this: the version, the lease, and with the guard "document" all. */
+/* Adds the conditions that every such write has: the version, the lease and, with the guard
+ * "document", every field. */
 void occ_guard_state(occ_draft *draft, const bson_t *before);
 
 bool occ_guard_needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after);

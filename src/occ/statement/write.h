@@ -17,7 +17,8 @@ bool occ_write_fits(occ_write *write, bson_error_t *error);
 /* From one state to another. NULL stands for no document. */
 void occ_write_between(const occ_rules *rules, const bson_t *before, const bson_t *after,
                        occ_write *write);
-/* For a transaction: only a real write, undone at once, guards a document that was only read. */
+/* Guards a document that a transaction has only read. That takes a real write, which the same
+ * transaction undoes. */
 void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *write);
 
 /* Replaces the note `from` with `to`, at any version, and leaves the version as it is. NULL stands
