@@ -72,6 +72,28 @@ static int stop(lua_State *L) {
   return 0;
 }
 
+/* add_evidence(landed, lost?): lasting signs, as occ_evidence describes them, for a write that has
+ * not been submitted. Without `lost`, it `is_lost_otherwise`. */
+static int add_evidence(lua_State *L) {
+  occ_request *request = occ_check_job(L, 1)->request;
+  luaL_argcheck(L, request && request->job.deadline == 0, 1, "it has been submitted");
+  bson_t views[2];
+  occ_evidence more = {.lasts = true, .is_lost_otherwise = lua_isnoneornil(L, 3)};
+  more.landed = bson_get_data(occ_check_bson(L, 2, &views[0]));
+  more.lost = more.is_lost_otherwise ? NULL : bson_get_data(occ_check_bson(L, 3, &views[1]));
+  occ_statement *former = request->statement;
+  request->statement = occ_statement_copy_with(former, more);
+  bson_free(former);
+  return 0;
+}
+
+/* For a write in doubt: whether its document has been seen with none of its signs. */
+static int is_traceless(lua_State *L) {
+  occ_request *request = occ_check_job(L, 1)->request;
+  lua_pushboolean(L, request && request->is_traceless);
+  return 1;
+}
+
 /* The next of its documents, or NULL. */
 static const uint8_t *take_document(occ_job_handle *handle) {
   const occ_request *request = handle->request;
@@ -227,6 +249,8 @@ occ_freshness occ_check_freshness(lua_State *L, int index) {
 
 void occ_open_job(lua_State *L) {
   static const luaL_Reg methods[] = {
+      {"add_evidence", add_evidence},
+      {"is_traceless", is_traceless},
       {"limit", limit},
       {"block", block},
       {"watch", watch},

@@ -48,8 +48,9 @@ typedef struct {
   size_t size, capacity; /* What it adds to a command, and the bytes that the command holds. */
   bool mixes;            /* It may share a command with other calls' jobs. */
   bool writes, inserts;
-  uint64_t subject; /* A hash of the document that a lock could make it wait for, or 0. */
-  bool suspect;     /* It may be the one that made a shared command wait. */
+  uint64_t subject;  /* A hash of the document that a lock could make it wait for, or 0. */
+  bool is_impatient; /* It is planned again after a shorter silence than other jobs. */
+  bool suspect;      /* It may be the one that made a shared command wait. */
 } occ_plan;
 
 struct occ_job {

@@ -18,6 +18,7 @@
 /* A trip with no reply for this long may be on a dead connection. The wait grows each time,
  * in case the server is only slow. */
 #define SILENCE 2.0
+#define IMPATIENT_SILENCE 1.0
 #define SILENCE_STEP 0.5
 #define SILENCE_PER_JOB 0.002
 
@@ -36,8 +37,9 @@ bool occ_workers_have_room(const occ_pool *pool) {
 static void start_clock(occ_worker *self) {
   const occ_trip *trip = &self->trip;
   self->began = occ_now();
+  double least = trip->jobs[0]->plan.is_impatient ? IMPATIENT_SILENCE : SILENCE;
   double wait =
-      SILENCE + (SILENCE_STEP * trip->jobs[0]->silences) + (SILENCE_PER_JOB * (double)trip->count);
+      least + (SILENCE_STEP * trip->jobs[0]->silences) + (SILENCE_PER_JOB * (double)trip->count);
   for (size_t i = 0; i < trip->count; i++) {
     double half = (trip->jobs[i]->deadline - self->began) / 2;
     wait = half > OCC_GRACE ? fmin(wait, half) : wait;

@@ -82,39 +82,43 @@ static bool same_token(const bson_t *left, const bson_t *right) {
          occ_same_field(&ours, &theirs);
 }
 
-occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
-                             const uint8_t *earlier, occ_version *made) {
-  bson_t commits;
-  occ_version base;
-  if (!occ_receipts_list(stored, OCC_COMMITS, &commits)) {
-    return OCC_UNPROVEN;
+static void add_sign(const bson_t *receipt, const char *field, bson_t *signs) {
+  bson_iter_t value;
+  if (bson_iter_init_find(&value, receipt, field) && !BSON_ITER_HOLDS_BOOL(&value)) {
+    occ_append_wrapped(signs, OCC_COMMITS, field, bson_iter_value(&value));
   }
-  bool has_base = occ_version_in(rules, receipt, "v", &base, NULL);
-  occ_proof proof = OCC_UNPROVEN;
+}
+
+void occ_receipt_signs(const bson_t *receipt, const uint8_t *earlier, bson_t *landed,
+                       bson_t *lost) {
+  add_sign(receipt, "t", landed);
+  add_sign(receipt, "v", lost); /* Another write has replaced the same version. */
+  /* The oldest entries go first. So while the one before ours is there, ours would be too. */
+  bson_t view;
+  if (earlier) {
+    add_sign(occ_view_bytes(earlier, &view), "t", lost);
+  }
+}
+
+bool occ_receipts_find(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
+                       occ_version *made) {
+  *made = (occ_version){.stored_as = BSON_TYPE_TIMESTAMP};
+  bson_t commits;
   bson_t entry;
   bson_iter_t iter;
+  if (!occ_receipts_list(stored, OCC_COMMITS, &commits)) {
+    return false;
+  }
   for (bson_iter_init(&iter, &commits); bson_iter_next(&iter) && occ_view(&iter, &entry);) {
     if (same_token(&entry, receipt)) {
-      bool followed = bson_iter_next(&iter) && occ_view(&iter, &entry);
-      if (!occ_version_in(rules, followed ? &entry : stored, followed ? "v" : rules->field, made,
-                          NULL)) {
-        *made = (occ_version){.stored_as = BSON_TYPE_TIMESTAMP};
+      bool is_followed = bson_iter_next(&iter) && occ_view(&iter, &entry);
+      occ_version next;
+      if (occ_version_in(rules, is_followed ? &entry : stored, is_followed ? "v" : rules->field,
+                         &next, NULL)) {
+        *made = next;
       }
-      return followed ? OCC_LANDED : OCC_LANDED_LAST;
-    }
-    /* The oldest entries go first, so ours would still be there, after the one that it followed. */
-    bson_t view;
-    if (earlier && same_token(&entry, occ_view_bytes(earlier, &view))) {
-      proof = OCC_LOST;
-    }
-    occ_version replaced;
-    if (has_base && occ_version_in(rules, &entry, "v", &replaced, NULL) &&
-        occ_version_equal(&replaced, &base)) {
-      proof = OCC_LOST;
+      return !is_followed;
     }
   }
-  /* An insert's receipt also has no version, and a write can land while its base is stored. */
-  occ_version current;
-  bool moved = occ_version_of(rules, stored, &current, NULL) && !occ_version_equal(&current, &base);
-  return moved ? proof : OCC_UNPROVEN;
+  return false;
 }

@@ -8,8 +8,6 @@
 
 #define OCC_COMMITS "commits"
 
-typedef enum { OCC_UNPROVEN, OCC_LANDED, OCC_LANDED_LAST, OCC_LOST } occ_proof;
-
 /* An entry with a new token, for a write that replaces `base`, or any version if that is NULL. */
 void occ_receipt_new(const occ_version *base, bson_t *receipt);
 
@@ -27,10 +25,13 @@ bool occ_receipts_list(const bson_t *doc, const char *list, bson_t *entries);
 /* Its bytes, which stay in `doc`; NULL if there is none. */
 const uint8_t *occ_receipts_newest(const bson_t *doc);
 
-/* What the stored record proves about a write. If it landed, `made` is the version that it made,
- * or a zero timestamp where the record does not say. `earlier` is the receipt before it, or NULL.
- */
-occ_proof occ_receipts_prove(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
-                             const uint8_t *earlier, occ_version *made);
+/* Appends the signs (see occ_evidence) of the write that has this receipt. `earlier` is the newest
+ * receipt of the state that the write was made from, or NULL. */
+void occ_receipt_signs(const bson_t *receipt, const uint8_t *earlier, bson_t *landed, bson_t *lost);
+
+/* For a write that has landed: `made` is the version that it made, or a zero timestamp where the
+ * record does not say. True if its receipt is the newest. */
+bool occ_receipts_find(const occ_rules *rules, const bson_t *stored, const bson_t *receipt,
+                       occ_version *made);
 
 #endif

@@ -26,6 +26,10 @@ bool occ_fate_is_unsure(const occ_request *request) {
          (request->job.was_forked && occ_statement_writes(request->statement));
 }
 
+bool occ_fate_can_repeat(const occ_request *request) {
+  return request->sends_left > 0 && (request->ticket || request->statement->is_idempotent);
+}
+
 /* An inquiry that is under way goes on. */
 static void begin_doubt(occ_request *request) {
   if (!is_in_doubt(request)) {
@@ -253,8 +257,9 @@ static occ_sequel weigh_look(occ_request *request, occ_outcome *outcome) {
     return conclude(request, outcome);
   }
   if (outcome->verdict == OCC_DOUBT) {
-    /* While a copy is on its way, or a ticket is being asked, the receipt may yet appear. */
-    request->looks_left -= request->copies == 0 && !(request->ticket && request->sends_left > 0);
+    request->is_traceless = outcome->is_traceless;
+    /* While a copy is on its way, or another can be sent, the evidence may yet appear. */
+    request->looks_left -= request->copies == 0 && !occ_fate_can_repeat(request);
   } else if (!outcome->transient) {
     request->looks_left = 0;
   }

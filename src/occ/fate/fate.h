@@ -18,6 +18,9 @@ typedef enum { OCC_ENDED, OCC_AGAIN_NOW, OCC_AGAIN_LATER } occ_sequel;
 /* Whether a copy of it has possibly landed, or still can. */
 bool occ_fate_is_unsure(const occ_request *request);
 
+/* Whether a write in doubt may be sent again. */
+bool occ_fate_can_repeat(const occ_request *request);
+
 /* Notes that a copy is about to be sent, at `place` in its command. */
 void occ_fate_send(occ_request *request, uint64_t serial, occ_ticket *ticket, size_t place);
 /* Takes in what came of a trip, and says what follows. It may take the outcome over. */

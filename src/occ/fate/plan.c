@@ -35,25 +35,34 @@ static occ_step step_with_ticket(const occ_request *request) {
   }
 }
 
-/* For a write that may have landed. Sending and looking take turns. A write with a ticket is
- * replayed before it is looked for, since the server's answer is the better proof. */
-static bool choose_step(occ_request *request, occ_driver *driver) {
+/* Sending and looking take turns. A write with a ticket is replayed before it is looked for, since
+ * the server's answer is the better proof. But lasting evidence is read first where a reply is
+ * overdue. */
+static bool prefers_looking(const occ_request *request, occ_occasion occasion) {
+  if (request->statement->evidence.lasts && occasion == OCC_SUBMITTED) {
+    return true;
+  }
+  if (!request->ticket || (request->statement->evidence.lasts && occasion == OCC_SILENT)) {
+    return request->step != OCC_LOOK;
+  }
+  return request->step == OCC_REPLAY && step_with_ticket(request) == OCC_REPLAY;
+}
+
+/* For a write that may have landed. False if no step is left that could settle it. */
+static bool choose_step(occ_request *request, occ_occasion occasion, occ_driver *driver) {
   const occ_statement *statement = request->statement;
   if (request->ticket && !occ_ticket_is_valid(request->ticket, driver)) {
     occ_fate_drop_ticket(request);
   }
-  bool has_ticket = request->ticket != NULL;
-  bool can_send = request->sends_left > 0 && (has_ticket || statement->is_idempotent);
-  bool can_look =
-      request->looks_left > 0 && statement->receipt && !(has_ticket && statement->needs_reply);
-  if (!can_send && !can_look) {
-    return false;
+  bool can_send = occ_fate_can_repeat(request);
+  bool can_look = request->looks_left > 0 && statement->evidence.landed &&
+                  !(request->ticket && statement->needs_reply);
+  if (can_look && (!can_send || prefers_looking(request, occasion))) {
+    request->step = OCC_LOOK;
+  } else if (can_send) {
+    request->step = request->ticket ? step_with_ticket(request) : OCC_RESEND;
   }
-  occ_step sending = has_ticket ? step_with_ticket(request) : OCC_RESEND;
-  bool looks_next =
-      has_ticket ? request->step == OCC_REPLAY && sending == OCC_REPLAY : request->step != OCC_LOOK;
-  request->step = can_look && (looks_next || !can_send) ? OCC_LOOK : sending;
-  return true;
+  return can_look || can_send;
 }
 
 static void describe(occ_request *request, occ_driver *driver) {
@@ -61,6 +70,7 @@ static void describe(occ_request *request, occ_driver *driver) {
   occ_plan *plan = &request->job.plan;
   plan->most = 1;
   plan->writes = occ_statement_writes(statement) && !reads_by_key(request);
+  plan->is_impatient = plan->writes && statement->evidence.lasts;
   bool is_inquiry = request->step == OCC_POLL || request->step == OCC_CANCEL;
   if (reads_by_key(request)) {
     plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
@@ -80,7 +90,8 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
   occ_action action = request->statement->action;
   if (occasion == OCC_SUBMITTED) {
     request->sends_left = SENDS;
-    request->looks_left = LOOKS;
+    /* A sender that needs no certain answer starts afresh sooner than it could wait for one. */
+    request->looks_left = request->statement->evidence.is_lost_otherwise ? 1 : LOOKS;
     request->tries = 0;
   }
   bool is_unsure = occ_fate_is_unsure(request);
@@ -89,7 +100,7 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
   bool is_fetching = request->cursor && job->unanswered > 0; /* A copy would take the next batch. */
   if (occ_request_is_concluded(request) || is_fetching ||
       (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
-      (is_unsure && !choose_step(request, driver))) {
+      (is_unsure && !choose_step(request, occasion, driver))) {
     return false;
   }
   /* A silent shared read is split, since one caller's key may be on a shard that has stopped. */

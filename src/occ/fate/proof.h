@@ -1,12 +1,12 @@
-/* What a document's receipts and version prove about a write whose reply was lost. */
+/* What a stored document proves about a write whose reply was lost. */
 #ifndef OCC_OCC_PROOF_H
 #define OCC_OCC_PROOF_H
 
 #include "occ/send/outcome.h"
 #include "occ/statement/statement.h"
 
-/* Turns the outcome of reading the write's document into the write's own: done, missed or still in
- * doubt. A read that failed stays as it is. */
+/* Takes the outcome of reading the write's document, and compares that with the write's evidence.
+ * The outcome becomes done, missed or in doubt. A read that failed stays as it is. */
 void occ_prove(const occ_statement *write, occ_outcome *outcome);
 
 /* Whether the write is for one `_id` at one version. */

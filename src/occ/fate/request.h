@@ -55,10 +55,11 @@ typedef struct {
   occ_outcome outcome; /* Until it is concluded: the cause of its doubt, or its last failure. */
 
   /* For a write. */
-  uint64_t latest; /* The serial of the newest copy. */
-  int copies;      /* Those that were sent, and are not yet answered. */
-  bool is_sole;    /* No other copy was unanswered when the newest was sent. */
-  bool may_run;    /* A copy whose trip has ended may still be applied. */
+  uint64_t latest;          /* The serial of the newest copy. */
+  int copies;               /* Those that were sent, and are not yet answered. */
+  bool is_sole;             /* No other copy was unanswered when the newest was sent. */
+  bool may_run;             /* A copy whose trip has ended may still be applied. */
+  atomic_bool is_traceless; /* When its document was last read, that showed none of its signs. */
   int sends_left, looks_left;
 
   /* For a write with a ticket. */

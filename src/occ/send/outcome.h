@@ -20,8 +20,9 @@ typedef struct {
   bool transient; /* Sending it again may end differently. */
   bool splits;    /* The statements that it was sent with may be the cause. */
   bool may_run;   /* With DOUBT: it may be running still, or on its way. */
-  bool is_firm;  /* The server ran the statement itself, and a majority stands behind its answer. */
-  int32_t code;  /* The server's, or 0. */
+  bool is_firm; /* The server ran the statement itself, and a majority stands behind its answer. */
+  bool is_traceless; /* With DOUBT, from a read: the document shows none of the write's signs. */
+  int32_t code;      /* The server's, or 0. */
   int64_t count; /* The documents that a write matched; the member that a transaction failed on. */
   char *message;
   /* What was read or returned, end to end; after a duplicate key, the keys of the index. */

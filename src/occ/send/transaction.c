@@ -77,10 +77,10 @@ bool occ_transaction_abort(const occ_sending *sending) {
   return is_told;
 }
 
-/* What a member's receipt can show: an insert's that it landed, an update's also that it did not.
+/* What a member's evidence can show: an insert's that it landed, an update's also that it did not.
  */
 static int worth(const occ_statement *member) {
-  if (!member->receipt || member->action == OCC_DELETE) {
+  if (!member->evidence.landed || member->action == OCC_DELETE) {
     return 0;
   }
   return member->action == OCC_INSERT ? 1 : 2;
@@ -103,7 +103,8 @@ occ_statement *occ_transaction_summary(occ_statement *const *members, size_t cou
       .type = chosen->type,
       .key = chosen->key,
       .by_id = chosen->by_id,
-      .receipt = chosen->receipt,
+      .freshness = chosen->freshness,
+      .evidence = {.landed = chosen->evidence.landed},
       .is_idempotent = is_idempotent,
   });
 }

@@ -22,6 +22,7 @@ void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action
   }
   draft->rules = rules;
   draft->once = NULL;
+  draft->earlier = NULL;
   draft->statement = occ_statement_on(rules, action, key);
 }
 
@@ -64,7 +65,16 @@ occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored) {
     statement->miss_is_final &= rules->guard == OCC_GUARDS_VERSION;
   }
   statement->filter = bson_get_data(&draft->filter);
+  bson_t landed = BSON_INITIALIZER;
+  bson_t lost = BSON_INITIALIZER;
+  if (statement->receipt) {
+    occ_receipt_signs(&draft->receipt, draft->earlier, &landed, &lost);
+    statement->evidence =
+        (occ_evidence){.landed = bson_get_data(&landed), .lost = bson_get_data(&lost)};
+  }
   statement = occ_statement_copy(statement);
+  bson_destroy(&lost);
+  bson_destroy(&landed);
   bson_t *parts[] = PARTS(draft);
   for (size_t i = 0; i < sizeof parts / sizeof(bson_t *); i++) {
     bson_destroy(parts[i]);

@@ -8,8 +8,9 @@ typedef struct {
   bson_t filter, change, receipt, options;
   /* The library's own operands, which join the caller's in occ_draft_operators. */
   bson_t set, unset, inc, push, current_date;
-  uint32_t kept_commits; /* How long the list of commits may be afterwards. */
-  const bson_t *once;    /* The entry of a `once` key to record, or NULL. */
+  uint32_t kept_commits;  /* How long the list of commits may be afterwards. */
+  const bson_t *once;     /* The entry of a `once` key to record, or NULL. */
+  const uint8_t *earlier; /* The newest receipt of the state that it is made from, or NULL. */
   occ_statement statement;
   const occ_rules *rules;
 } occ_draft;

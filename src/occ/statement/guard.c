@@ -33,7 +33,7 @@ void occ_guard_state(occ_draft *draft, const bson_t *before) {
   occ_version_of(rules, before, &version, NULL);
   occ_version_append(&draft->filter, rules->field, &version);
   require_lease(draft, before);
-  draft->statement.earlier = rules->receipts > 0 ? occ_receipts_newest(before) : NULL;
+  draft->earlier = rules->receipts > 0 ? occ_receipts_newest(before) : NULL;
   draft->statement.is_idempotent = draft->statement.action != OCC_DELETE;
   draft->statement.miss_is_final = true;
   if (rules->guard == OCC_GUARDS_DOCUMENT) {

@@ -9,7 +9,7 @@
 #define DOCUMENTS(s)                                                                               \
   {                                                                                                \
     &(s)->key, &(s)->filter, &(s)->change, &(s)->receipt, &(s)->unstamped, &(s)->undo_filter,      \
-        &(s)->undo, &(s)->earlier, &(s)->options, &(s)->scope                                      \
+        &(s)->undo, &(s)->evidence.landed, &(s)->evidence.lost, &(s)->options, &(s)->scope         \
   }
 #define COUNT(array) (sizeof(array) / sizeof(void *))
 
@@ -48,10 +48,34 @@ occ_statement *occ_statement_copy(const occ_statement *statement) {
   return block;
 }
 
+static const uint8_t *join(const uint8_t *first, const uint8_t *second, bson_t *both) {
+  if (!first || !second) {
+    return first ? first : second;
+  }
+  bson_t view;
+  bson_concat(both, occ_view_bytes(first, &view));
+  bson_concat(both, occ_view_bytes(second, &view));
+  return bson_get_data(both);
+}
+
+occ_statement *occ_statement_copy_with(const occ_statement *statement, occ_evidence more) {
+  bson_t landed = BSON_INITIALIZER;
+  bson_t lost = BSON_INITIALIZER;
+  occ_statement joined = *statement;
+  joined.evidence = more;
+  joined.evidence.landed = join(statement->evidence.landed, more.landed, &landed);
+  joined.evidence.lost = join(statement->evidence.lost, more.lost, &lost);
+  occ_statement *copy = occ_statement_copy(&joined);
+  bson_destroy(&lost);
+  bson_destroy(&landed);
+  return copy;
+}
+
 occ_statement occ_statement_on(const occ_rules *rules, occ_action action, const bson_t *key) {
   bool by_id = key && bson_count_keys(key) == 1 && bson_has_field(key, "_id");
   return (occ_statement){
       .action = action,
+      .freshness = action == OCC_READ ? OCC_OWN_WRITES : OCC_ALL_SEEN,
       .db = rules->db,
       .collection = rules->collection,
       .field = rules->field,

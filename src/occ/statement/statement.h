@@ -11,7 +11,7 @@ typedef enum {
   OCC_ASK,   /* `change` is a caller's command that only reads. */
   /* These may write. */
   OCC_COMMAND,     /* `change` is any command of a caller's. */
-  OCC_TRANSACTION, /* Its request has the statements. Its key and receipt are one of theirs. */
+  OCC_TRANSACTION, /* Its request has the statements. Its key and signs are one of theirs. */
   OCC_INSERT,
   OCC_UPDATE,
   OCC_REPLACE,
@@ -28,10 +28,26 @@ typedef enum {
   OCC_LINEARIZABLE, /* Anybody's acknowledged writes. */
 } occ_freshness;
 
+/* What a write's document shows of its fate, for when its reply is lost. `landed` and `lost` are
+ * lists of signs, as BSON, or NULL. A sign's name is a path below `_occ` that leads to an entry, or
+ * to an array of them. The document shows the sign if one such entry has all of the sign's fields.
+ */
+typedef struct {
+  const uint8_t *landed; /* With any of these, the write has landed. */
+  /* Without those, but with any of these, it never will, once the document has left its version. */
+  const uint8_t *lost;
+  /* Its sender cares only whether the signs of `landed` are there now. So any document without them
+   * counts as a miss, unless it is the one that the write expects. */
+  bool is_lost_otherwise;
+  /* Other writers do not wear the signs away, as they do receipts. So a read is as good as a reply,
+   * and the write is looked for after a short silence. */
+  bool lasts;
+} occ_evidence;
+
 typedef struct {
   occ_action action;
   occ_returning returning; /* Anything but NOTHING goes through findAndModify. */
-  occ_freshness freshness;
+  occ_freshness freshness; /* For a write: that of the reads that look for it. */
   occ_version_type type;
   bool versions_only; /* A read may leave out all but `_id` and the version. */
   bool by_id;         /* Its key is an `_id` alone. */
@@ -56,14 +72,17 @@ typedef struct {
   /* Further fields of its find, its update or delete entry, or its findAndModify: collation, hint,
    * projection, arrayFilters, sort. */
   const uint8_t *options;
-  const uint8_t *receipt;
-  const uint8_t *earlier;   /* The newest receipt of the state that it was made from. */
+  const uint8_t *receipt;   /* The entry that it adds to the document's commits. */
   const uint8_t *unstamped; /* What it stores, where a receipt must supply the timestamp. */
   const uint8_t *undo_filter, *undo; /* An update that follows in the same transaction. */
+  occ_evidence evidence;
 } occ_statement;
 
 /* A copy that owns all that it points to, in one block for bson_free. */
 occ_statement *occ_statement_copy(const occ_statement *statement);
+
+/* The same, with more evidence than it has. */
+occ_statement *occ_statement_copy_with(const occ_statement *statement, occ_evidence more);
 
 /* A statement on a collection, whose other fields the caller fills in. With a key that is not an
  * `_id`, its options are the collection's collation. */

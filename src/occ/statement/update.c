@@ -158,7 +158,7 @@ bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_
     }
   }
   occ_draft_guard(&draft, &version);
-  draft.statement.earlier = occ_receipts_newest(basis);
+  draft.earlier = occ_receipts_newest(basis);
   /* The caller of update_if needs the timestamp, which only the server knows. */
   if (rules->type == OCC_TIMESTAMP && update->returning == OCC_RETURN_NOTHING && bson_empty(&id)) {
     draft.statement.returning = OCC_RETURN_AFTER;
