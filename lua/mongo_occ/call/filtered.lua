@@ -50,8 +50,7 @@ function filtered.change(call, given, update)
 end
 
 local function find(self, filter, more)
-  local name, nested = core.encode({ find = self.coll.name }), core.nest("filter", filter)
-  return core.request("query", self.coll.db, nil, name, nested, self.options, more)
+  return assert(self.coll.rules:query(nil, "find", core.nest("filter", filter), self.options, more))
 end
 
 ---The first document that a change matches.

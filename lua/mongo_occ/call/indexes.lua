@@ -1,5 +1,6 @@
 -- Creates indexes, and checks for the one that `create` with a `where` key rests on.
 
+local check = require("mongo_occ.check")
 local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -22,6 +23,9 @@ end
 ---@return string? name, mongo_occ.Failure?
 function indexes.create(call, fields)
   local coll = call.coll --[[@as mongo_occ.Collection]]
+  if coll.scope then
+    check.misuse("an index is for every tenant; create it on the collection that has no scope")
+  end
   local bytes, problem = command.encode_ordered(fields, "the index's keys")
   if not bytes then
     return nil, problem
@@ -98,19 +102,35 @@ local function would_hold(call, task, filter)
   return reply and reply.cursor.firstBatch[1] ~= nil, problem
 end
 
+---The values that a task's document must have, and their paths in order. A scope's values compare
+---exactly, as `true` does under any collation.
+local function fixed_fields(task)
+  local fields, names = {}, task.coll.scope and core.field_names(task.coll.scope) or {}
+  for _, path in ipairs(names) do
+    fields[path] = true
+  end
+  for _, path in ipairs(core.field_names(task.key)) do
+    if not fields[path] then
+      fields[path], names[#names + 1] = task.where[path], path
+    end
+  end
+  return fields, names
+end
+
 ---Without a unique index, racing creators would each make a document of their own.
 ---@param call mongo_occ.Call
 ---@param task mongo_occ.Task One with a `where` key and a document to create.
 ---@return mongo_occ.Failure?
 function indexes.require_unique(call, task)
-  local coll, where = task.coll, assert(task.where)
-  local names, collation = core.field_names(task.key), coll.defaults.collation
+  local coll, where, names = task.coll, fixed_fields(task)
+  local collation = coll.defaults.collation
   local paths, known = table.concat(names, ", "), coll.client.unique_keys
   local entry = coll.settings .. paths
   for _, path in ipairs(collation and names or {}) do
     entry = entry .. " " .. type(where[path])
   end
-  local has_exact_id = where._id ~= nil and not (collation and names[2] and is_text(where._id))
+  local is_compound = core.field_names(task.key)[2]
+  local has_exact_id = where._id ~= nil and not (collation and is_compound and is_text(where._id))
   ---@type boolean|table|nil, mongo_occ.Failure?
   local covered, problem = has_exact_id or known[entry], nil
   if not covered then

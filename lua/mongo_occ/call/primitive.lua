@@ -10,7 +10,6 @@ local markers = require("mongo_occ.markers")
 local new_task = require("mongo_occ.call.task").new
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
-local replacement = require("mongo_occ.store.replacement")
 local report = require("mongo_occ.report")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -118,8 +117,7 @@ local function build_replacement(call, task, version, doc)
   if not stored then
     return nil, problem
   end
-  doc = replacement.with_key(task, stored, doc)
-  local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true)
+  local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true, task.key)
   local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
   return not refused and write.new(job, after) or nil, refused
 end

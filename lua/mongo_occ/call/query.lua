@@ -19,9 +19,10 @@ local query = {}
 ---@param options string
 ---@return mongo_occ.State[]?, mongo_occ.Failure?
 function query.fetch(call, name, body, options)
-  local coll, states = assert(call.coll), {}
-  local head = core.encode({ [name] = coll.name })
-  local job = core.request("query", coll.db, call.freshness, head, body, options)
+  local states, job, message = {}, call.coll.rules:query(call.freshness, name, body, options)
+  if not job then
+    return failure.invalid(message)
+  end
   local state, problem = transport.fetch(call, job)
   while state do
     states[#states + 1], state = state, job:next()

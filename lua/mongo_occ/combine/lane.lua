@@ -160,6 +160,7 @@ function lane.attempt(caller, attempt_alone)
     end
     local name = coll.settings
       .. caller.task.key
+      .. (coll.scope or "")
       .. (call.freshness or "")
       .. (coll.fair and "fair" or "")
     found = call.client.lanes[name]

@@ -64,7 +64,8 @@ function saves.run(leases, how)
   local groups, items, is_batch = {}, {}, leases[2] ~= nil
   for _, lease in ipairs(leases) do
     -- A `refresh` may have moved the table to a collection that was opened with other options.
-    local coll = lease.record.coll
+    -- Each table brings its own scope, so scopes need no groups.
+    local coll = lease.record.coll.whole or lease.record.coll
     groups[coll] = groups[coll] or {}
     table.insert(groups[coll], lease)
     if how.releases and is_batch then

@@ -66,7 +66,7 @@ function conflict.explain(call, targets)
 end
 
 local function is_on_key(problem, task)
-  local indexed = {}
+  local indexed = { _id = problem.kind == "exists" }
   for _, name in ipairs(problem.fields or {}) do
     indexed[name] = true
   end
@@ -80,7 +80,7 @@ end
 
 ---A creator that hit a unique index has missed, if its key now finds a document. On the key's own
 ---index, the rival may be deleted already. But an index that ignores case refuses in the same way,
----so that earns only a few tries.
+---and so does a document outside the scope, so that earns only a few tries.
 ---@param call mongo_occ.Call
 ---@param task mongo_occ.Task
 ---@param problem? mongo_occ.Failure Of its insert.
@@ -89,7 +89,7 @@ function conflict.of_creator(call, task, problem)
   local kind = problem and problem.kind
   if kind ~= "exists" and kind ~= "duplicate_key" then
     return problem
-  elseif kind == "exists" and not task.where then
+  elseif kind == "exists" and not (task.where or task.coll.scope) then
     return failure.missed()
   end
   local rival, unread = read.one(call, task)

@@ -174,6 +174,8 @@ function held.record(doc, coll, use)
       "this document was read with another version, guard or int_keys;"
         .. " refresh(doc) moves it to this collection, with its edits"
     )
+  elseif coll and coll.scope and not coll.rules:in_scope(record.state) then
+    check.misuse("this document belongs to another scope; use the one that it was read through")
   end
   return record
 end
