@@ -82,7 +82,7 @@ static void describe(occ_request *request, occ_driver *driver) {
     plan->capacity = request->job.batch == 0 ? MIXED_BYTES : BATCH_BYTES;
   }
   bool may_meet_lock = statement->action > OCC_TRANSACTION && !is_inquiry;
-  plan->subject = may_meet_lock ? occ_statement_subject(statement) : 0;
+  plan->subject = may_meet_lock ? occ_statement_document_hash(statement) : 0;
 }
 
 bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {

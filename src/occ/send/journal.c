@@ -83,8 +83,8 @@ static bool is_locked_for_backup(occ_link *link) {
 static void try_flush(const flush *self, double deadline, occ_outcome *result) {
   const uint64_t attempt[] = {self->link->driver->user, self->is_update,
                               (uint64_t)(occ_now() / REFUSAL_LASTS)};
-  uint64_t place =
-      occ_statement_place(&(occ_statement){.db = self->db, .collection = self->collection});
+  uint64_t place = occ_statement_collection_hash(
+      &(occ_statement){.db = self->db, .collection = self->collection});
   uint64_t refusal = fact_about(self->link, place, occ_hash(attempt, sizeof attempt));
   if (is_known(refusal)) {
     occ_outcome_set(result, OCC_REFUSED, false, OCC_CODE_UNAUTHORIZED, NULL);
@@ -138,7 +138,8 @@ static uint64_t fact_of_read(const occ_link *link, const occ_statement *statemen
   if (outcome->verdict != OCC_DONE || found->length == 0) {
     return 0;
   }
-  return fact_about(link, occ_statement_place(statement), occ_hash(found->data, found->length));
+  return fact_about(link, occ_statement_collection_hash(statement),
+                    occ_hash(found->data, found->length));
 }
 
 void occ_journal_flush_keys(occ_link *link, const occ_statement *const *statements, size_t count,
@@ -160,7 +161,8 @@ void occ_journal_note_writes(const occ_link *link, const occ_statement *const *s
                              size_t count, const occ_outcome *outcomes) {
   for (size_t i = 0; writes_to_journal(link) && i < count; i++) {
     if (outcomes[i].verdict == OCC_DONE && statements[i]->state_hash != 0) {
-      remember(fact_about(link, occ_statement_place(statements[i]), statements[i]->state_hash));
+      remember(fact_about(link, occ_statement_collection_hash(statements[i]),
+                          statements[i]->state_hash));
     }
   }
 }

@@ -16,7 +16,8 @@
 enum { MOST_VALUES = 5000, MOST_BRANCHES = 200 };
 
 static occ_storage storage_of(const occ_statement *statement, occ_driver *driver) {
-  return statement->by_id ? occ_catalog_find(driver, occ_statement_place(statement)) : OCC_INDEXED;
+  return statement->by_id ? occ_catalog_find(driver, occ_statement_collection_hash(statement))
+                          : OCC_INDEXED;
 }
 
 size_t occ_look_up_most(const occ_statement *statement, occ_driver *driver) {
@@ -212,7 +213,7 @@ static occ_bytes find_open(const search *open, occ_outcome *result) {
   }
   index.length = is_clear ? index.length : 0;
   if (storage == OCC_UNSEEN && shown != OCC_UNSEEN) {
-    occ_catalog_note(driver, occ_statement_place(first), shown);
+    occ_catalog_note(driver, occ_statement_collection_hash(first), shown);
   }
   if (index.data) {
     qsort(index.data, index.length / sizeof(found_document), sizeof(found_document), by_hash);

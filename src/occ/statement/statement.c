@@ -131,12 +131,12 @@ size_t occ_statement_size(const occ_statement *statement) {
          size_of(statement->options);
 }
 
-uint64_t occ_statement_place(const occ_statement *statement) {
+uint64_t occ_statement_collection_hash(const occ_statement *statement) {
   return (occ_hash(statement->db, strlen(statement->db)) * 31) +
          occ_hash(statement->collection, strlen(statement->collection));
 }
 
-uint64_t occ_statement_subject(const occ_statement *statement) {
+uint64_t occ_statement_document_hash(const occ_statement *statement) {
   const uint8_t *key = statement->key;
-  return key ? occ_statement_place(statement) ^ occ_hash(key, size_of(key)) : 0;
+  return key ? occ_statement_collection_hash(statement) ^ occ_hash(key, size_of(key)) : 0;
 }

@@ -110,7 +110,7 @@ bool occ_statements_have_same_options(const occ_statement *left, const occ_state
 size_t occ_statement_size(const occ_statement *statement);
 
 /* Hashes of the full name of its collection, and of that with its key. */
-uint64_t occ_statement_place(const occ_statement *statement);
-uint64_t occ_statement_subject(const occ_statement *statement);
+uint64_t occ_statement_collection_hash(const occ_statement *statement);
+uint64_t occ_statement_document_hash(const occ_statement *statement);
 
 #endif
