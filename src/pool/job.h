@@ -50,7 +50,7 @@ typedef struct {
   bool writes, inserts;
   uint64_t subject;  /* A hash of the document that a lock could make it wait for, or 0. */
   bool is_impatient; /* It is planned again after a shorter silence than other jobs. */
-  bool suspect;      /* It may be the one that made a shared command wait. */
+  bool suspect;      /* It may have met a lock in a shared command. */
 } occ_plan;
 
 struct occ_job {
@@ -68,7 +68,7 @@ struct occ_job {
   const void *owner;     /* NULL if the pool has adopted it. */
   uint64_t batch;        /* The submission that it shares commands with; 0 for any. */
   size_t batch_size;
-  bool counts;  /* It stands for its call in the pool's load. */
+  bool counts;  /* One job of each call counts in the pool's load. */
   int silences; /* How often it was sent again for want of a reply. */
   double due;
   occ_node among_active, in_line, among_blockers;

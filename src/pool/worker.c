@@ -33,7 +33,8 @@ bool occ_workers_have_room(const occ_pool *pool) {
          present + count[OCC_ASTRAY] < GENERATIONS * most;
 }
 
-/* Half of the time left is kept for another trip, unless that is too little to be of use. */
+/* Sets when the trip counts as silent. That leaves half of each job's time for another trip, unless
+ * that half is too short to be of use. */
 static void start_clock(occ_worker *self) {
   const occ_trip *trip = &self->trip;
   self->began = occ_now();
@@ -165,7 +166,8 @@ static void *work(void *argument) {
   return NULL;
 }
 
-/* Until the driver has started its own threads, ours must not use up the process's allowance. */
+/* Only one worker starts before the driver's own threads have, in case the process's limit on
+ * threads is low. */
 static bool start_worker(occ_pool *pool) {
   bool has_first = pool->standings[OCC_WORKING] > 0;
   if ((has_first && !occ_driver_has_started(pool->driver)) || occ_now() < pool->crowded_until) {
