@@ -1,11 +1,16 @@
 -- JSON Merge Patch (RFC 7396), applied in place.
 
 local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 
 local merge_patch = {}
 
 local MAX_DEPTH, MAX_SIZE = 180, 16 * 1024 * 1024
 local OPEN = -1
+
+---The tables whose last patch failed. A program that ignored that must not be told that it saved.
+---@type table<table, { problem: string, field: any }>
+local unpatched = setmetatable({}, { __mode = "k" })
 
 ---The fewest bytes that a table takes as BSON. Each table is entered once, however many places
 ---lead to it, so a patch that doubles at each level is refused before it is unfolded.
@@ -65,6 +70,7 @@ end
 ---Lists the assignments that a patch makes, each as a table, a key and a value.
 ---@return string? problem
 ---@return string? path Where it is. It is put together only then, since keys can be long.
+---@return any field The patch's key that leads there.
 local function plan(target, patch, steps)
   for name, value in pairs(patch) do
     local key = key_in(target, name)
@@ -77,17 +83,14 @@ local function plan(target, patch, steps)
       value, problem = core.parse_like(old, value, patch)
     end
     if problem then
-      return problem, tostring(key) .. (path and "." .. path or "")
+      return problem, tostring(key) .. (path and "." .. path or ""), name
     end
     steps[#steps + 1] = { target, key, value }
   end
 end
 
----Changes nothing if it fails.
----@param doc table
----@param patch table
----@return table? doc, string? problem
-function merge_patch.apply(doc, patch)
+---@return table? doc, string? problem, any field
+local function apply(doc, patch)
   if not is_object(patch) then
     return nil, "a merge patch must be an object, not a list"
   elseif not is_object(doc) then
@@ -100,9 +103,9 @@ function merge_patch.apply(doc, patch)
     return nil, unfit
   end
   local steps = {}
-  local problem, path = plan(doc, patch, steps)
+  local problem, path, field = plan(doc, patch, steps)
   if problem then
-    return nil, ('field "%s" replaces %s'):format(path, problem)
+    return nil, ('field "%s" replaces %s'):format(path, problem), field
   end
   for _, step in ipairs(steps) do
     if step[3] == core.null then
@@ -111,6 +114,40 @@ function merge_patch.apply(doc, patch)
     step[1][step[2]] = step[3]
   end
   return doc
+end
+
+---Changes nothing if it fails. A later patch puts that right, if it has the field that was bad.
+---@param doc table
+---@param patch table
+---@return table? doc, string? problem
+function merge_patch.apply(doc, patch)
+  local patched, problem, field = apply(doc, patch)
+  local earlier = unpatched[doc]
+  if problem then
+    unpatched[doc] = { problem = problem, field = field }
+  elseif earlier and (earlier.field == nil or patch[earlier.field] ~= nil) then
+    unpatched[doc] = nil
+  end
+  return patched, problem
+end
+
+---The failure for a write of a document in which a patch has failed. It is given only once.
+---@param doc table
+---@return mongo_occ.Failure?
+function merge_patch.refusal(doc)
+  if next(unpatched) == nil or type(doc) ~= "table" then
+    return nil
+  end
+  local tables, seen, found = { doc }, { [doc] = true }, nil
+  for _, inner in ipairs(tables) do
+    found, unpatched[inner] = found or unpatched[inner], nil
+    for _, value in next, inner do
+      if type(value) == "table" and not seen[value] then
+        tables[#tables + 1], seen[value] = value, true
+      end
+    end
+  end
+  return found and failure.new("invalid", "occ.merge_patch failed: " .. found.problem)
 end
 
 return merge_patch

@@ -72,12 +72,14 @@ local function advice(key)
 end
 
 ---A copy that names the collection and the key: one inner failure can reach many callers.
----@param subject { name: string, client: mongo_occ.Client }
+---@param subject { name: string, client: mongo_occ.Client, id_type: string? }
 ---@param key any
 ---@param problem mongo_occ.Failure
 ---@return mongo_occ.Failure
 function report.about(subject, key, problem)
-  local where = key == nil and subject.name or subject.name .. " " .. report.describe(key)
+  -- What was given for an `_id` and is none may be anything, such as a token from a URL.
+  local is_shown = key ~= nil and not problem.message:find('^field "_id" is declared')
+  local where = not is_shown and subject.name or subject.name .. " " .. report.describe(key)
   local reason = problem.kind == "aborted" and problem.reason
   local public = failure.copy(problem)
   public.key = key
@@ -86,7 +88,7 @@ function report.about(subject, key, problem)
     local cause = subject.client and subject.client.pool:majority_trouble()
     public.message = cause and public.message .. "; " .. cause or public.message
   end
-  if problem.kind == "not_found" then
+  if problem.kind == "not_found" and not subject.id_type then
     public.message = public.message .. advice(key)
   elseif problem.kind == "unknown" then
     subject.client.counts.unknown = subject.client.counts.unknown + 1

@@ -4,6 +4,7 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local merge = require("mongo_occ.store.merge")
 local options = require("mongo_occ.options")
+local types = require("mongo_occ.types")
 
 ---@class mongo_occ.Settings
 ---@field client mongo_occ.Client
@@ -14,6 +15,7 @@ local options = require("mongo_occ.options")
 ---@field reading string The options that a held document depends on.
 ---@field rules any
 ---@field layout any
+---@field id_type? string What `types` declares for `_id`.
 ---@field field string The version's.
 ---@field version_type string
 ---@field guards_document boolean
@@ -62,13 +64,16 @@ function settings.read(client, name, given)
   if opts.fair and opts.guard == "document" then
     check.misuse('fair cannot go with guard = "document": marking a turn would trip that guard')
   end
+  local declared =
+    types.read(opts.types, opts.int_keys, { [field] = true, [RECEIPTS_FIELD] = true })
 
   local self = {
     client = client,
     name = name,
     db = db,
     place = place,
-    layout = core.layout(opts.int_keys, RECEIPTS_FIELD),
+    layout = core.layout(opts.int_keys, RECEIPTS_FIELD, declared),
+    id_type = declared and declared._id,
     field = field,
     version_type = version_type,
     guards_document = opts.guard == "document",
@@ -97,6 +102,7 @@ function settings.read(client, name, given)
     start = version.start ~= "clock" and version.start or nil,
     guard = opts.guard or "changes",
     receipts = self.receipts,
+    needs_id = self.id_type and self.id_type ~= "object_id" or nil,
     where_options = opts.collation and { collation = opts.collation },
     shard_fields = self.shard_fields,
   }))

@@ -160,7 +160,7 @@ const char *occ_date_advice(const char *text, size_t length) {
   if (has_year_last(c)) {
     return OCC_DATE_FORM "; here the day cannot be told from the month, so write the year first";
   }
-  if (skip_digits(&digits) == length && length > strlen("20231114")) {
+  if (skip_digits(&digits) == length && length > 0 && length != strlen("20231114")) {
     return OCC_DATE_FORM "; " OCC_NUMBER_FOR_DATE;
   }
   if (read_day(&c, &number)) {
@@ -169,7 +169,8 @@ const char *occ_date_advice(const char *text, size_t length) {
   c.at = text;
   bool has_form = skip_digits(&c) == 4 && skip(&c, "-") && skip_digits(&c) == 2 && skip(&c, "-") &&
                   skip_digits(&c) == 2;
-  return has_form ? OCC_DATE_FORM "; the calendar has no such day" : OCC_DATE_FORM;
+  return has_form ? OCC_DATE_FORM "; the calendar has no such day"
+                  : OCC_DATE_FORM "; write the day in digits, as year-month-day";
 }
 
 enum { MOST_DIGITS = 40, MOST_EXPONENT = 100000 };

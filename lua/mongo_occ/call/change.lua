@@ -48,10 +48,14 @@ function change.new(coll, update, array_filters)
   end
   local wrapped = is_pipeline and { pipeline = check.list(update, "a pipeline") }
   local bytes, message =
-    core.encode_query(wrapped or update, coll.layout, wrapped and "command" or "update")
+    core.encode_query(wrapped or update, coll.layout, wrapped and "update_stages" or "update")
   self.change = bytes
   if bytes and array_filters then
     self.array_filters, message = core.encode_query({ arrayFilters = array_filters })
+  end
+  if self.array_filters then
+    self.array_filters, message =
+      core.convert(self.array_filters, coll.layout, "array_filters", bytes)
   end
   return self, message and failure.new("invalid", message)
 end

@@ -8,6 +8,7 @@ local check = require("mongo_occ.check")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
+local merge_patch = require("mongo_occ.merge_patch")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
 local proof = require("mongo_occ.call.proof")
@@ -169,6 +170,10 @@ end
 ---@return mongo_occ.Write|false|nil, mongo_occ.Failure?
 function saving.prepare(item, how)
   local coll, record, state = item.coll, item.record, item.record.state
+  local unpatched = not (how.is_automatic or how.is_last) and merge_patch.refusal(item.doc)
+  if unpatched then
+    return nil, unpatched
+  end
   local own = owner.of(record)
   local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not record.owner)
   item.key, item.unedited = state, after == false

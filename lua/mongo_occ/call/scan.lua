@@ -23,6 +23,19 @@ local function id_of(state)
   return core.decode(core.id_key(state))._id
 end
 
+---The option `after`, as the `_id` that it stands for.
+local function start_of(call)
+  local after = call.opts.after
+  if after == nil or not call.coll.id_type then
+    return after
+  end
+  local key, message = core.encode({ _id = after })
+  if key then
+    key, message = core.convert(key, call.coll.layout, "key")
+  end
+  return key and id_of(key), message and failure.new("invalid", "after: " .. message)
+end
+
 local function find(call, first, second, options)
   local bytes, message = core.encode_query({ filter = { ["$and"] = { first, second } } })
   if not bytes then
@@ -86,7 +99,7 @@ end
 ---@param given any The filter.
 ---@return mongo_occ.Scan
 function scan.open(call, given)
-  local coll, after = assert(call.coll), call.opts.after
+  local coll, after, unfit_start = assert(call.coll), start_of(call)
   local bytes, problem = filter.encode(coll, given)
   local projection, unfit = fields.projection(call)
   local match = bytes and core.decode(bytes)
@@ -96,7 +109,7 @@ function scan.open(call, given)
   local options, unsendable =
     filter.options(call, is_collated and more or paged(more), not collation)
   local page, place, ended, iterator = {}, 0, false, {}
-  problem = problem or unfit or unsendable
+  problem = problem or unfit or unsendable or unfit_start
   local function checked(value, cause, began)
     if not value then
       local _, _, public = report.failed(coll, nil, cause)

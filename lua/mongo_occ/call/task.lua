@@ -51,11 +51,13 @@ local function content_to_create(coll, key, where, create)
     for path, value in pairs(where) do
       put(doc, path, value)
     end
-    content = core.encode(doc, nil, content)
+    content, message = core.convert(assert(core.encode(doc, nil, content)), coll.layout, "document")
   elseif not has_id(content) then
     content = core.put_fields(content, key)
   end
-  if not core.key_finds(key, content) then
+  if not content then
+    return failure.invalid("create: " .. message)
+  elseif not core.key_finds(key, content) then
     return failure.invalid("create disagrees with the key; leave the key's fields out of it")
   end
   return content
@@ -64,6 +66,9 @@ end
 ---@return mongo_occ.Failure?
 local function encode_key(self)
   local key, message = core.encode(self.where or { _id = self.given })
+  if key then
+    key, message = core.convert(key, self.coll.layout, "key")
+  end
   message = message or core.key_fault(key)
   self.key = key
   return message and failure.new("invalid", message)

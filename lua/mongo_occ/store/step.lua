@@ -7,6 +7,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local hiding = require("mongo_occ.once.hiding")
 local markers = require("mongo_occ.markers")
+local merge_patch = require("mongo_occ.merge_patch")
 local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
 local replacement = require("mongo_occ.store.replacement")
@@ -83,6 +84,10 @@ function step.close(task, proposal, once_entry, with_write)
   local coll, state, created = task.coll, proposal.state, proposal.created
   local how = proposal.replaces and (created and "recreates" or "replaces")
     or (created and "creates" or "edits")
+  local unpatched = merge_patch.refusal(proposal.doc)
+  if unpatched then
+    return failed(not created and state, unpatched)
+  end
   local after, job =
     coll.rules:edit(coll.layout, state, proposal.doc, how, once_entry, with_write and not created)
   local problem = after == nil and failure.new("invalid", job)

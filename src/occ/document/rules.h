@@ -18,6 +18,7 @@ typedef struct {
   occ_version_type type;
   int64_t start;
   bool has_start; /* Otherwise a counter starts at random. */
+  bool needs_id;  /* `_id` is declared another type than the object id that would be made. */
   occ_guard guard;
   uint32_t receipts;
   const uint8_t *where_options;                       /* BSON that holds the collation, or NULL. */
