@@ -21,6 +21,8 @@ local save = require("mongo_occ.call.save")
 local scan = require("mongo_occ.call.scan")
 local settings = require("mongo_occ.settings")
 local updates = require("mongo_occ.call.update")
+local wait = require("mongo_occ.call.wait")
+local watch = require("mongo_occ.call.watch")
 
 ---@class mongo_occ.Collection: mongo_occ.Settings
 local Collection = { __name = "mongo_occ.collection" }
@@ -286,6 +288,22 @@ function Collection:modify_many(list, fn, opts)
   list = check.list(list, "the keys")
   check.argument(fn, "function", "fn")
   return modify_many.run(call, list, fn)
+end
+
+---The document, as soon as its version is not `seen`. At `timeout` it is `unchanged`.
+---@param key any
+---@param seen any A version, an entity tag, or false for no document.
+---@param opts? mongo_occ.ReadOptions
+---@return table?, string?, mongo_occ.Failure?
+function Collection:wait(key, seen, opts)
+  return report.results(self, key, wait.run(begin(self, opts, options.read), key, seen))
+end
+
+---A stream of the collection's changes, from now or from the token `after`.
+---@param opts? { after: string?, documents: boolean?, timeout: number? }
+---@return mongo_occ.Stream?, string?, mongo_occ.Failure?
+function Collection:watch(opts)
+  return report.results(self, nil, watch.open(begin(self, opts, options.watch)))
 end
 
 ---Takes a document's lease, so that this process alone keeps it in memory.

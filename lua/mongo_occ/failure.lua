@@ -16,6 +16,8 @@
 ---| "partial" # Some items of a batch failed.
 ---| "leased" # Another holder has the lease.
 ---| "lease_lost" # The table's lease has ended.
+---| "unchanged" # A wait for a change timed out.
+---| "history_lost" # A stream cannot go on from its token.
 ---| "missed" # Inside the library only: a guard did not match.
 
 ---@class mongo_occ.Failure

@@ -302,6 +302,7 @@ options.update_many = extend(options.filter, { array_filters = TABLE })
 options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 
 options.get = extend(options.read, { fields = TABLE })
+options.watch = extend(options.call, { after = STRING, documents = BOOLEAN })
 options.query = extend(options.filter, { linearizable = BOOLEAN })
 options.count = extend(options.query, { limit = COUNT, skip = COUNT })
 options.find = extend(options.count, { sort = TABLE, fields = TABLE })

@@ -33,6 +33,8 @@ local KINDS = {
   "partial",
   "leased",
   "lease_lost",
+  "unchanged",
+  "history_lost",
 }
 
 local function zeros(names)

@@ -6,6 +6,7 @@ __attribute__((visibility("default"))) int luaopen_mongo_occ_core(lua_State *L) 
   occ_open_board(L);
   occ_open_bytes(L);
   occ_open_clock(L);
+  occ_open_feed(L);
   occ_open_inbox(L);
   occ_open_job(L);
   occ_open_cursor(L);

@@ -18,8 +18,7 @@ typedef struct {
   uint64_t heard;
 } pool_handle;
 
-/* NULL once it is closed. */
-static occ_pool *check_pool(lua_State *L) {
+occ_pool *occ_check_pool(lua_State *L) {
   pool_handle *handle = luaL_checkudata(L, 1, POOL);
   if (handle->uri && (!handle->pool || occ_pool_inherited(handle->pool))) {
     handle->pool = handle->shared_as
@@ -108,7 +107,7 @@ static void add_job(lua_State *L, int index, occ_submission *submission) {
 
 /* submit(job, deadline) or submit(jobs, deadline, first, last): false if the queue is full. */
 static int submit(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   luaL_argcheck(L, pool, 1, "the pool is closed");
   const pool_handle *handle = lua_touserdata(L, 1);
   occ_job *only = NULL;
@@ -129,7 +128,7 @@ static int submit(lua_State *L) {
 }
 
 static int load(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   occ_pool_load measured = pool ? occ_pool_measure(pool) : (occ_pool_load){0};
   lua_pushinteger(L, measured.in_flight);
   lua_pushinteger(L, measured.queued);
@@ -138,7 +137,7 @@ static int load(lua_State *L) {
 
 /* add(slot, amount): the pool's total, or nil once it is closed. Slots count from 1. */
 static int add(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   lua_Integer slot = luaL_checkinteger(L, 2);
   luaL_argcheck(L, slot >= 1 && slot <= OCC_POOL_TOTALS, 2, "no such total");
   if (!pool) {
@@ -150,7 +149,7 @@ static int add(lua_State *L) {
 
 /* The kind and the message of the next notice, if there is one. */
 static int take_notice(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   pool_handle *handle = lua_touserdata(L, 1);
   occ_notices *notices = pool ? &occ_pool_driver(pool)->notices : NULL;
   occ_notice taken;
@@ -169,7 +168,7 @@ static int notice_count(lua_State *L) {
 }
 
 static int trouble(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   bson_error_t cause = pool ? occ_driver_trouble(occ_pool_driver(pool)) : (bson_error_t){0};
   lua_pushstring(L, cause.message[0] ? cause.message : NULL);
   return 1;
@@ -192,7 +191,7 @@ static int may_read_stale(lua_State *L) {
 }
 
 static int marks(lua_State *L) {
-  occ_pool *pool = check_pool(L);
+  occ_pool *pool = occ_check_pool(L);
   char words[OCC_MARKS_SIZE] = "";
   if (pool) {
     occ_driver_marks(occ_pool_driver(pool), words);

@@ -44,6 +44,10 @@ static void watch_exit(void) {
   pthread_atfork(NULL, NULL, forget_holders);
 }
 
+bool occ_exit_has_begun(void) {
+  return exiting;
+}
+
 void occ_exit_hold(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_exit);

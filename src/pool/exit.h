@@ -3,6 +3,10 @@
 #ifndef OCC_POOL_EXIT_H
 #define OCC_POOL_EXIT_H
 
+#include <stdbool.h>
+
+bool occ_exit_has_begun(void);
+
 void occ_exit_hold(void);
 void occ_exit_release(void);
 

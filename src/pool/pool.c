@@ -112,11 +112,18 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
 }
 
 void occ_pool_adopt(occ_pool *pool, occ_job *job, double deadline) {
-  occ_lock();
   activate(pool, job, &(occ_submission){.jobs = &job, .count = 1, .deadline = deadline});
   occ_job_advance(job, OCC_SUBMITTED);
   dispatch(pool);
-  occ_unlock();
+}
+
+/* It goes to the front of the active jobs, where it cannot be taken for a part of another call. */
+void occ_pool_park(occ_pool *pool, occ_job *job, const void *owner, double deadline) {
+  occ_job *none = NULL;
+  activate(pool, job, &(occ_submission){.jobs = &none, .deadline = deadline, .owner = owner});
+  occ_node_leave(&job->among_active);
+  occ_list_add(pool->active.next, &job->among_active);
+  dispatch(pool);
 }
 
 double occ_pool_limit(occ_job *job) {

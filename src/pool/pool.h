@@ -50,8 +50,12 @@ occ_driver *occ_pool_driver(const occ_pool *pool);
 
 /* False if the queue is full. A job that has ended may be submitted again, to any pool. */
 bool occ_pool_submit(occ_pool *pool, const occ_submission *submission);
+
+/* These two need the lock. */
 /* Takes over a job that nobody waits for, however full the queue is, and releases it at its end. */
 void occ_pool_adopt(occ_pool *pool, occ_job *job, double deadline);
+/* Keeps a job that is never sent, until it is concluded or stopped. It is no part of the load. */
+void occ_pool_park(occ_pool *pool, occ_job *job, const void *owner, double deadline);
 
 /* When a job's caller should stop it; 0 if it is not active. */
 double occ_pool_limit(occ_job *job);

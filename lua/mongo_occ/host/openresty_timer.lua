@@ -75,6 +75,9 @@ local function serve(socket)
   ngx.thread.spawn(run_tasks, self)
   repeat
     ngx.sleep(LINGER / 2)
+    if ngx.worker.exiting() then
+      inbox:wake_all() -- Those who wait for a change would hold the reload up.
+    end
   until not is_needed(self)
   shift, tasks = nil, {}
   self.work:post(self.runners)

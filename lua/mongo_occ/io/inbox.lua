@@ -60,6 +60,15 @@ function Inbox:dispatch(already_read)
   end
 end
 
+---Has every caller look again at what it waits for.
+function Inbox:wake_all()
+  for _, events in pairs(self.waiting) do
+    for _, event in ipairs(events) do
+      event:wake()
+    end
+  end
+end
+
 ---Whether any caller is waiting for a job. The pool ends the job of one that was killed.
 ---@return boolean
 function Inbox:is_awaited()

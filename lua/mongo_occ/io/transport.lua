@@ -157,6 +157,38 @@ function transport.run_all(call, jobs, take)
   pass_on_notices(call.client)
 end
 
+---Why a call may not wait for a change, if it may not.
+---@param client mongo_occ.Client
+---@return mongo_occ.Failure?
+function transport.refuse_listener(client)
+  local is_exiting = client.host.is_exiting
+  return client.closed and failure.new("closed", "the client is closed")
+    or is_exiting and is_exiting() and failure.new("closed", "the process is exiting")
+    or nil
+end
+
+---Waits for a job that listens for changes, which needs no submitting. It gives up at the deadline,
+---and at once when the process begins to exit.
+---@param call mongo_occ.Call
+---@param job mongo_occ.Job
+function transport.listen(call, job)
+  local client, adapter = call.client, call.client.host
+  local event = host.suspends(adapter) and adapter.event()
+  while job:limit() and now() < call.deadline and not transport.refuse_listener(client) do
+    local box = event and inbox.of(adapter)
+    if not (event and box) then
+      job:block(math.min(call.deadline, now() + SPELL))
+    elseif box:expect(job, event) then
+      adapter.watch(box)
+      if box:expect(job, event) then
+        host.wait_until(event, call.deadline)
+      end
+    end
+    pass_on_notices(client)
+  end
+  job:stop()
+end
+
 ---Submits some of the jobs of a later `run_all`.
 ---@param call mongo_occ.Call
 ---@param jobs mongo_occ.Job[]

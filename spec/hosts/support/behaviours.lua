@@ -250,6 +250,28 @@ it("lets the loop run while occ.retry backs off", {}, function(t)
   equal(1, t.client:stats().retries)
 end)
 
+it("waits for a change and follows a stream, until the client closes", {}, function(t)
+  local coll, client = t:open()
+  local stream = assert(coll:watch())
+  local function start(method, ...)
+    local arguments = { ... }
+    return t:start(function()
+      return method(arguments[1], arguments[2], arguments[3])
+    end)
+  end
+  local changed, idle = start(coll.wait, coll, 1, 1), start(coll.wait, coll, 2, 1)
+  local event = start(stream.next, stream)
+  fails("unchanged", coll:wait(2, 1, { timeout = 0.15 }))
+  assert(t.coll:modify(1, increment))
+  equal(1, t:join(changed).n)
+  equal("n", t:join(event).paths[1])
+  event = start(stream.next, stream)
+  t.sleep(0.02)
+  client:close()
+  fails("closed", t:join(idle))
+  fails("closed", t:join(event))
+end)
+
 -- Runs the behaviour at `index`, and raises if it fails.
 function behaviours.run(loop, index, uri, name)
   local t = tools.new(loop, uri, name)

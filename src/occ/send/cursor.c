@@ -226,6 +226,8 @@ void occ_cursor_close(occ_cursor *cursor, occ_pool *pool) {
     killing *made = bson_malloc0(sizeof *made);
     occ_job_init(&made->job, &class);
     made->at = at;
+    occ_lock();
     occ_pool_adopt(pool, &made->job, occ_now() + KILL_TIMEOUT);
+    occ_unlock();
   }
 }
