@@ -16,7 +16,7 @@ void occ_blockers_add(occ_pool *pool, occ_job *job) {
 
 /* Sends a blocker again sooner, in case it has only lost its connection. Not through mongos, which
  * runs a write that lacks the shard key as a transaction: two running copies can deadlock. */
-static void hurry(const occ_job *blocker) {
+static void resend_sooner(const occ_job *blocker) {
   occ_worker *worker = blocker->worker;
   if (worker && blocker->silences == 0 && !(worker->claimed && worker->link.routed)) {
     worker->silent_at = BSON_MIN(worker->silent_at, worker->began + SHORT_SILENCE);
@@ -35,7 +35,7 @@ bool occ_blockers_hold(occ_pool *pool, occ_job *job) {
   for (occ_node *node = bucket->next; node != bucket; node = node->next) {
     occ_job *blocker = OCC_ITEM(node, occ_job, among_blockers);
     if (blocker->plan.subject == job->plan.subject) {
-      hurry(blocker);
+      resend_sooner(blocker);
       job->due = 0;
       occ_list_add(&blocker->behind, &job->in_line);
       return true;

@@ -13,8 +13,8 @@ typedef enum {
   OCC_WORKING,
   OCC_UNWANTED, /* No job waits for it any more. */
   OCC_ASTRAY,   /* It waits for a server that another has replaced. */
-  OCC_STANDINGS,
-} occ_standing;
+  OCC_WORKER_STATES,
+} occ_worker_state;
 
 typedef struct occ_worker {
   occ_trip trip;
@@ -25,7 +25,7 @@ typedef struct occ_worker {
   atomic_int unsent_wakes;
   occ_link link;
 
-  occ_standing standing;
+  occ_worker_state state;
   struct occ_channel *channel;
   int wanted; /* The jobs that wait for this trip. */
   int calls;
@@ -49,7 +49,7 @@ struct occ_pool {
 
   occ_node busy, idle; /* The last idle thread has the warmest connection. */
   int workers;
-  int standings[OCC_STANDINGS];
+  int workers_by_state[OCC_WORKER_STATES];
   bool has_stuck_threads; /* A notice has said so. */
   double crowded_until;   /* No thread starts before this: the process is short of descriptors. */
 

@@ -92,7 +92,8 @@ static bool may_be_cut_short(const occ_driver *driver, const occ_job *write) {
 bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   static uint64_t batches;
   occ_lock();
-  int free = occ_workers_have_room(pool) ? pool->limits.threads - pool->standings[OCC_WORKING] : 0;
+  int free =
+      occ_workers_have_room(pool) ? pool->limits.threads - pool->workers_by_state[OCC_WORKING] : 0;
   bool accepted = pool->load.queued - free < pool->limits.max_queue;
   bool mixes = submission->mixes && submission->count <= SMALL_CALL;
   bool has_time = submission->deadline - occ_now() > OCC_SHARING_TIME;

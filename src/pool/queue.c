@@ -169,7 +169,7 @@ static void note_duration(channel *from, double seconds) {
   from->quickest = fmin(seconds, from->quickest + ((seconds - from->quickest) / 64));
 }
 
-void occ_queue_let_go(occ_worker *worker) {
+void occ_queue_end_command(occ_worker *worker) {
   channel *from = worker->channel;
   if (from) {
     worker->channel = NULL;

@@ -13,6 +13,6 @@ double occ_queue_due(const occ_pool *pool);
 /* Gives a thread the jobs of one command, which must be due. */
 void occ_queue_take(occ_pool *pool, occ_worker *worker);
 /* The thread's command no longer counts among those that others may wait for. */
-void occ_queue_let_go(occ_worker *worker);
+void occ_queue_end_command(occ_worker *worker);
 
 #endif

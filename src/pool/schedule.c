@@ -8,12 +8,12 @@
 #include "pool/platform.h"
 #include "pool/queue.h"
 
-void occ_worker_demote(occ_worker *worker, occ_standing standing) {
-  if (standing > worker->standing) {
-    worker->pool->standings[worker->standing]--;
-    worker->pool->standings[standing]++;
-    worker->standing = standing;
-    occ_queue_let_go(worker);
+void occ_worker_demote(occ_worker *worker, occ_worker_state state) {
+  if (state > worker->state) {
+    worker->pool->workers_by_state[worker->state]--;
+    worker->pool->workers_by_state[state]++;
+    worker->state = state;
+    occ_queue_end_command(worker);
   }
 }
 

@@ -9,6 +9,6 @@
 void occ_job_advance(occ_job *job, occ_occasion occasion);
 void occ_job_stop(occ_job *job);
 /* Stops counting a thread as working, so that another can take its place. */
-void occ_worker_demote(occ_worker *worker, occ_standing standing);
+void occ_worker_demote(occ_worker *worker, occ_worker_state state);
 
 #endif

@@ -42,7 +42,7 @@ static void check_on(occ_worker *worker, double now) {
       age > LOCKED && (worker->wanted > 0 || age < STUCK)) {
     occ_warden_call(worker->pool);
   }
-  if (worker->standing != OCC_ASTRAY && occ_link_is_astray(&worker->link)) {
+  if (worker->state != OCC_ASTRAY && occ_link_is_astray(&worker->link)) {
     occ_worker_demote(worker, OCC_ASTRAY);
     send_again(worker, OCC_DEPOSED);
   } else if (now >= worker->silent_at) {
@@ -56,16 +56,16 @@ static void check_on(occ_worker *worker, double now) {
 
 /* One notice, and no other until all such threads have come back. */
 static void notice_stuck(occ_pool *pool, double now) {
-  int absent = pool->standings[OCC_UNWANTED] + pool->standings[OCC_ASTRAY];
+  int absent = pool->workers_by_state[OCC_UNWANTED] + pool->workers_by_state[OCC_ASTRAY];
   pool->has_stuck_threads &= absent > 0;
   if (absent == 0 || pool->has_stuck_threads) {
     return;
   }
   bool is_stuck =
-      !occ_workers_have_room(pool) && pool->standings[OCC_WORKING] < pool->limits.threads;
+      !occ_workers_have_room(pool) && pool->workers_by_state[OCC_WORKING] < pool->limits.threads;
   for (occ_node *node = pool->busy.next; node != &pool->busy; node = node->next) {
     const occ_worker *worker = OCC_ITEM(node, occ_worker, node);
-    is_stuck |= worker->standing != OCC_WORKING && now - worker->began > STUCK;
+    is_stuck |= worker->state != OCC_WORKING && now - worker->began > STUCK;
   }
   if (is_stuck) {
     pool->has_stuck_threads = true;
@@ -94,7 +94,7 @@ static double start_delayed(occ_pool *pool, double now) {
   return next;
 }
 
-static void stop_forsaken(occ_pool *pool, double now) {
+static void stop_expired(occ_pool *pool, double now) {
   for (occ_node *node = pool->active.next; node != &pool->active;) {
     occ_job *job = OCC_ITEM(node, occ_job, among_active);
     node = node->next;
@@ -116,7 +116,7 @@ static void *keep_time(void *argument) {
     pool->timer_due = now + OCC_TICK;
     if (now - swept >= SWEEP) {
       swept = now;
-      stop_forsaken(pool, now);
+      stop_expired(pool, now);
     }
     if (now - checked >= OCC_TICK / 2) {
       checked = now;

@@ -26,7 +26,7 @@
 #define CROWDED_PAUSE 1.0
 
 bool occ_workers_have_room(const occ_pool *pool) {
-  const int *count = pool->standings;
+  const int *count = pool->workers_by_state;
   int most = pool->limits.threads + BSON_MAX(pool->limits.threads, SPARE_THREADS);
   int present = count[OCC_WORKING] + count[OCC_UNWANTED];
   return count[OCC_WORKING] < pool->limits.threads && present < most &&
@@ -62,8 +62,8 @@ static void take_trip(occ_pool *pool, occ_worker *self) {
   pool->load.queued -= self->calls;
   self->calls = BSON_MAX(self->calls, 1);
   pool->load.in_flight += self->calls;
-  self->standing = OCC_WORKING;
-  pool->standings[OCC_WORKING]++;
+  self->state = OCC_WORKING;
+  pool->workers_by_state[OCC_WORKING]++;
   self->claimed = false;
   start_clock(self);
   occ_list_add(&pool->busy, &self->node);
@@ -105,8 +105,8 @@ static void end_trip(occ_pool *pool, occ_worker *self) {
     occ_job_release(self->trip.jobs[i]);
   }
   self->taken = 0;
-  occ_queue_let_go(self);
-  pool->standings[self->standing]--;
+  occ_queue_end_command(self);
+  pool->workers_by_state[self->state]--;
   pool->load.in_flight -= self->calls;
   occ_node_leave(&self->node);
   occ_exit_release();
@@ -118,7 +118,7 @@ static bool is_surplus(occ_pool *pool, const occ_worker *self) {
     pool->crowded_until = occ_now() + CROWDED_PAUSE;
     return true;
   }
-  int absent = pool->standings[OCC_UNWANTED] + pool->standings[OCC_ASTRAY];
+  int absent = pool->workers_by_state[OCC_UNWANTED] + pool->workers_by_state[OCC_ASTRAY];
   return pool->workers - absent > pool->limits.threads;
 }
 
@@ -169,7 +169,7 @@ static void *work(void *argument) {
 /* Only one worker starts before the driver's own threads have, in case the process's limit on
  * threads is low. */
 static bool start_worker(occ_pool *pool) {
-  bool has_first = pool->standings[OCC_WORKING] > 0;
+  bool has_first = pool->workers_by_state[OCC_WORKING] > 0;
   if ((has_first && !occ_driver_has_started(pool->driver)) || occ_now() < pool->crowded_until) {
     return false;
   }
