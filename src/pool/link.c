@@ -9,7 +9,7 @@
 /* Left for the program, and for the driver's monitors. */
 #define SPARE_DESCRIPTORS 8
 
-bool occ_was_put_off(const occ_exchange *exchange) {
+bool occ_server_was_overloaded(const occ_exchange *exchange) {
   return !exchange->ok && mongoc_error_has_label(&exchange->reply, "RetryableError");
 }
 

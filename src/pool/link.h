@@ -53,7 +53,7 @@ typedef struct {
 } occ_exchange;
 
 /* Whether a busy server turned the command away unrun, and said that it may be sent again. */
-bool occ_was_put_off(const occ_exchange *exchange);
+bool occ_server_was_overloaded(const occ_exchange *exchange);
 
 void occ_link_init(occ_link *link, occ_driver *driver);
 void occ_link_destroy(occ_link *link);

@@ -100,7 +100,7 @@ static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
  * server that has broken down is asked until the deadline. */
 static void spend_send(occ_request *request, const occ_outcome *outcome) {
   request->sends_left -= !outcome->transient && !outcome->splits &&
-                         !(request->ticket && occ_code_is_breakdown(outcome->code));
+                         !(request->ticket && occ_code_is_internal_error(outcome->code));
 }
 
 static occ_sequel weigh_doubt(occ_request *request, occ_outcome *outcome) {

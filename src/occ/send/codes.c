@@ -114,13 +114,13 @@ bool occ_code_is_hopeless(int32_t code) {
          code == 79 /* UnknownReplWriteConcern */ || code == 100 /* UnsatisfiableWriteConcern */;
 }
 
-bool occ_code_is_breakdown(int32_t code) {
+bool occ_code_is_internal_error(int32_t code) {
   return code == 1 /* InternalError */ || code == 8 /* UnknownError */ ||
          code == 83 /* RemoteResultsUnavailable */;
 }
 
 bool occ_code_proves_nothing(int32_t code) {
-  return occ_code_is_breakdown(code) || occ_code_is_hopeless(code);
+  return occ_code_is_internal_error(code) || occ_code_is_hopeless(code);
 }
 
 bool occ_code_is_not_primary(int32_t code) {

@@ -32,7 +32,7 @@ bool occ_code_is_early(int32_t code);
 /* The server can no longer tell what a session's write did, or can never make it durable. */
 bool occ_code_is_hopeless(int32_t code);
 /* The server broke down, and may do better next time. */
-bool occ_code_is_breakdown(int32_t code);
+bool occ_code_is_internal_error(int32_t code);
 /* The code is hopeless or a breakdown, so it does not show that the statement was refused. */
 bool occ_code_proves_nothing(int32_t code);
 /* A refusal of a document's size or depth. */

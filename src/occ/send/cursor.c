@@ -65,7 +65,7 @@ static bool kill_at(occ_link *link, const address *at) {
   occ_message message = {at->db, command, OCC_AS_GIVEN, at->id != 0 ? at->session : NULL};
   occ_exchange exchange;
   occ_link_send_to(link, at->route, at->server, &message, &exchange);
-  bool is_answered = bson_has_field(&exchange.reply, "ok") && !occ_was_put_off(&exchange);
+  bool is_answered = bson_has_field(&exchange.reply, "ok") && !occ_server_was_overloaded(&exchange);
   bson_destroy(&exchange.reply);
   bson_destroy(command);
   return is_answered;
@@ -161,7 +161,7 @@ static void get_more(occ_cursor *cursor, occ_link *link, occ_outcome *outcome) {
                    &(occ_message){at.db, command, OCC_AS_GIVEN, at.session}, &exchange);
   occ_classify(link, &exchange, OCC_READS, outcome, 1);
   /* The server may have moved on, so a second try could skip a batch. */
-  outcome->transient &= !exchange.was_sent || occ_was_put_off(&exchange);
+  outcome->transient &= !exchange.was_sent || occ_server_was_overloaded(&exchange);
   if (outcome->verdict == OCC_DONE) {
     take_reply(cursor, &exchange.reply, &at, outcome);
     note(cursor, link->driver, &at);

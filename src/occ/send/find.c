@@ -75,7 +75,7 @@ static void fetch(const occ_reading *reading, const bson_t *command, cursor *ope
   if (!occ_take_batch(&exchange.reply, &batch, &outcome->documents) && exchange.ok) {
     occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
   }
-  open->put_off = open->id != 0 && occ_was_put_off(&exchange) ? open->put_off + 1 : 0;
+  open->put_off = open->id != 0 && occ_server_was_overloaded(&exchange) ? open->put_off + 1 : 0;
   open->id = open->put_off > 0 ? open->id : batch.id;
   open->count += batch.count;
   if (open->id != 0 && !open->collection) {
