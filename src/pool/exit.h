@@ -10,7 +10,8 @@ bool occ_exit_has_begun(void);
 void occ_exit_hold(void);
 void occ_exit_release(void);
 
-/* As occ_exit_hold, for work that an ending process does not need: there, it never returns. */
+/* As occ_exit_hold, but never returns if the process is exiting. For work that is not needed
+ * then. */
 void occ_exit_hold_or_park(void);
 
 #endif

@@ -55,8 +55,8 @@ void occ_cursor_release(occ_cursor *cursor) {
   }
 }
 
-/* With no id to go by it kills the session, which holds nothing else. That also interrupts a first
- * batch that is still being worked on. False if the server did not answer. */
+/* If the cursor's id is unknown, kills its session, which holds nothing else. That also interrupts
+ * a first batch that is still running. False if the server did not answer. */
 static bool kill_at(occ_link *link, const address *at) {
   bson_t *command =
       at->id != 0 ? BCON_NEW("killCursors", at->collection, "cursors", "[", BCON_INT64(at->id), "]")
