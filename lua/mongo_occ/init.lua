@@ -1,6 +1,7 @@
 -- Optimistic concurrency control on MongoDB.
 
 local client = require("mongo_occ.client")
+local further = require("mongo_occ.call.further")
 local markers = require("mongo_occ.markers")
 local pack = require("mongo_occ.pack")
 local replacement = require("mongo_occ.store.replacement")
@@ -21,6 +22,8 @@ local occ = {
   UNVERSIONED = markers.UNVERSIONED,
   replace = replacement.mark,
   delete = transact.delete,
+  insert = further.insert,
+  update = further.update,
 
   null = values.null,
   array = values.array,

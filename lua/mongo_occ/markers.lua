@@ -66,6 +66,21 @@ function markers.replacement(value)
   return getmetatable(value) == Replacement and value.doc or nil
 end
 
+local Further = kind("occ.insert(...) or occ.update(...)")
+
+---Returned by a function of `transact`, to be written along with its documents.
+---@param write table
+---@return table
+function markers.further(write)
+  return mark(Further, { write = write })
+end
+
+---@param value any
+---@return table? write Nil unless the value came from `further`.
+function markers.further_of(value)
+  return getmetatable(value) == Further and value.write or nil
+end
+
 local Where = kind("occ.where(...)", function(where)
   return where.fields
 end)

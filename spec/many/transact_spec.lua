@@ -35,7 +35,11 @@ describe("transact", function()
       a.n, b.n, c.n = 1, 2, 3
     end))
     assert.same({ "update", "update", "update", "commitTransaction" }, t.proxy:take_names())
-    assert.same({ attempts = 1, changed = true, created = false, replayed = false }, info)
+    info.entries = nil
+    assert.same(
+      { attempts = 1, changed = true, created = false, replayed = false, inserted = {} },
+      info
+    )
     assert.same({ t:stored(2), other:get(1), t:stored(1) }, docs)
     assert.same({ 2, 2, 2 }, column(docs, "version"))
     increment(docs[2])
@@ -78,7 +82,7 @@ describe("transact", function()
     assert.is_false((pcall(run, error)))
     assert.error_matches(function()
       run(function()
-        return {}
+        return { n = 1 }
       end)
     end, "returned a table")
     assert.equal(

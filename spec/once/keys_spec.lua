@@ -307,7 +307,7 @@ describe("the once key of a transaction", function()
       fill(t.coll, "k", others)
       local failure = db.fails("invalid", pay(1, "bob"))
       assert.is_true(failure.reused)
-      assert.matches("derive a new row's _id", failure.message, 1, true)
+      assert.matches("occ.insert", failure.message, 1, true)
       assert.is_true(is_reused(calls.transact(t.coll, { once = "order-1" })))
       assert.is_true(select(2, assert(pay("ada", 1.0))).replayed)
     end

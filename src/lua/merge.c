@@ -144,8 +144,8 @@ static bool decide(void *context, const occ_rule *rule, const occ_trail *trail, 
 }
 
 static occ_rule_kind check_kind(lua_State *L, int index) {
-  static const char *const kinds[] = {"none", "mine",  "theirs", "sum",      "max",
-                                      "min",  "items", "strict", "function", NULL};
+  static const char *const kinds[] = {"none",  "mine",   "theirs",   "sum",  "max", "min",
+                                      "items", "strict", "function", "undo", NULL};
   return (occ_rule_kind)luaL_checkoption(L, index, "none", kinds);
 }
 

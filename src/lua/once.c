@@ -3,9 +3,11 @@
 
 #include "occ/document/once.h"
 
+#include "codec/base/state.h"
 #include "lua/module.h"
 #include "lua/rules.h"
 #include "lua/writes.h"
+#include "occ/document/state.h"
 
 enum { DIGEST_SIZE = 20 };
 
@@ -43,6 +45,23 @@ static int entry(lua_State *L) {
   return return_if(L, occ_once_find(&state, key, size, scratch->doc), scratch);
 }
 
+/* once_add(rules, state, entry, advances): a state, or nil and a message. */
+static int add(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t views[2];
+  const bson_t *state = occ_check_bson(L, 2, &views[0]);
+  const bson_t *added = occ_check_bson(L, 3, &views[1]);
+  bool advances = lua_toboolean(L, 4);
+  occ_scratch *scratch = occ_push_scratch(L);
+  bson_error_t error;
+  if (!occ_state_add_once(rules, state, added, advances, scratch->doc, &error)) {
+    return occ_return_error(L, scratch, &error);
+  }
+  occ_push_state(L, scratch->doc);
+  occ_scratch_free(scratch);
+  return 1;
+}
+
 /* once_archive(state): its id, or nil. */
 static int archive(lua_State *L) {
   bson_t state;
@@ -72,8 +91,13 @@ static int trim(lua_State *L) {
 
 void occ_open_once(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"digest", digest},          {"once_entry", entry}, {"once_archive", archive},
-      {"once_overflow", overflow}, {"once_trim", trim},   {NULL, NULL},
+      {"digest", digest},
+      {"once_entry", entry},
+      {"once_archive", archive},
+      {"once_overflow", overflow},
+      {"once_trim", trim},
+      {"once_add", add},
+      {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -16,14 +16,27 @@ local insert = {}
 -- The server stores each part while the next is made. Only a few go ahead, to leave threads free.
 local PART, MOST_AHEAD = 2500, 10000
 
----Takes what `core.encode` has returned.
----@return mongo_occ.Write?, mongo_occ.Failure?
-local function make(coll, state, message)
-  if state then
-    state, message = coll.rules:first(state)
+---The checked state of a new document, from what `core.encode` has returned.
+---@param coll mongo_occ.Collection
+---@param content any
+---@param message? string
+---@return mongo_occ.State?, mongo_occ.Failure?
+function insert.first_state(coll, content, message)
+  local state
+  if content then
+    state, message = coll.rules:first(content)
   end
-  local problem = not state and failure.new("invalid", message) or validate.state(coll, state)
-  if problem then
+  if not state then
+    return failure.invalid(message --[[@as string]])
+  end
+  local problem = validate.state(coll, state)
+  return not problem and state or nil, problem
+end
+
+---@return mongo_occ.Write?, mongo_occ.Failure?
+local function make(coll, content, message)
+  local state, problem = insert.first_state(coll, content, message)
+  if not state then
     return nil, problem
   end
   return write.new(coll.rules:write(false, state))

@@ -2,29 +2,42 @@
 
 local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
+local commit = require("mongo_occ.call.commit")
 local confirm = require("mongo_occ.store.confirm")
-local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
+local entry = require("mongo_occ.call.entry")
 local failure = require("mongo_occ.failure")
+local further = require("mongo_occ.call.further")
 local held = require("mongo_occ.store.held")
-local hiding = require("mongo_occ.once.hiding")
+local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
-local new_task = require("mongo_occ.call.task").new
 local write = require("mongo_occ.store.write")
+
+---One `transact`.
+---@class mongo_occ.Transaction
+---@field fn function
+---@field entries mongo_occ.Entry[]
+---@field tasks mongo_occ.Task[] Those of the entries.
+---@field once? mongo_occ.Once Which they share.
+---@field items mongo_occ.Further[] What the function last returned.
+---@field replayed? mongo_occ.OnceRecord The record of the first run, if this is a repeat.
+
+---@class mongo_occ.TransactInfo: mongo_occ.Info
+---@field entries { created: boolean, changed: boolean, deleted: boolean }[]
+---@field inserted any[] The `_id`s that `occ.insert` stored, on a replay too.
 
 local transact = {}
 
 local unpack = table.unpack or unpack
 
--- The documents are passed as arguments, and Lua's stack has a limit.
-local MOST_ENTRIES = 5000
-
-local ENTRY_OPTIONS = { create = "table", if_match = "string" }
+-- The entries are passed as arguments, and Lua's stack has a limit.
+local MOST_DOCUMENTS = 5000
+local TOO_MANY = "a transaction takes at most 5000 documents"
 
 ---Inside a function of `transact`: deletes one of its documents, if the transaction commits.
 ---@param doc table
@@ -32,241 +45,236 @@ function transact.delete(doc)
   held.record(doc, nil, "delete").is_deleted = true
 end
 
----Returns the problem, which is about that entry.
-local function blame(call, place, problem)
-  call.culprit = call.tasks[place]
-  return problem
-end
-
 ---The documents were read one by one, so a decline or a failure may rest on a mix that was never
 ---stored. If none has changed since, they were all stored at one moment. That holds across shards
 ---only if each has caught up with the latest that any of them showed.
-local function read_again(call, states)
-  local stored, problem = read.many(call, call.tasks, "all_seen")
-  for i, now in ipairs(stored or {}) do
-    if now ~= states[i] then
-      return blame(call, i, failure.missed())
+---@param self mongo_occ.Transaction
+---@return mongo_occ.Failure, mongo_occ.Task? culprit
+local function unless_changed(call, self, problem, culprit)
+  local states, unread = read.many(call, self.tasks, "all_seen")
+  for i, stored in ipairs(states or {}) do
+    if not self.entries[i]:is_still(stored) then
+      return failure.missed(), self.tasks[i]
     end
   end
-  return problem
+  return unread or problem, not unread and culprit or nil
 end
 
-local function interpret(proposals, ...)
-  local verdict, declined = ..., step.decline(...)
-  local known = declined or verdict == nil or verdict == true
-  for _, proposal in ipairs(proposals) do
-    known = known or rawequal(verdict, proposal.doc)
-    local record = assert(held.find(proposal.doc, "entry"))
-    record.kind, proposal.deleted = "argument", record.is_deleted or false
+---@param self mongo_occ.Transaction
+---@param freshness? mongo_occ.Freshness
+---@return mongo_occ.Failure?, mongo_occ.Task? culprit
+local function read_entries(call, self, freshness)
+  local states, problem, culprit = read.many(call, self.tasks, freshness)
+  if states and self.once then
+    states, problem = recall.many(call, self.tasks, states, true)
   end
-  if not known then
-    check.misuse("the function returned a %s; return nothing to save its documents", type(verdict))
+  if not states then
+    return problem, culprit
+  elseif self.once then
+    once.tie(self.tasks, states)
   end
+  for i, one in ipairs(self.entries) do
+    one.stored = states[i]
+  end
+end
+
+---Sets `replayed`. Returns the entry that keeps the function from running, if there is one.
+---@param self mongo_occ.Transaction
+---@return mongo_occ.Entry?
+local function open_entries(self)
+  local failed, replayed
+  for _, one in ipairs(self.entries) do
+    one:open()
+    local proposal = one.proposal
+    if proposal.failure and proposal.failure.reused then
+      self.replayed = nil
+      return one
+    end
+    failed = failed or proposal.failure and one
+    replayed = replayed or proposal.replayed and once.record(self.once, proposal.state)
+  end
+  self.replayed = replayed or nil
+  return not replayed and failed or nil
+end
+
+---@param docs table[]
+---@param has_made boolean The function has made further writes.
+---@param ... any What it returned.
+---@return mongo_occ.Failure? declined, table? further_writes
+local function interpret(docs, has_made, ...)
+  local declined, verdict, second = step.decline(...), ...
+  local is_plain = verdict == nil or verdict == true
+  for _, doc in ipairs(docs) do
+    is_plain, held.record(doc, nil, "delete").kind = is_plain or rawequal(verdict, doc), "argument"
+  end
+  if declined or is_plain and not has_made then
+    return declined
+  elseif is_plain or markers.further_of(second) then
+    check.misuse("occ.insert and occ.update write nothing unless you return them, in one list")
+  elseif markers.further_of(verdict) then
+    return nil, { verdict }
+  elseif markers.is(verdict) then
+    check.misuse("in transact, call occ.replace(doc, new) or occ.delete(doc), and return nothing")
+  elseif type(verdict) ~= "table" or type(next(verdict)) == "string" then
+    check.misuse("the function returned a %s; return nothing, or further writes", type(verdict))
+  end
+  return nil, verdict
+end
+
+---@param self mongo_occ.Transaction
+---@return mongo_occ.Failure? declined
+local function run_function(call, self)
+  local docs, states = {}, {}
+  for i, one in ipairs(self.entries) do
+    docs[i], states[i] = one.proposal.doc, one.proposal.state
+    held.find(docs[i], "argument").kind = "entry"
+  end
+  write.check_members(call, self.tasks, states) -- Different keys can find one document.
+  if self.once and self.once.lacks_document then
+    once.tie(self.tasks, states) -- The new documents now have their `_id`s.
+  end
+  local declined, returned = interpret(docs, further.watch(self.fn, unpack(docs)))
+  self.items = returned and further.items(call, returned) or {}
   return declined
 end
 
----Takes in the edits. The `once` key goes to each changed document or, if a repeat could find none
----of those, to the first that is unchanged.
-local function close_all(call, proposals)
-  local recorded, keeper, bytes, hidden = not call.opts.once, nil, 0, nil
-  for place, item in ipairs(call.tasks) do
-    local opened = proposals[place]
-    local state = opened.state
-    if opened.deleted then
-      opened.state, opened.changed = opened.created and state or false, true
-    else
-      proposals[place] = step.close(item, opened)
-      if item.once and opened.changed then
-        hidden = hiding.refuse_edit(item, state, opened.state)
-        opened.state, recorded = state, recorded or not hidden
-        proposals[place] = step.close(item, opened, item.once_entry)
-      else
-        keeper = keeper or item.once and place
-      end
-    end
-    bytes = bytes + #(proposals[place].state or "")
-    local too_much = budget.check(bytes)
-    if too_much then
-      return too_much
+---Takes in the function's edits and further writes.
+---@param self mongo_occ.Transaction
+---@return mongo_occ.Failure?, mongo_occ.Task? culprit
+local function close(self)
+  if #self.entries + #self.items > MOST_DOCUMENTS then
+    return failure.new("invalid", TOO_MANY)
+  end
+  local bytes = 0
+  for _, one in ipairs(self.entries) do
+    local problem = one:close(held.find(one.proposal.doc, "argument").is_deleted)
+    bytes = bytes + #(one.proposal.state or "")
+    if problem or budget.check(bytes) then
+      return problem or budget.check(bytes), one.task
     end
   end
-  if not (recorded or keeper) then
-    return hidden or failure.new("invalid", "once needs a document that is not deleted")
-  elseif keeper and not (recorded or proposals[keeper].failure) then
-    local item = call.tasks[keeper]
-    proposals[keeper] = step.close(item, proposals[keeper], item.once_entry)
+  for _, item in ipairs(self.items) do
+    bytes = bytes + further.size(item)
+    if item.task.problem or budget.check(bytes) then
+      return item.task.problem or budget.check(bytes), item.task
+    end
   end
+  return self.once
+    and (
+      once.note_inserted(self.tasks, further.ids(self.items)) or entry.choose_keepers(self.entries)
+    )
 end
 
-local function commit_all(call, states, proposals)
-  local writes = {}
-  for place, proposal in ipairs(proposals) do
-    local coll, problem = call.tasks[place].coll, proposal.failure
-    if proposal.changed then
-      writes[place], problem = step.write(coll, states[place], proposal)
-    elseif not problem then
-      writes[place], problem = write.new(coll.rules:touch(states[place]))
-    end
-    if problem then
-      return blame(call, place, problem)
-    end
-  end
-  for place, proposal in ipairs(proposals) do
-    -- Only an insert guards the absence of a document, so one that was to be created is, briefly.
-    if proposal.deleted and proposal.created then
-      local key = core.id_key(proposal.state)
-      writes[#writes + 1] = write.new(call.tasks[place].coll.rules:update({ key = key }, "delete"))
-      proposal.created, proposal.changed = false, false
-    end
-  end
-  local whole = write.join(writes)
-  local problem = write.send(call, whole)
-  for place, proposal in ipairs(proposals) do
-    proposal.state = not proposal.deleted and writes[place].state
-  end
-  if problem and states[whole.culprit] == false then
-    problem = conflict.of_creator(call, call.tasks[whole.culprit], problem)
-  end
-  return blame(call, whole.culprit, problem)
-end
-
----@param call any
+---@param self mongo_occ.Transaction
 ---@param confirming? mongo_occ.Freshness For the read that follows one which has shown a replay.
----@return mongo_occ.Failure?
-local function propose_and_commit(call, confirming)
-  local states, problem, culprit = read.many(call, call.tasks, confirming)
-  call.culprit = culprit
-  if states and call.opts.once then
-    states, problem = recall.many(call, call.tasks, states, true)
+---@return mongo_occ.Failure?, mongo_occ.Task? culprit
+local function attempt(call, self, confirming)
+  local problem, culprit = read_entries(call, self, confirming)
+  if problem then
+    return problem, culprit
   end
-  if not states then
-    return problem
-  elseif call.opts.once then
-    once.tie(call.tasks, states)
-  end
-  local proposals, docs, opened, failed = {}, {}, {}, nil
-  call.proposals, call.replayed = proposals, false
-  for i, item in ipairs(call.tasks) do
-    proposals[i] = step.open(item, states[i])
-    docs[i], opened[i] = proposals[i].doc, proposals[i].state
-    if proposals[i].failure and proposals[i].failure.reused then
-      return blame(call, i, proposals[i].failure)
-    end
-    failed = failed or proposals[i].failure and i
-    call.replayed = call.replayed or proposals[i].replayed or false
-  end
-  if call.replayed then
-    -- Some documents may have been read before the first run committed. Any later read shows it.
-    local freshness = confirm.is_needed(call) and "linearizable" or "all_seen"
-    return not confirming and propose_and_commit(call, freshness) or nil
-  elseif failed then
+  local failed = open_entries(self)
+  if failed and self.once and not failed.proposal.failure.reused then
     -- The first run of a `once` key may itself have deleted a document, or outdated its entity tag.
-    return call.opts.once and read_again(call, states)
-      or blame(call, failed, proposals[failed].failure)
-  elseif call.opts.once and call.tasks[1].once.lacks_document then
-    once.tie(call.tasks, opened) -- The new documents now have their `_id`s.
+    return unless_changed(call, self, failed.proposal.failure, failed.task)
+  elseif failed then
+    return failed.proposal.failure, failed.task
+  elseif self.replayed and not confirming then
+    -- Some documents may have been read before the first run committed. Any later read shows it.
+    return attempt(call, self, confirm.is_needed(call) and "linearizable" or "all_seen")
+  elseif self.replayed then
+    return nil
   end
-  write.check_members(call, call.tasks, opened) -- Different keys can find one document.
-  for _, doc in ipairs(docs) do
-    held.find(doc, "argument").kind = "entry"
-  end
-  local declined = interpret(proposals, call.fn(unpack(docs)))
+  local declined = run_function(call, self)
   if declined then
-    return read_again(call, states) or declined
+    return unless_changed(call, self, declined)
   end
-  return close_all(call, proposals) or commit_all(call, states, proposals)
-end
-
-local function attempt(call)
-  local problem = propose_and_commit(call)
-  call.failed = call.culprit or call.tasks[1]
-  return retry.note(call, call.failed, problem) and { call.failed } or nil
-end
-
----@return mongo_occ.Collection
-local function collection_of(entry, place)
-  if type(entry) ~= "table" or type(entry[1]) ~= "table" or not entry[1].rules then
-    check.misuse("entry %d must be { collection, key }", place)
+  problem, culprit = close(self)
+  if not problem then
+    problem, culprit = commit.run(call, self.entries, self.items)
   end
-  for name, value in pairs(entry) do
-    if name ~= 1 and name ~= 2 and type(value) ~= ENTRY_OPTIONS[name] then
-      local message =
-        'entry %d takes a collection, a key, a create table and if_match text, not "%s"'
-      check.misuse(message, place, tostring(name))
-    end
+  if problem and problem.kind == "not_found" then
+    return unless_changed(call, self, problem, culprit)
   end
-  return entry[1]
+  return problem, culprit
 end
 
 ---Returns the task that cannot be attempted, if there is one.
-local function prepare(call, entries)
+---@param self mongo_occ.Transaction
+---@return mongo_occ.Task?
+local function prepare(call, self, given)
   local bytes = 0
-  for place, entry in ipairs(entries) do
-    local coll = collection_of(entry, place)
-    if #entries > MOST_ENTRIES then
-      return {
-        coll = coll,
-        problem = failure.new("invalid", "a transaction takes at most 5000 documents"),
-      }
+  for place, wanted in ipairs(given) do
+    local one = entry.new(call, wanted, place)
+    local task = one.task
+    if #given > MOST_DOCUMENTS then
+      return { coll = task.coll, problem = failure.new("invalid", TOO_MANY) } --[[@as any]]
     end
-    local item =
-      new_task(call, coll, entry[2], { create = entry.create, if_match = entry.if_match })
-    call.tasks[place] = item
-    bytes = bytes + #(item.key or "") + #(item.create or "")
-    item.problem = item.problem or budget.check(bytes)
-    if item.problem then
-      return item
-    end
-    if coll.defaults.linearizable and call.opts.linearizable == nil then
+    self.entries[place], self.tasks[place] = one, task
+    bytes = bytes + #(task.key or "") + #(task.create or "")
+    task.problem = task.problem or budget.check(bytes)
+    if task.problem then
+      return task
+    elseif task.coll.defaults.linearizable and call.opts.linearizable == nil then
       call.freshness = "linearizable"
     end
   end
-  write.check_members(call, call.tasks)
-  local first = call.tasks[1]
+  write.check_members(call, self.tasks)
+  local first = self.tasks[1]
   if call.opts.once then
-    first.once, first.problem = once.new(call.opts.once, call.opts.fingerprint)
-    for _, item in ipairs(call.tasks) do
-      item.once = first.once
+    self.once, first.problem = once.new(call.opts.once, call.opts.fingerprint)
+    for _, task in ipairs(self.tasks) do
+      task.once = self.once
     end
   end
   return first.problem and first
 end
 
-local function succeed(call)
-  local docs = {}
-  local info =
-    { attempts = call.attempt, changed = false, created = false, replayed = call.replayed }
-  for place, proposal in ipairs(call.proposals) do
-    -- A replay stores nothing, so a document that it would have created is still missing.
-    local coll = call.tasks[place].coll
-    if proposal.failure then
-      docs[place] = proposal.state and held.open(coll, proposal.state) or false
+---@param self mongo_occ.Transaction
+---@return table[] docs, mongo_occ.TransactInfo
+local function results(call, self)
+  local docs, replayed = core.array({}), self.replayed
+  local info = {
+    attempts = call.attempt,
+    changed = not replayed and (self.items[1] ~= nil or self.once ~= nil),
+    created = false,
+    replayed = replayed ~= nil,
+    entries = core.array({}),
+    inserted = replayed and once.inserted(replayed) or further.ids(self.items),
+  }
+  for i, one in ipairs(self.entries) do
+    if replayed then
+      docs[i] = one:deliver_replay()
+      info.entries[i] = { created = false, changed = false, deleted = false }
     else
-      docs[place] = not (call.replayed and proposal.created) and step.deliver(coll, proposal)
+      docs[i], info.entries[i] = one:deliver(), one:info()
     end
-    info.changed = info.changed or proposal.changed or false
-    info.created = info.created or proposal.created and not call.replayed
+    info.changed = info.changed or info.entries[i].changed
+    info.created = info.created or info.entries[i].created
   end
-  return core.array(docs), info
+  return docs, info
 end
 
----@param call any
----@param entries { [1]: mongo_occ.Collection, [2]: any, create: table?, if_match: string? }[]
+---@param call mongo_occ.Call
+---@param given any[] The entries.
 ---@param fn function
 ---@return table[]? docs
----@return mongo_occ.Info|string info Or the failure's message.
+---@return mongo_occ.TransactInfo|string info Or the failure's message.
 ---@return mongo_occ.Failure?
-function transact.run(call, entries, fn)
-  call.fn, call.tasks = fn, {}
-  call.failed = prepare(call, entries)
-  if not call.failed then
-    retry.run(call, attempt)
+function transact.run(call, given, fn)
+  local self = { fn = fn, entries = {}, tasks = {}, items = {} }
+  local task = prepare(call, self, given)
+  if not task then
+    retry.run(call, function()
+      local problem, culprit = attempt(call, self)
+      task = culprit or self.tasks[1]
+      return retry.note(call, task, problem) and { task } or nil
+    end)
   end
-  local failed = call.failed
-  if failed.problem then
-    return report.failed(failed.coll, failed.given, failed.problem)
+  if task and task.problem then
+    return report.failed(task.coll, task.given, task.problem)
   end
-  return succeed(call)
+  return results(call, self)
 end
 
 return transact

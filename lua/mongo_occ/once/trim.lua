@@ -52,6 +52,7 @@ local function add_copies(self, overflow, copies)
         expires = expires or core.date_ms(math.ceil(latest + self.coll.once_for * 1000)),
         fingerprint = entry.fingerprint,
         entries = entry.entries,
+        inserted = entry.inserted,
       })
       local job = self.archive.rules:write(false, record)
       copies[#copies + 1] = {

@@ -8,6 +8,7 @@ local failure = require("mongo_occ.failure")
 ---@field expires? any A date. A key of 0.1.0 or 0.2.0 has none until it is archived.
 ---@field fingerprint? string
 ---@field entries? string|false False where it is not known.
+---@field inserted? any Binary: the `_id`s that its transaction inserted.
 
 ---@class mongo_occ.Once
 ---@field key string
@@ -20,6 +21,8 @@ local failure = require("mongo_occ.failure")
 local once = {}
 
 local LONGEST_KEY, DIGEST_LENGTH = 256, 40
+-- In bytes. A document holds some 32 keys, each with its own.
+local MOST_INSERTED = 4096
 
 ---@param key string
 ---@param fingerprint? string
@@ -29,6 +32,13 @@ function once.new(key, fingerprint)
     return failure.invalid("a once key must be UTF-8 text of 1 to 256 bytes")
   end
   return { key = key, fingerprint = fingerprint and core.digest(fingerprint) }
+end
+
+local function add_to_entries(tasks, fields)
+  local bytes = core.encode(fields)
+  for _, task in ipairs(tasks) do
+    task.once_entry = core.put_fields(task.once_entry, bytes)
+  end
 end
 
 local function digest_of_set(names)
@@ -50,15 +60,34 @@ function once.tie(tasks, states)
   shared.lacks_document = false
   for i, task in ipairs(tasks) do
     local place, state = task.coll.place, states[i]
-    keys[i] = core.digest(place .. core.identity(task.key))
+    keys[i] = core.digest(place .. (task.coll.scope or "") .. core.identity(task.key))
     ids[i] = state and core.digest(place .. core.identity(core.id_key(state))) or keys[i]
     shared.lacks_document = shared.lacks_document or not state
   end
   shared.entries = digest_of_set(ids) .. digest_of_set(keys)
-  local field = core.encode({ entries = shared.entries })
-  for _, task in ipairs(tasks) do
-    task.once_entry = core.put_fields(task.once_entry, field)
+  add_to_entries(tasks, { entries = shared.entries })
+end
+
+---Has the key of a transaction's tasks remember the `_id`s that it inserts, for a replay.
+---@param tasks mongo_occ.Task[]
+---@param ids any[]
+---@return mongo_occ.Failure?
+function once.note_inserted(tasks, ids)
+  local bytes = ids[1] ~= nil and assert(core.encode({ ids = ids }))
+  if bytes and #bytes > MOST_INSERTED then
+    return failure.new(
+      "invalid",
+      "a once key remembers at most 4 KiB of inserted ids, or some 240 object ids; insert fewer"
+    )
+  elseif bytes then
+    add_to_entries(tasks, { inserted = core.binary(bytes) })
   end
+end
+
+---@param record mongo_occ.OnceRecord
+---@return any[] ids
+function once.inserted(record)
+  return record.inserted and core.decode(record.inserted.bytes).ids or core.array({})
 end
 
 ---The `_id`s decide. A document that has gone has none to show, so then the keys do.
@@ -136,8 +165,8 @@ function once.is_repeat(self, state)
   elseif not has_same_entries(self, record.entries) then
     return reused(
       "with other entries",
-      "give each request a key of its own, and a repeat the same documents: derive a new row's _id"
-        .. " from the key (see CHANGELOG.md)"
+      "give each request a key of its own, and a repeat the same documents: return a row with a"
+        .. " fresh id as occ.insert, not as an entry (see CHANGELOG.md)"
     )
   end
   return true

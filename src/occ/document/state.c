@@ -203,6 +203,23 @@ bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit
   return is_valid;
 }
 
+bool occ_state_add_once(const occ_rules *rules, const bson_t *state, const bson_t *entry,
+                        bool advances, bson_t *out, bson_error_t *error) {
+  occ_version version;
+  if (!occ_version_of(rules, state, &version, error)) {
+    return false;
+  }
+  occ_version next = version;
+  if (advances && !occ_version_next(rules, &version, &next, error)) {
+    return false;
+  }
+  bson_t fields = BSON_INITIALIZER;
+  append_owned(rules, state, &(occ_edit){.once = entry}, &next, &fields);
+  occ_put_fields(state, &fields, out);
+  bson_destroy(&fields);
+  return check_size(out, error);
+}
+
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored) {
   occ_version ours;
   occ_version theirs;

@@ -27,6 +27,10 @@ bool occ_state_first(const occ_rules *rules, const bson_t *content, bson_t *stat
 bool occ_state_next(const occ_rules *rules, const bson_t *before, const occ_edit *edit,
                     bson_t *state, bson_error_t *error);
 
+/* `state` with the entry of a `once` key. One that no edit has made also needs the next version. */
+bool occ_state_add_once(const occ_rules *rules, const bson_t *state, const bson_t *entry,
+                        bool advances, bson_t *out, bson_error_t *error);
+
 /* Whether a write computed from `held` would still land on `stored`. */
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored);
 /* Whether `stored` cannot be what became of `held`, so is another document with the same `_id`. */
