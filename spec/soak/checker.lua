@@ -3,6 +3,7 @@
 -- A history has:
 --   calls      those of all journals; see spec.soak.journal. A call's `writer.killed` is a time.
 --   stored     stored[collection][key] is the document, read after all late deliveries
+--   slips      the rows that payments inserted, by `_id`
 --   outages    a list of { from, to }: times when the server could not be reached
 --   delays     a list of { from, to }: times when a request may have been held back
 --   locks      a list of { collection, keys, from }: transactions whose process was killed then
@@ -15,6 +16,7 @@ local lives = require "spec.soak.lives"
 local locks = require "spec.soak.locks"
 local recovery = require "spec.soak.recovery"
 local sighting = require "spec.soak.sighting"
+local slips = require "spec.soak.slips"
 local versions = require "spec.soak.versions"
 
 local checker = {}
@@ -244,6 +246,7 @@ function checker.check(history)
     self:ending(call)
   end
   versions.check(self)
+  slips.check(self, history.slips or {})
   return {
     recovery = recovery.check(self),
     longest_lock = locks.check(self),

@@ -25,6 +25,7 @@ local function check(calls, docs, more)
     delays = more.delays or {},
     routed = more.routed,
     locks = more.locks,
+    slips = more.slips,
     standalone = not more.replica_set,
     stopped = more.stopped or 0,
   }
@@ -94,6 +95,23 @@ describe("the soak's checker", function()
     assert.equal("", ending_at(70000000000001))
     assert.equal("version", ending_at(70000000000000))
     assert.equal("version", ending_at(70000000000002))
+  end)
+
+  it("wants one slip for each stored payment, which is the one that its calls named", function()
+    local function paid(outcome, docs, ...)
+      local slips = {}
+      for _, id in ipairs { ... } do
+        slips[id] = { payment = "a" }
+      end
+      return broken({ call("a", outcome, { op = "pay", inserted = "s" }) }, docs, { slips = slips })
+    end
+    local stored = { k = list("a") }
+    assert.equal("", paid("ok", stored, "s"))
+    assert.equal("", paid("unknown", {}))
+    assert.equal("slip", paid("ok", stored, "other"))
+    assert.equal("slip", paid("unknown", stored))
+    assert.equal("slip", paid("unknown", stored, "s", "other"))
+    assert.equal("slip", paid("unknown", {}, "s"))
   end)
 
   it("wants another write behind each conflict", function()

@@ -12,6 +12,7 @@
 --   place     where its id would stand in the last of those documents
 --   ran       when the write was last computed
 --   replayed  its `once` key had been used
+--   inserted  the `_id` of a payment's slip
 --   total     what an audit counted
 --   again     it is a save that follows an `unknown` of this id; "ok" says that that write landed
 -- Such a save also has:
@@ -30,7 +31,7 @@ local function words(text)
 end
 
 local BEFORE = words "op collection keys began deadline id amount part raw follows"
-local AFTER = words [[ended outcome message seen origins place ran replayed total
+local AFTER = words [[ended outcome message seen origins place ran replayed inserted total
   again edited failed settled moved]]
 local LISTS = { keys = true, seen = true, origins = true, deleting = true }
 local NUMBERS =

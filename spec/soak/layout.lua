@@ -27,6 +27,9 @@ layout.COLLECTIONS = {
   proven_bank = { receipts = 2000, bank = true },
 }
 
+-- Each payment inserts a row { _id, name, payment } here. Its name is its `_id`.
+layout.SLIPS = "slips"
+
 -- Zones from this one up lie in a cluster's second chunk.
 layout.MIDDLE_ZONE = 3
 

@@ -64,6 +64,7 @@ local function play(scenario, options)
   local history = {
     calls = fleet:collect(),
     stored = {},
+    slips = stage:documents(layout.SLIPS),
     outages = stage.outages,
     delays = stage.delays,
     locks = stage.locks,

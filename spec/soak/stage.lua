@@ -35,6 +35,7 @@ function Stage:new_keys()
 end
 
 function Stage:create_collections(scenario)
+  self:command("create", layout.SLIPS)
   for name, traits in pairs(layout.COLLECTIONS) do
     if scenario.shard_key then
       local namespace = layout.DATABASE .. "." .. name

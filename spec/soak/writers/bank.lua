@@ -1,6 +1,7 @@
 -- The operations on accounts. A transfer appends its id to both, and moves its amount between them.
 local held = require "spec.soak.writers.held"
 local layout = require "spec.soak.layout"
+local occ = require "mongo_occ"
 
 local bank = {}
 
@@ -26,6 +27,37 @@ function bank.transact(writer, collection)
     return from.balance >= 0, "not enough money"
   end, opts)
   writer:finish(call, failure, docs)
+end
+
+local function send_payment(writer, call, once, make_slip)
+  local _, coll, opts = writer:begin(call)
+  local slips = writer.client:collection(layout.SLIPS)
+  local credit = { ["$inc"] = { balance = call.amount }, ["$push"] = { ids = call.id } }
+  opts.once = once
+  local docs, info, failure = writer.client:transact({ { coll, call.keys[1] } }, function(from)
+    writer:append(call, from)
+    from.balance = from.balance - call.amount
+    if from.balance < 0 then
+      return nil, "not enough money"
+    end
+    local id = writer:new_id()
+    local slip = { _id = id, name = id, payment = call.id }
+    return { occ.update(coll, call.keys[2], credit), make_slip(slips, slip) }
+  end, opts)
+  call.replayed, call.inserted = docs and info.replayed, docs and info.inserted[1]
+  writer:finish(call, failure, docs)
+end
+
+-- A transfer that reads only the payer: further writes credit the payee and insert a slip. Half of
+-- them have a `once` key, and are sent twice.
+function bank.pay(writer, collection, make_slip)
+  local first = new_transfer(writer, "pay", collection)
+  local once = math.random(2) == 1 and first.id or nil
+  for _ = 1, once and 2 or 1 do
+    local call = { op = "pay", id = first.id, collection = collection, keys = first.keys }
+    call.amount = first.amount
+    send_payment(writer, call, once, make_slip or occ.insert)
+  end
 end
 
 function bank.save_atomically(writer, collection)

@@ -75,6 +75,7 @@ local ROLES = {
   saves = { { lists.save, 3, ANY }, { lists.save_many, 1, ANY }, { lists.create, 1, ANY } },
   bank = {
     { bank.transact, 4, having("bank") },
+    { bank.pay, 3, having("bank") },
     { bank.save_atomically, 2, having("bank") },
     { bank.audit, 1, having("bank") },
   },

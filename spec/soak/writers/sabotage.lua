@@ -1,4 +1,5 @@
 -- Writers that are wrong on purpose, to show that the checker notices.
+local bank = require "spec.soak.writers.bank"
 local layout = require "spec.soak.layout"
 local occ = require "mongo_occ"
 
@@ -31,6 +32,15 @@ function sabotage.retry(writer, collection)
     end, opts)
   until doc or failure.kind ~= "unknown"
   writer:finish(call, failure, { doc })
+end
+
+-- Inserts a payment's slip beside its transaction, instead of returning it.
+function sabotage.slip(writer)
+  bank.transact(writer, "plain_bank")
+  bank.pay(writer, "plain_bank", function(slips, slip)
+    slips:insert(slip, { timeout = 0.1 })
+    return nil
+  end)
 end
 
 return sabotage
