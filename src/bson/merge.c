@@ -148,7 +148,7 @@ static bool goes_inside(occ_walk *walk, const occ_spot *spot, occ_sides sides) {
           occ_has_fields(spot, base));
 }
 
-static bool settle(merger *m, const occ_spot *spot, occ_sides sides, occ_rule_kind kind) {
+static bool apply_rule(merger *m, const occ_spot *spot, occ_sides sides, occ_rule_kind kind) {
   const char *key = spot->trail.key;
   const occ_policy *policy = m->walk.policy;
   switch (kind) {
@@ -157,14 +157,14 @@ static bool settle(merger *m, const occ_spot *spot, occ_sides sides, occ_rule_ki
     occ_add_field(m->out, key, kind == OCC_RULE_MINE ? sides.mine : sides.theirs);
     return true;
   case OCC_RULE_SUM:
-    return occ_settle_sum(sides, key, m->out);
+    return occ_merge_sum(sides, key, m->out);
   case OCC_RULE_MAX:
   case OCC_RULE_MIN:
-    return occ_settle_extreme(sides, kind == OCC_RULE_MAX, key, m->out);
+    return occ_merge_extreme(sides, kind == OCC_RULE_MAX, key, m->out);
   case OCC_RULE_ITEMS:
-    return occ_settle_items(sides, key, m->out);
+    return occ_merge_items(sides, key, m->out);
   case OCC_RULE_UNDO:
-    return occ_settle_undo(sides, key, m->out);
+    return occ_merge_undo(sides, key, m->out);
   case OCC_RULE_FUNCTION:
     return policy->decide(policy->context, spot->rule, &spot->trail, sides, m->out);
   default:
@@ -180,8 +180,8 @@ static void merge_value(merger *m, const occ_spot *spot, occ_sides sides) {
     occ_add_field(m->out, spot->trail.key, sides.mine);
   } else if (goes_inside(&m->walk, spot, sides)) {
     merge_fields(m, spot, sides);
-  } else if (!settle(m, spot, sides, spot->rule ? spot->rule->kind : OCC_RULE_NONE) &&
-             !settle(m, spot, sides, m->walk.policy->otherwise)) {
+  } else if (!apply_rule(m, spot, sides, spot->rule ? spot->rule->kind : OCC_RULE_NONE) &&
+             !apply_rule(m, spot, sides, m->walk.policy->otherwise)) {
     occ_walk_note(&m->walk, spot);
   }
 }

@@ -3,7 +3,7 @@
 #ifndef OCC_BSON_MERGE_H
 #define OCC_BSON_MERGE_H
 
-#include "bson/settle.h"
+#include "bson/merge_rules.h"
 
 typedef enum {
   OCC_RULE_NONE,
@@ -15,7 +15,7 @@ typedef enum {
   OCC_RULE_ITEMS,
   OCC_RULE_STRICT,
   OCC_RULE_FUNCTION,
-  OCC_RULE_UNDO, /* Only as `otherwise`: see occ_settle_undo. */
+  OCC_RULE_UNDO, /* Only as `otherwise`: see occ_merge_undo. */
 } occ_rule_kind;
 
 typedef struct {

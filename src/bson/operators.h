@@ -2,7 +2,7 @@
 #ifndef OCC_BSON_OPERATORS_H
 #define OCC_BSON_OPERATORS_H
 
-#include "bson/settle.h"
+#include "bson/merge_rules.h"
 
 typedef struct {
   const char *name;
@@ -10,8 +10,8 @@ typedef struct {
   bool compares; /* A collation can change its result. */
   /* Whether `apply` knows this form of operand. */
   bool (*takes)(const occ_field *operand);
-  /* Answers as the functions of settle.h do; false where the server would refuse. `value` is NULL
-   * where it is missing. */
+  /* Answers as the functions of merge_rules.h do; false where the server would refuse. `value` is
+   * NULL where it is missing. */
   bool (*apply)(const occ_field *value, const occ_field *operand, const char *key, occ_bytes *out);
 } occ_operator;
 

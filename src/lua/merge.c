@@ -129,8 +129,8 @@ static bool decide(void *context, const occ_rule *rule, const occ_trail *trail, 
   if (d->raised) {
     return false;
   }
-  bool settled = !lua_isnil(L, -1);
-  if (settled) {
+  bool is_merged = !lua_isnil(L, -1);
+  if (is_merged) {
     occ_field value = occ_check_document(L, -1);
     bool found = true;
     for (int depth = 0; found && depth < trail->depth; depth++) {
@@ -140,7 +140,7 @@ static bool decide(void *context, const occ_rule *rule, const occ_trail *trail, 
     occ_add_field(out, trail->key, found ? &value : NULL);
   }
   lua_pop(L, 1);
-  return settled;
+  return is_merged;
 }
 
 static occ_rule_kind check_kind(lua_State *L, int index) {

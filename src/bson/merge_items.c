@@ -2,7 +2,7 @@
  */
 #include "bson/align.h"
 #include "bson/compare.h"
-#include "bson/settle.h"
+#include "bson/merge_rules.h"
 
 enum { IN_MINE = 1, IN_THEIRS = 2, IN_BOTH = IN_MINE | IN_THEIRS };
 
@@ -152,7 +152,7 @@ static void free_side(side *s) {
   bson_free(s->sources);
 }
 
-bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out) {
+bool occ_merge_items(occ_sides sides, const char *key, occ_bytes *out) {
   if (!is_list(sides.mine) || !is_list(sides.theirs) ||
       !(is_list(sides.base) || sides.base->type == BSON_TYPE_NULL)) {
     return false;
@@ -162,8 +162,8 @@ bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out) {
   side mine = read_side(&base, sides.mine, IN_MINE, fates);
   side theirs = read_side(&base, sides.theirs, IN_THEIRS, fates);
   writer w = {.out = out, .fates = fates};
-  bool settled = remove_twins(&base, fates) && choose_leader(&w, &base, &mine, &theirs);
-  if (settled) {
+  bool is_merged = remove_twins(&base, fates) && choose_leader(&w, &base, &mine, &theirs);
+  if (is_merged) {
     size_t before = out->length;
     size_t start = occ_begin_container(out, key, BSON_TYPE_ARRAY);
     add_elements(&w, base.count);
@@ -176,5 +176,5 @@ bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out) {
   free_side(&theirs);
   bson_free(fates);
   occ_index_free(&base);
-  return settled;
+  return is_merged;
 }

@@ -1,9 +1,9 @@
 /* The merge rules that compute a value from the three sides of one path. */
-#ifndef OCC_BSON_SETTLE_H
-#define OCC_BSON_SETTLE_H
+#ifndef OCC_BSON_MERGE_RULES_H
+#define OCC_BSON_MERGE_RULES_H
 
-#include "bson/buffer.h"
 #include "bson/reader.h"
+#include "bson/writer.h"
 
 /* NULL where the value is missing. */
 typedef struct {
@@ -12,20 +12,13 @@ typedef struct {
 
 /* Each adds the result to `out` as the field `key`, or nothing if the result is no value. Or it
  * returns false, having added nothing, because the sides conflict. */
-bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out);
-bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out);
-bool occ_settle_items(occ_sides sides, const char *key, occ_bytes *out);
+bool occ_merge_sum(occ_sides sides, const char *key, occ_bytes *out);
+bool occ_merge_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out);
+bool occ_merge_items(occ_sides sides, const char *key, occ_bytes *out);
 /* Takes a change out again: `theirs` is from before it, `base` from after it, and `mine` has been
  * edited since. Numbers go by their difference and arrays by item. The sides conflict if those
  * edits have used what the change gave. */
-bool occ_settle_undo(occ_sides sides, const char *key, occ_bytes *out);
-
-/* Adds `value` under `key`, unless it is NULL. */
-void occ_add_field(occ_bytes *out, const char *key, const occ_field *value);
-
-/* Start and end a container whose fields are added in between. The root's key is NULL. */
-size_t occ_begin_container(occ_bytes *out, const char *key, uint8_t type);
-void occ_end_container(occ_bytes *out, size_t start);
+bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out);
 
 /* An empty Lua table may have been stored as either kind of container. */
 static inline bool occ_is_empty(const occ_field *value) {

@@ -1,30 +1,8 @@
-#include "bson/settle.h"
+#include "bson/merge_rules.h"
 
 #include "bson/order.h"
 
 #include <math.h>
-
-void occ_add_field(occ_bytes *out, const char *key, const occ_field *value) {
-  if (value != NULL) {
-    occ_bytes_add(out, &value->type, 1);
-    occ_bytes_add(out, key, strlen(key) + 1);
-    occ_bytes_add(out, value->value, value->size);
-  }
-}
-
-size_t occ_begin_container(occ_bytes *out, const char *key, uint8_t type) {
-  const uint8_t length[4] = {0};
-  if (key != NULL) {
-    occ_add_field(out, key, &(occ_field){.type = type});
-  }
-  occ_bytes_add(out, length, sizeof length);
-  return out->length - sizeof length;
-}
-
-void occ_end_container(occ_bytes *out, size_t start) {
-  occ_bytes_add(out, "", 1);
-  occ_store32(out->data + start, (uint32_t)(out->length - start));
-}
 
 typedef struct {
   uint8_t type;
@@ -65,7 +43,7 @@ static bool has_type(const number n[3], uint8_t type) {
   return n[0].type == type || n[1].type == type || n[2].type == type;
 }
 
-bool occ_settle_sum(occ_sides sides, const char *key, occ_bytes *out) {
+bool occ_merge_sum(occ_sides sides, const char *key, occ_bytes *out) {
   number n[3];
   if (!read_number(sides.base, &n[0]) || !read_number(sides.mine, &n[1]) ||
       !read_number(sides.theirs, &n[2])) {
@@ -100,7 +78,7 @@ static bool have_order(const occ_field *a, const occ_field *b) {
                                  a->type == BSON_TYPE_UTF8));
 }
 
-bool occ_settle_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out) {
+bool occ_merge_extreme(occ_sides sides, bool larger, const char *key, occ_bytes *out) {
   const occ_field *mine = sides.mine ? sides.mine : sides.theirs;
   const occ_field *theirs = sides.theirs ? sides.theirs : sides.mine;
   if (mine != NULL && !have_order(mine, theirs)) {
@@ -122,13 +100,13 @@ static bool is_overdrawn(number before, number after, number now) {
   return after.real > before.real && after.real - now.real > fmax(before.real, 0);
 }
 
-bool occ_settle_undo(occ_sides sides, const char *key, occ_bytes *out) {
+bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out) {
   number before;
   number after;
   number now;
   if (read_number(sides.theirs, &before) && read_number(sides.base, &after) &&
       read_number(sides.mine, &now)) {
-    return !is_id(key) && !is_overdrawn(before, after, now) && occ_settle_sum(sides, key, out);
+    return !is_id(key) && !is_overdrawn(before, after, now) && occ_merge_sum(sides, key, out);
   }
-  return occ_settle_items(sides, key, out);
+  return occ_merge_items(sides, key, out);
 }
