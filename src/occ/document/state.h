@@ -33,7 +33,8 @@ bool occ_state_add_once(const occ_rules *rules, const bson_t *state, const bson_
 
 /* Whether a write computed from `held` would still land on `stored`. */
 bool occ_state_is_current(const occ_rules *rules, const bson_t *held, const bson_t *stored);
-/* Whether `stored` cannot be what became of `held`, so is another document with the same `_id`. */
+/* Whether `stored` is another document with the same `_id`: no writes to `held` could lead to
+ * it. */
 bool occ_state_was_remade(const occ_rules *rules, const bson_t *held, const bson_t *stored);
 /* Whether two states are equal by value, apart from the version and the receipts. */
 bool occ_state_has_same_values(const occ_rules *rules, const bson_t *left, const bson_t *right);
