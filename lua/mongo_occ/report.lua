@@ -72,7 +72,7 @@ local function advice(key)
 end
 
 ---A copy that names the collection and the key: one inner failure can reach many callers.
----@param subject { name: string, client: mongo_occ.Client, id_type: string? }
+---@param subject { name: string, client: mongo_occ.Client, id_type: string?, scope: string? }
 ---@param key any
 ---@param problem mongo_occ.Failure
 ---@return mongo_occ.Failure
@@ -84,6 +84,10 @@ function report.about(subject, key, problem)
   local public = failure.copy(problem)
   public.key = key
   public.message = type(reason) == "string" and reason or where .. ": " .. problem.message
+  if subject.scope and public.detail then
+    -- The server may quote any document that it has looked at, or all of a shared command.
+    public.detail, public.message = nil, public.message:gsub("; see failure%.detail", "")
+  end
   if problem.kind == "unknown" or problem.kind == "unavailable" then
     local cause = subject.client and subject.client.pool:majority_trouble()
     public.message = cause and public.message .. "; " .. cause or public.message

@@ -23,37 +23,11 @@ local once = require("mongo_occ.store.once")
 
 local task = {}
 
----Puts a value at a dotted path, unless another is there.
-local function put(doc, path, value)
-  local name, rest = path:match("^([^.]*)%.(.*)$")
-  if name then
-    doc[name] = doc[name] == nil and {} or doc[name]
-    if type(doc[name]) == "table" then
-      put(doc[name], rest, value)
-    end
-  elseif doc[path] == nil then
-    doc[path] = value
-  end
-end
-
-local function has_id(content)
-  return core.field_names(core.id_key(content))[1] ~= nil
-end
-
----The content of a new document: the caller's, with the key's fields.
-local function content_to_create(coll, key, where, create)
+---The content of a new document: the caller's, with the fields of the key and of the scope.
+local function content_to_create(coll, key, create)
   local content, message = core.encode(create, coll.layout)
-  if not content then
-    return failure.invalid("create: " .. message)
-  end
-  if where then
-    local doc = core.decode(content)
-    for path, value in pairs(where) do
-      put(doc, path, value)
-    end
-    content, message = core.convert(assert(core.encode(doc, nil, content)), coll.layout, "document")
-  elseif not has_id(content) then
-    content = core.put_fields(content, key)
+  if content then
+    content, message = core.convert(coll.rules:with_key(content, key), coll.layout, "document")
   end
   if not content then
     return failure.invalid("create: " .. message)
@@ -87,7 +61,7 @@ local function take_options(call, self, opts)
   end
   self.if_match = opts.if_match
   if opts.create then
-    self.create, problem = content_to_create(self.coll, self.key, self.where, opts.create)
+    self.create, problem = content_to_create(self.coll, self.key, opts.create)
     problem = problem or self.where and indexes.require_unique(call, self) or nil
   end
   return problem

@@ -5,12 +5,10 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local hiding = require("mongo_occ.once.hiding")
 local markers = require("mongo_occ.markers")
 local merge_patch = require("mongo_occ.merge_patch")
 local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
-local replacement = require("mongo_occ.store.replacement")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -88,8 +86,9 @@ function step.close(task, proposal, once_entry, with_write)
   if unpatched then
     return failed(not created and state, unpatched)
   end
+  with_write = with_write and not created
   local after, job =
-    coll.rules:edit(coll.layout, state, proposal.doc, how, once_entry, with_write and not created)
+    coll.rules:edit(coll.layout, state, proposal.doc, how, once_entry, with_write, task.key)
   local problem = after == nil and failure.new("invalid", job)
     or (after or created)
       and coll.validate
@@ -124,7 +123,7 @@ local function interpret(task, stored, proposal, with_write, ...)
     end
     return { state = false, doc = proposal.doc, deleted = true, changed = stored ~= false }
   elseif whole then
-    proposal.doc, proposal.replaces = replacement.with_key(task, proposal.state, whole), true
+    proposal.doc, proposal.replaces = whole, true
   elseif verdict ~= nil and verdict ~= true and not rawequal(verdict, proposal.doc) then
     check.misuse(
       "the function returned a %s; return nothing to save its changes, or occ.replace(t)",
@@ -133,8 +132,10 @@ local function interpret(task, stored, proposal, with_write, ...)
   end
   local before = proposal.state
   proposal = step.close(task, proposal, task.once_entry, with_write)
-  local hidden = task.once and proposal.changed and hiding.refuse_edit(task, before, proposal.state)
-  return hidden and failed(stored, hidden) or proposal
+  local hidden = task.once
+    and proposal.changed
+    and core.hiding_fault(task.key, before, proposal.state)
+  return hidden and failed(stored, failure.new("invalid", hidden)) or proposal
 end
 
 ---@param task mongo_occ.Task
