@@ -6,6 +6,7 @@
 #include "lua/bytes.h"
 #include "lua/module.h"
 #include "occ/document/etag.h"
+#include "occ/document/log.h"
 #include "occ/document/notes.h"
 #include "occ/document/scope.h"
 #include "occ/document/state.h"
@@ -153,15 +154,16 @@ static int was_remade(lua_State *L) {
   return compare(L, occ_state_was_remade);
 }
 
-/* note(state, name): its BSON, or nil. */
+/* note(state, name): its BSON, or nil. A lease's comes without the entries of its log. */
 static int note(lua_State *L) {
   bson_t state;
   bson_t found;
   if (occ_note_read(occ_check_bson(L, 2, &state), luaL_checkstring(L, 3), &found)) {
-    occ_push_bson(L, &found);
-  } else {
-    lua_pushnil(L);
+    occ_scratch *scratch = occ_push_scratch(L);
+    occ_log_leave_out(&found, scratch->doc);
+    return occ_return_scratch(L, scratch);
   }
+  lua_pushnil(L);
   return 1;
 }
 
@@ -175,6 +177,45 @@ static int with_note(lua_State *L) {
   occ_scratch *scratch = occ_push_scratch(L);
   occ_note_put(&state, name, value, scratch->doc);
   occ_push_state(L, scratch->doc);
+  occ_scratch_free(scratch);
+  return 1;
+}
+
+/* with_empty_log(note): the note of a holder that takes a log. */
+static int with_empty_log(lua_State *L) {
+  bson_t given;
+  occ_check_bson(L, 2, &given);
+  occ_scratch *scratch = occ_push_scratch(L);
+  bson_concat(scratch->doc, &given);
+  occ_log_begin(scratch->doc);
+  return occ_return_scratch(L, scratch);
+}
+
+/* log_fullness(state): from 0 for an empty log, to 1 or more for a full one; nil for none. */
+static int log_fullness(lua_State *L) {
+  bson_t state;
+  double fullness = occ_log_fullness(occ_check_bson(L, 2, &state));
+  if (fullness < 0) {
+    lua_pushnil(L);
+  } else {
+    lua_pushnumber(L, fullness);
+  }
+  return 1;
+}
+
+/* unseen_updates(base, stored): a BSON array, or nil if there are none. */
+static int unseen_updates(lua_State *L) {
+  bson_t base;
+  bson_t stored;
+  occ_check_bson(L, 2, &base);
+  occ_check_bson(L, 3, &stored);
+  occ_scratch *scratch = occ_push_scratch(L);
+  occ_log_unseen(&base, &stored, scratch->doc);
+  if (bson_empty(scratch->doc)) {
+    lua_pushnil(L);
+  } else {
+    occ_push_bson(L, scratch->doc);
+  }
   occ_scratch_free(scratch);
   return 1;
 }
@@ -193,12 +234,21 @@ static int same_bytes(lua_State *L) {
 
 void occ_open_rules(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"scoped", scoped},         {"in_scope", in_scope},
-      {"with_key", with_key},     {"first", first},
-      {"version", version},       {"etag", etag},
-      {"is_current", is_current}, {"has_same_values", has_same_values},
-      {"was_remade", was_remade}, {"note", note},
-      {"with_note", with_note},   {NULL, NULL},
+      {"scoped", scoped},
+      {"in_scope", in_scope},
+      {"with_key", with_key},
+      {"first", first},
+      {"version", version},
+      {"etag", etag},
+      {"is_current", is_current},
+      {"has_same_values", has_same_values},
+      {"was_remade", was_remade},
+      {"note", note},
+      {"with_note", with_note},
+      {"with_empty_log", with_empty_log},
+      {"log_fullness", log_fullness},
+      {"unseen_updates", unseen_updates},
+      {NULL, NULL},
   };
   static const luaL_Reg functions[] = {{"rules", new_rules}, {"if_match", if_match}, {NULL, NULL}};
   occ_define_type(L, OCC_RULES, methods, NULL);

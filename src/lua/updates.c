@@ -8,7 +8,7 @@
 enum { UPDATE = 2, STATE };
 
 typedef struct {
-  bson_t key, filter, change, options, array_filters, once, once_seen, state;
+  bson_t key, filter, change, options, array_filters, once, seen, state;
   occ_update update;
   const occ_rules *rules;
 } arguments;
@@ -36,7 +36,7 @@ static void check_arguments(lua_State *L, arguments *given) {
       .options = bson_field(L, "options", &given->options),
       .array_filters = bson_field(L, "array_filters", &given->array_filters),
       .once = bson_field(L, "once_entry", &given->once),
-      .once_seen = bson_field(L, "once_seen", &given->once_seen),
+      .seen = bson_field(L, "seen", &given->seen),
       .is_pipeline = has_field(L, "is_pipeline"),
       .is_sorted = has_field(L, "is_sorted"),
   };
@@ -72,6 +72,14 @@ static int make_update(lua_State *L) {
   return occ_making_end(L, &made, STATE);
 }
 
+/* can_replay(update) */
+static int can_replay(lua_State *L) {
+  arguments given;
+  check_arguments(L, &given);
+  lua_pushboolean(L, occ_update_can_replay(given.rules, &given.update));
+  return 1;
+}
+
 /* obstacles(update): a filter. */
 static int obstacles(lua_State *L) {
   arguments given;
@@ -99,5 +107,8 @@ static int preview(lua_State *L) {
   return occ_return_scratch(L, scratch);
 }
 
-const luaL_Reg occ_update_makers[] = {
-    {"update", make_update}, {"obstacles", obstacles}, {"preview", preview}, {NULL, NULL}};
+const luaL_Reg occ_update_makers[] = {{"update", make_update},
+                                      {"obstacles", obstacles},
+                                      {"can_replay", can_replay},
+                                      {"preview", preview},
+                                      {NULL, NULL}};

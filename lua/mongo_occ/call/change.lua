@@ -4,6 +4,7 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
 local transport = require("mongo_occ.io.transport")
@@ -22,12 +23,15 @@ local write = require("mongo_occ.store.write")
 ---@field is_sorted? boolean
 ---@field returning? "before"|"after"
 ---@field once_entry? string
----@field once_seen? mongo_occ.State A state to which its `once` key was new.
+---@field seen? mongo_occ.State The last that was read. It shows the lease and the `once` keys.
 
 local change = {}
 
 -- A miss is the library's own affair here, so only the deadline limits the attempts.
 local UNLIMITED = { attempts = false, backoff = false, on_retry = false }
+
+local FULL = "the lease's holder, %s, has not taken in the earlier updates; try again later,"
+  .. " and see that the holder calls client:maintain() or runs its event loop"
 
 ---A change that has no key or filter yet.
 ---@param coll mongo_occ.Collection
@@ -75,17 +79,42 @@ end
 ---@param attempt fun(): mongo_occ.Failure?
 ---@return mongo_occ.Failure?
 function change.retry(call, task, attempt)
+  local refusal
   retry.run(call, function()
     if retry.note(call, task, attempt()) then
+      refusal = task.problem.refusal
       task.problem = failure.copy(task.problem)
       task.problem.kind = "conflict"
       return { task }
     end
   end, nil, UNLIMITED)
-  return task.problem
+  return refusal and task.problem and task.problem.kind == "exhausted" and refusal or task.problem
 end
 
----The write that applies the change to a known state.
+---Whether the log of a state's lease has room for the change. Nil if the change goes in no log.
+---@param self mongo_occ.Change
+---@param state? mongo_occ.State|false
+---@return boolean?
+function change.fits_log(self, state)
+  local rules = self.coll.rules
+  local fullness = state and rules:log_fullness(state)
+  if fullness and rules:can_replay(self) then
+    return fullness < 1
+  end
+end
+
+---A miss, so that the caller waits and tries again.
+local function wait_for_room(call, coll, stored)
+  local note = core.decode(coll.rules:note(stored, "lease"))
+  if call.client.keeper then
+    call.client.keeper:make_room(note.id, call.deadline)
+  end
+  local problem = failure.new("leased", FULL:format(report.describe(note.name)))
+  problem.holder = note.name
+  return failure.missed(problem)
+end
+
+---The write that applies the change to a known state. A full log counts as a miss.
 ---@param call mongo_occ.Call
 ---@param self mongo_occ.Change
 ---@param stored mongo_occ.State|false False to create the document.
@@ -96,6 +125,8 @@ function change.write(call, self, stored, create)
   local coll, state, made, message = self.coll, stored, nil, nil
   if not stored then
     state, message = coll.rules:first(create)
+  elseif change.fits_log(self, stored) == false then
+    return nil, wait_for_room(call, coll, stored)
   end
   if state and not self.previews then
     return write.new(coll.rules:update(self, stored and "at" or "new", state))

@@ -4,6 +4,7 @@ local budget = require("mongo_occ.store.budget")
 local change = require("mongo_occ.call.change")
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 local filters = require("mongo_occ.store.filter")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
@@ -16,6 +17,8 @@ local filtered = {}
 local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
 -- A write also meets the documents that a majority does not have yet.
 local AS_WRITES_SEE = { level = "local" }
+local IDS = core.encode({ projection = { _id = 1 }, readConcern = AS_WRITES_SEE })
+local HAS_LOG = { ["_occ.lease.logged"] = { ["$exists"] = true } }
 local FIRST_WRITABLE = core.encode({ limit = 1, readConcern = AS_WRITES_SEE })
 
 ---The filter of a write, and its options.
@@ -56,9 +59,10 @@ end
 ---The first document that a change matches.
 ---@param call mongo_occ.Call
 ---@param self mongo_occ.Change
+---@param how? string Further fields of the find.
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
-function filtered.first(call, self)
-  return transport.fetch(call, find(self, self.filter, FIRST))
+function filtered.first(call, self, how)
+  return transport.fetch(call, find(self, self.filter, how or FIRST))
 end
 
 ---Returns how many documents matched.
@@ -82,27 +86,40 @@ local function by_id_alone(self)
   return change.with_filter(self, NOTHING, NOTHING)
 end
 
----A write for each match, at the version that it has now.
+-- What a write needs to know of a lease. Its log may be large.
+local LEASE_FIELDS =
+  { "_occ.lease.id", "_occ.lease.holder", "_occ.lease.name", "_occ.lease.logged" }
+
+---A write for each match of `filter`, at the version that it has now.
 ---@param pending? table<string, any> Only for these `_id`s.
+---@param missed table<string, mongo_occ.Failure> Gets those that can have no write yet.
 ---@return mongo_occ.Write[], string[] ids, mongo_occ.Failure?
-local function writes_for_each(call, self, pending)
+local function writes_for_each(call, self, filter, pending, missed)
   local fields = not self.previews and { [self.coll.field] = 1 } or {}
   for _, path in ipairs(not self.previews and self.coll.shard_fields or {}) do
     fields[path] = 1
   end
+  for _, path in ipairs(not self.previews and LEASE_FIELDS or {}) do
+    fields[path] = 1
+  end
   local how = core.encode_query({ projection = fields, readConcern = AS_WRITES_SEE })
-  local job = find(self, self.filter, how)
+  local job = find(self, filter, how)
   local each, writes, ids, bytes = by_id_alone(self), {}, {}, 0
   local state, problem = transport.fetch(call, job)
   while state and not problem do
     local id = core.id_key(state)
     if not pending or pending[id] then
-      ids[#ids + 1] = id
-      writes[#ids], problem = change.write(call, each, state)
-      local made = writes[#ids]
-      bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
-      bytes = bytes + #(made and made.state or "")
-      problem = problem or budget.check(bytes)
+      local made, failed = change.write(call, each, state)
+      if made then
+        ids[#ids + 1], writes[#ids + 1] = id, made
+        bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
+        bytes = bytes + #(made.state or "")
+        problem = budget.check(bytes)
+      elseif failed and failed.kind == "missed" then
+        missed[id] = failed
+      else
+        problem = failed
+      end
     end
     state = job:next()
     host.breathe(call.client.host)
@@ -110,11 +127,13 @@ local function writes_for_each(call, self, pending)
   return problem and {} or writes, ids, problem
 end
 
-local function update_each(call, self)
-  local count, pending = 0, nil
+---@param count integer The documents that the call has updated already.
+local function update_each(call, self, filter, count)
+  local pending
   local problem = change.retry(call, { coll = self.coll } --[[@as any]], function()
-    local writes, ids, worst = writes_for_each(call, self, pending)
-    pending = {}
+    local missed = {}
+    local writes, ids, worst = writes_for_each(call, self, filter, pending, missed)
+    pending, worst = missed, worst or select(2, next(missed))
     write.send_all(call, writes, function(i, failed)
       count, pending[ids[i]] = count + (failed and 0 or 1), failed
       if failed and (not worst or worst.kind == "missed" or failed.kind == "unknown") then
@@ -123,7 +142,9 @@ local function update_each(call, self)
     end)
     return worst
   end)
-  if problem and count > 0 then
+  if problem and problem.kind == "leased" then
+    problem.message = ("%s; %d other documents were updated"):format(problem.message, count)
+  elseif problem and count > 0 then
     problem.kind = "unknown"
   end
   return count, problem
@@ -150,34 +171,61 @@ local function may_match_others(self)
     or self.filter:find("[%c$]" .. self.coll.field:gsub("%p", "%%%0") .. "%c")
 end
 
+local function narrow(filter, condition)
+  return core.encode({ ["$and"] = { core.decode(filter), condition } })
+end
+
+---Parts the matches into those that have a lease with a log now, and the rest. They are named by
+---`_id`, so none changes sides when a lease begins or ends.
+---@return string? leased, string? rest, mongo_occ.Failure?
+local function part_by_lease(call, self, searched)
+  local job, ids = find(self, narrow(searched.filter, HAS_LOG), IDS), core.array({})
+  local state, problem = transport.fetch(call, job)
+  while state do
+    ids[#ids + 1], state = core.decode(state)._id, job:next()
+    host.breathe(call.client.host)
+  end
+  local leased, message = narrow(self.filter, { _id = { ["$in"] = ids } })
+  local rest = narrow(self.filter, { _id = { ["$nin"] = ids } })
+  return leased, rest, problem or message and failure.new("invalid", message)
+end
+
 local function update_all(call, self)
-  local coll = self.coll
+  local coll, most, leased = self.coll, self, nil
   -- A bad update is refused before any document is primed, and even if none matches.
   local _, problem = write.new(coll.rules:update(self, "all"))
   if not problem and (self.previews or coll.version_type == "date" and not self.is_pipeline) then
-    return update_each(call, self)
+    return update_each(call, self, self.filter, 0)
   end
   -- The write passes over a match with no version, so the search must cover all that it may meet.
   local searched = has_any(self.filter, RANDOM) and change.with_filter(self, NOTHING) or self
   while not problem do
-    local obstacle
+    local obstacle, rest
     obstacle, problem =
-      transport.fetch(call, find(self, coll.rules:obstacles(searched), FIRST_WRITABLE))
+      filtered.first(call, change.with_filter(self, coll.rules:obstacles(searched)), FIRST_WRITABLE)
     if not obstacle then
       break
+    elseif not leased and change.fits_log(self, obstacle) ~= nil then
+      leased, rest, problem = part_by_lease(call, self, searched)
+      most, self.seen = change.with_filter(self, rest --[[@as string]]), obstacle
     elseif
       may_match_others(self)
       or not coll.rules:version(obstacle)
       or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
-      return update_each(call, self)
+      return update_each(call, self, self.filter, 0)
+    else
+      problem = select(2, send(call, self, "prime"))
     end
-    problem = select(2, send(call, self, "prime"))
   end
   if problem then
     return nil, problem
   end
-  return send(call, self, "all")
+  local count, failed = send(call, most, "all")
+  if count and leased then
+    return update_each(call, self, leased, count)
+  end
+  return count, failed
 end
 
 local function warn(count, problem)

@@ -66,10 +66,10 @@ local function send_at_any_version(call, self)
       return conflict.with(task.coll, false)
     elseif not stored or task.once and not once.is_absent(task.once, stored) then
       return problem or failure.missed()
-    elseif stored == wanted.once_seen then
+    elseif task.once and stored == wanted.seen then
       return failure.missed() -- It has missed on this very state, so no trim was to blame.
     end
-    wanted.key, wanted.once_seen = pin.key_of(task, stored), task.once and stored
+    wanted.key, wanted.seen = pin.key_of(task, stored), stored
   end
   local problem = send(call, self, nil, write.new(task.coll.rules:update(wanted, "unread")))
   if task.once and problem and problem.kind == "missed" then
@@ -78,6 +78,8 @@ local function send_at_any_version(call, self)
   end
   return problem
 end
+
+local attempt
 
 local function read_and_send(call, self)
   local task, stored, problem = self.task, read_stored(call, self)
@@ -89,6 +91,11 @@ local function read_and_send(call, self)
   elseif self.replayed then
     task.doc, problem = held.open(task.coll, stored)
     return problem
+  end
+  local had_room = change.fits_log(self.change, self.change.seen)
+  self.change.seen = stored
+  if not had_room and change.fits_log(self.change, stored) then
+    return attempt(call, self) -- The write missed for the lease's sake, and still needs no version.
   elseif stored or stored == false and task.create then
     self.change.key = task.key
     return send(call, self, stored, change.write(call, self.change, stored, task.create))
@@ -96,8 +103,8 @@ local function read_and_send(call, self)
   return conflict.with(task.coll, false)
 end
 
-local function attempt(call, self)
-  if self.change.previews then
+function attempt(call, self)
+  if self.change.previews or change.fits_log(self.change, self.change.seen) == false then
     return read_and_send(call, self)
   end
   local problem = send_at_any_version(call, self)

@@ -171,17 +171,23 @@ end
 ---@param base any The state that the table was read from.
 ---@param stored any The state that is stored now.
 ---@param how? mongo_occ.MergeHow
+---@param updates? string Those that led to `stored`. They count as coming after the edits.
 ---@return string[]? paths What the other writers changed.
 ---@return mongo_occ.Failure? problem `conflict` with `paths`, `invalid`, or that of `validate`.
-function merge.into(coll, doc, base, stored, how)
+function merge.into(coll, doc, base, stored, how, updates)
   how = how or NONE
   local mine, message = core.encode(doc, coll.layout, base)
-  local target, problem, notes = stored, nil, {}
+  local target, problem, notes, replayed = stored, nil, {}, nil
   if not how.discard then
     if not mine then
       return failure.invalid(message)
     end
-    target, problem = three_way(coll, base, mine, stored, how, notes)
+    local from, edited = base, mine
+    if updates then
+      from, edited = core.replay(base, mine, updates, coll.layout, coll.field, how.rules or NONE)
+      replayed = core.differences(mine, edited, coll.layout, coll.field)
+    end
+    target, problem = three_way(coll, from, edited, stored, how, notes)
   end
   if target and how.validate then
     local copy, unreadable = core.decode(target, coll.layout)
@@ -203,7 +209,7 @@ function merge.into(coll, doc, base, stored, how)
   if not done then
     return failure.invalid(refusal)
   end
-  return paths
+  return replayed and merge.union(paths, replayed) or paths
 end
 
 ---@param first string[]

@@ -22,6 +22,10 @@ void occ_log_begin(bson_t *note) {
   bson_append_document_end(note, &spares);
 }
 
+void occ_log_leave_out(const bson_t *note, bson_t *out) {
+  bson_copy_to_excluding_noinit(note, out, "log", "spare", NULL);
+}
+
 double occ_log_fullness(const bson_t *state) {
   bson_t note;
   if (!occ_note_read(state, "lease", &note) || !bson_has_field(&note, "logged")) {
@@ -56,10 +60,13 @@ void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc) {
   bson_free(path);
 }
 
-void occ_log_add_if_present(const bson_t *update, bson_t *rename) {
+void occ_log_add_if_present(const bson_t *update, bson_t *operators) {
+  if (update->len > OCC_MAX_SIZE / 4) {
+    return; /* No command would hold it beside its entry. */
+  }
   char *path = new_entry_path(update);
   char *spare = bson_strdup_printf(OCC_LEASE_PATH ".spare.%c", path[strlen(ENTRY_PREFIX)]);
-  BSON_APPEND_UTF8(rename, spare, path);
+  BCON_APPEND(operators, "$rename", "{", spare, BCON_UTF8(path), "}");
   bson_free(spare);
   bson_free(path);
 }

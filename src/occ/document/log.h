@@ -14,14 +14,18 @@ enum { OCC_LOG_LIMIT = 64 * 1024 }; /* A log of this size takes no further entry
 /* Appends the fields of an empty log to a holder's note. */
 void occ_log_begin(bson_t *note);
 
+/* Appends a note to `out` without the large parts of its log. */
+void occ_log_leave_out(const bson_t *note, bson_t *out);
+
 /* The share of its limit that a state's log has used, or -1 if no holder takes one. */
 double occ_log_fullness(const bson_t *state);
 
 /* Appends the operands of $set and $inc that add an entry to a log. */
 void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc);
-/* Appends the operand of $rename that adds an entry only where there is a log. Every other operator
- * that can add something would also give `_occ` to a document that has no lease. */
-void occ_log_add_if_present(const bson_t *update, bson_t *rename);
+/* Appends a $rename that adds an entry only where there is a log. Every other operator that can add
+ * something would also give `_occ` to a document that has no lease. It takes one of the note's
+ * spare fields at random, and adds nothing if that has been used. */
+void occ_log_add_if_present(const bson_t *update, bson_t *operators);
 
 /* Appends to an array the updates that are in the log of `stored` and not in that of `base`. */
 void occ_log_unseen(const bson_t *base, const bson_t *stored, bson_t *updates);

@@ -175,7 +175,7 @@ static void add_version(occ_draft *draft, const occ_version *next) {
     bson_value_t type = {.value_type = BSON_TYPE_UTF8,
                          .value.v_utf8 = {.str = "timestamp", .len = 9}};
     occ_append_wrapped(&draft->current_date, field, "$type", &type);
-  } else if (bson_empty(&draft->inc)) {
+  } else if (!bson_has_field(&draft->inc, field)) {
     occ_version_append(&draft->set, field, next);
   }
 }

@@ -41,15 +41,6 @@ void occ_guard_state(occ_draft *draft, const bson_t *before) {
   }
 }
 
-/* A lease's own write, which always changes its note, has none: a conflict could jam the lease. */
-bool occ_guard_needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after) {
-  bson_t earlier;
-  bson_t later;
-  bool is_of_lease = after && occ_note_read(after, "lease", &later) &&
-                     !(occ_note_read(before, "lease", &earlier) && bson_equal(&earlier, &later));
-  return draft->rules->guard == OCC_GUARDS_CHANGES && !is_of_lease;
-}
-
 /* A command may be a little larger than a document, which is left for mongos and the driver. */
 static size_t room_in(const occ_draft *draft) {
   const uint8_t *change = draft->statement.change;
@@ -127,9 +118,9 @@ static void require_rest(occ_draft *draft, const char *const *ignored, size_t co
 }
 
 /* Not the whole document at once, since turns and `once` change its hidden field at any time. */
-void occ_guard_everything(occ_draft *draft, const bson_t *before, const bson_t *after) {
+void occ_guard_everything(occ_draft *draft, const bson_t *before) {
   enum { MOST_OVERHEAD = 64 * 1024 }; /* Of a thousand conditions. */
-  if (!occ_guard_needs_old_values(draft, before, after)) {
+  if (draft->rules->guard != OCC_GUARDS_CHANGES) {
     return;
   }
   const char *const ignored[] = {"_id", draft->rules->field, OCC_RECEIPTS_FIELD, NULL};

@@ -9,13 +9,11 @@
  * "document", every field. */
 void occ_guard_state(occ_draft *draft, const bson_t *before);
 
-bool occ_guard_needs_old_values(const occ_draft *draft, const bson_t *before, const bson_t *after);
-
 /* With the guard "changes", these add the old values that fit beside the rest of the statement, so
  * they come last. The first is for the operators and all the conditions that occ_diff gave, and the
- * second for a replacement, or a delete if `after` is NULL. */
+ * second for a replacement or a delete. */
 void occ_guard_changes(occ_draft *draft, const bson_t *before, const bson_t *after,
                        const char *const *ignored, occ_conditions *conditions);
-void occ_guard_everything(occ_draft *draft, const bson_t *before, const bson_t *after);
+void occ_guard_everything(occ_draft *draft, const bson_t *before);
 
 #endif

@@ -1,8 +1,10 @@
 #include "occ/statement/update.h"
 
+#include "bson/apply.h"
 #include "bson/effect.h"
 #include "bson/fields.h"
 #include "occ/document/key.h"
+#include "occ/document/log.h"
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
 #include "occ/document/scope.h"
@@ -45,6 +47,17 @@ bool occ_update_check_effect(const occ_rules *rules, const occ_update *update,
          (!update->once ||
           occ_effect_on_key(update->change, update->is_pipeline, update->key) != OCC_MAY_CHANGE ||
           OCC_INVALID(error, OCC_HIDES_FROM_ONCE));
+}
+
+bool occ_update_can_replay(const occ_rules *rules, const occ_update *update) {
+  occ_field operators = occ_root(bson_get_data(update->change), update->change->len);
+  bool has_collation = update->key ? occ_statement_on(rules, OCC_READ, update->key).options != NULL
+                                   : bson_has_field(update->options, "collation");
+  return !update->is_pipeline && occ_can_replay(&operators, has_collation);
+}
+
+static bool has_log(const bson_t *state) {
+  return state && occ_log_fullness(state) >= 0;
 }
 
 /* How the stored version becomes the next. */
@@ -158,6 +171,9 @@ bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_
     }
   }
   occ_draft_guard(&draft, &version);
+  if (has_log(basis) && occ_update_can_replay(rules, update)) {
+    occ_log_add(update->change, &draft.set, &draft.inc);
+  }
   draft.earlier = occ_receipts_newest(basis);
   /* The caller of update_if needs the timestamp, which only the server knows. */
   if (rules->type == OCC_TIMESTAMP && update->returning == OCC_RETURN_NOTHING && bson_empty(&id)) {
@@ -177,7 +193,7 @@ static advance unread_advance(const occ_rules *rules) {
 /* An expression that is true where the update can advance the version. Values sort by their type
  * first, so a range also tests the type; below null there is only a missing field. */
 static void append_test(const occ_rules *rules, const occ_update *update, const advance *step,
-                        bson_t *operands) {
+                        bson_t *tests) {
   occ_version least;
   occ_version most;
   occ_version_range(rules, &least, &most);
@@ -197,26 +213,37 @@ static void append_test(const occ_rules *rules, const occ_update *update, const 
     BCON_APPEND(cases, "1", "{", increments ? "$lt" : "$lte", "[", BCON_UTF8(stored), BCON_NULL,
                 "]", "}");
   }
-  BCON_APPEND(operands, "0", "{", "$or", BCON_ARRAY(cases), "}");
+  BCON_APPEND(tests, "0", "{", "$or", BCON_ARRAY(cases), "}");
   bson_destroy(cases);
   bson_destroy(below);
   bson_destroy(above);
   bson_free(stored);
 }
 
-/* To pass a document over would give a sorted update the second match, so it fails instead. */
-static void append_admission(const occ_rules *rules, const occ_update *update, const advance *step,
-                             bool admits, bson_t *filter) {
-  bson_t operands = BSON_INITIALIZER;
-  append_test(rules, update, step, &operands);
-  BSON_APPEND_BOOL(&operands, "1", admits);
-  if (update->is_sorted) {
-    BCON_APPEND(&operands, "2", "{", "$toInt", "{", "$type", "$_id", "}", "}");
+/* The same for the log: that there is one with room if the update `adds` to it, and else none. */
+static void append_log_test(bool adds, bson_t *tests) {
+  bson_t *operands = BCON_NEW("0", "$" OCC_LOGGED_PATH);
+  if (adds) {
+    BCON_APPEND(operands, "1", BCON_INT32(OCC_LOG_LIMIT));
+    BCON_APPEND(tests, "1", "{", "$isNumber", "$" OCC_LOGGED_PATH, "}");
   } else {
-    BSON_APPEND_BOOL(&operands, "2", !admits);
+    BCON_APPEND(operands, "1", BCON_NULL);
   }
-  BCON_APPEND(filter, "$expr", "{", "$cond", BCON_ARRAY(&operands), "}");
-  bson_destroy(&operands);
+  BCON_APPEND(tests, adds ? "2" : "1", "{", "$lt", BCON_ARRAY(operands), "}");
+  bson_destroy(operands);
+}
+
+/* To pass a document over would give a sorted update the second match, so it fails instead. */
+static void append_admission(const occ_update *update, const bson_t *tests, bool admits,
+                             bson_t *filter) {
+  bson_t *operands = BCON_NEW("0", "{", "$and", BCON_ARRAY(tests), "}", "1", BCON_BOOL(admits));
+  if (update->is_sorted) {
+    BCON_APPEND(operands, "2", "{", "$toInt", "{", "$type", "$_id", "}", "}");
+  } else {
+    BSON_APPEND_BOOL(operands, "2", !admits);
+  }
+  BCON_APPEND(filter, "$expr", "{", "$cond", BCON_ARRAY(operands), "}");
+  bson_destroy(operands);
 }
 
 bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_write *write,
@@ -225,9 +252,18 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
   occ_draft draft;
   begin(&draft, rules, update, update->key);
   append_choice(update, &draft.filter);
-  append_admission(rules, update, &step, true, &draft.filter);
+  bson_t tests = BSON_INITIALIZER;
+  append_test(rules, update, &step, &tests);
+  if (occ_update_can_replay(rules, update)) {
+    append_log_test(has_log(update->seen), &tests);
+    if (has_log(update->seen)) {
+      occ_log_add(update->change, &draft.set, &draft.inc);
+    }
+  }
+  append_admission(update, &tests, true, &draft.filter);
+  bson_destroy(&tests);
   if (update->once) {
-    occ_once_guard(update->once_seen, update->once, &draft.filter);
+    occ_once_guard(update->seen, update->once, &draft.filter);
   }
   occ_draft_receipt(&draft, NULL);
   return end(&draft, update, &step, write, error);
@@ -287,6 +323,10 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
   if (rules->type == OCC_COUNTER && !update->is_pipeline && step.next.number != 1) {
     BCON_APPEND(&draft.filter, rules->field, "{", "$exists", BCON_BOOL(true), "}");
   }
+  if (occ_update_can_replay(rules, update)) {
+    occ_log_add_if_present(update->change,
+                           &draft.change); /* For a lease that is taken meanwhile. */
+  }
   occ_draft_receipt(&draft, NULL);
   return end(&draft, update, &step, write, error);
 }
@@ -294,7 +334,13 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
 void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson_t *filter) {
   advance step = unread_advance(rules);
   append_choice(update, filter);
-  append_admission(rules, update, &step, false, filter);
+  bson_t tests = BSON_INITIALIZER;
+  append_test(rules, update, &step, &tests);
+  if (occ_update_can_replay(rules, update) && !has_log(update->seen)) {
+    append_log_test(false, &tests);
+  }
+  append_admission(update, &tests, false, filter);
+  bson_destroy(&tests);
 }
 
 void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_write *write) {

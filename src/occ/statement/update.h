@@ -9,7 +9,8 @@ typedef struct {
   const bson_t *change;                  /* The operators, or the stages. */
   const bson_t *options, *array_filters; /* Fields of the command, or NULL. */
   const bson_t *once;                    /* The entry of a `once` key to record, or NULL. */
-  const bson_t *once_seen; /* For occ_update_unread: a state to which that key was new. */
+  /* For occ_update_unread: the last state that was read, or NULL. The `once` key was new to it. */
+  const bson_t *seen;
   occ_returning returning;
   bool is_pipeline;
   bool is_sorted;
@@ -23,6 +24,10 @@ typedef struct {
 /* Fails if it may change a field that must stay. The functions below ask this themselves. */
 bool occ_update_check_effect(const occ_rules *rules, const occ_update *update, bson_error_t *error);
 
+/* Whether a lease's holder can apply it to its table. Such an update never changes a document whose
+ * lease has a log without adding itself to that log, unless its caller has named the version. */
+bool occ_update_can_replay(const occ_rules *rules, const occ_update *update);
+
 /* Each of these is true if the update is valid and `write` has its statement. A pipeline cannot ask
  * the server for a timestamp, so with that type of version they take only operators. */
 
@@ -31,9 +36,9 @@ bool occ_update_check_effect(const occ_rules *rules, const occ_update *update, b
 bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_t *basis,
                    occ_write *write, bson_error_t *error);
 
-/* For a document that nobody has read. It passes over one whose version it could not advance, or
- * that may have seen its `once` key; a sorted update fails there instead, with a conversion error.
- */
+/* For a document at any version. It passes over one whose version it could not advance, or that may
+ * have seen its `once` key. If `seen` has a log, it needs one with room, and otherwise none. A
+ * sorted update passes nothing over, but fails with a conversion error. */
 bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_write *write,
                        bson_error_t *error);
 
@@ -44,7 +49,8 @@ bool occ_update_new(const occ_rules *rules, const occ_update *update, const bson
 /* For every match. It is right only while the filter of occ_update_obstacles finds nothing. */
 bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write *write,
                     bson_error_t *error);
-/* The filter for the matches whose versions occ_update_all could not advance. */
+/* The filter for the matches whose versions occ_update_all could not advance. Unless `seen` has a
+ * log, it is also for those that have one: occ_update_all cannot count on room in a log. */
 void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson_t *filter);
 /* Gives the unversioned matches the counter just before their first, for $inc to advance. */
 void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_write *write);

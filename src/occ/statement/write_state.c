@@ -88,7 +88,7 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
   const char *const ignored[] = {rules->field, OCC_RECEIPTS_FIELD, NULL};
   occ_conditions old_values = {.room = SIZE_MAX};
   if (occ_diff(before, after, ignored, &draft.set, &draft.unset,
-               occ_guard_needs_old_values(&draft, before, after) ? &old_values : NULL) &&
+               rules->guard == OCC_GUARDS_CHANGES ? &old_values : NULL) &&
       draft.set.len + draft.unset.len < OCC_MAX_SIZE) {
     occ_once_diff(before, after, &draft.push);
     occ_notes_diff(before, after, &draft.set, &draft.unset);
@@ -98,7 +98,7 @@ static void write_change(const occ_rules *rules, const bson_t *before, const bso
     occ_guard_changes(&draft, before, after, ignored, &old_values);
   } else {
     replace_whole(&draft, stored);
-    occ_guard_everything(&draft, before, after);
+    occ_guard_everything(&draft, before);
   }
   bson_free(old_values.fields.data);
   /* The next guard needs the timestamp, which only the server knows. */
@@ -115,7 +115,7 @@ static void write_delete(const occ_rules *rules, const bson_t *before, occ_write
   occ_guard_state(&draft, before);
   occ_version base = version_of(rules, before);
   occ_draft_receipt(&draft, &base); /* Never stored, but a rival's receipt can disprove it. */
-  occ_guard_everything(&draft, before, NULL);
+  occ_guard_everything(&draft, before);
   end(&draft, &key, NULL, write);
 }
 
