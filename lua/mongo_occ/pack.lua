@@ -50,6 +50,7 @@ local function flatten_held(doc, record, sharing)
     edits,
     edits and held.boxed_numbers(doc),
     edits and is_owned or nil,
+    source.scope,
   }
 end
 
@@ -96,7 +97,13 @@ local function revive_held(list)
     reading = list[5],
     field = list[6],
     layout = layout_of(list[5]),
+    scope = list[11],
   }
+  if
+    source.scope ~= nil and not (type(source.scope) == "string" and core.unpack_state(source.scope))
+  then
+    return nil
+  end
   local state, edits, boxes = core.unpack_state(list[7]), list[8], list[9] or {}
   if not (source.layout and state and type(edits or "") == "string" and type(boxes) == "table") then
     return nil

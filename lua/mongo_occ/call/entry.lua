@@ -5,7 +5,6 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local hiding = require("mongo_occ.once.hiding")
 local new_task = require("mongo_occ.call.task").new
 local step = require("mongo_occ.store.step")
 local write = require("mongo_occ.store.write")
@@ -145,14 +144,14 @@ function entry.choose_keepers(entries)
   for _, one in ipairs(entries) do
     local proposal = one.proposal
     if proposal.changed and not proposal.deleted then
-      hidden = hiding.refuse_edit(one.task, one.opened, proposal.state)
+      hidden = core.hiding_fault(one.task.key, one.opened, proposal.state)
       one.keeps_key, is_kept = true, is_kept or not hidden
     elseif not proposal.deleted then
       unchanged = unchanged or one
     end
   end
   if not (is_kept or unchanged) then
-    return hidden or failure.new("invalid", "once needs a document that is not deleted")
+    return failure.new("invalid", hidden or "once needs a document that is not deleted")
   elseif not is_kept then
     unchanged.keeps_key = true
   end

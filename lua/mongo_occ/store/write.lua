@@ -51,7 +51,10 @@ function write.check_members(call, targets, states)
   local seen = {}
   for i, target in ipairs(targets) do
     local key = states and core.id_key(states[i]) or target.key
-    local identity = target.coll.place .. core.identity(key)
+    -- In another scope, the same key can name another document.
+    local identity = target.coll.place
+      .. core.identity(key)
+      .. (not states and target.coll.scope or "")
     if target.coll.client ~= call.client then
       check.misuse("document %d belongs to another client", i)
     elseif seen[identity] then
