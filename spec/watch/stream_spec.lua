@@ -121,6 +121,19 @@ describe("watch", function()
     assert.same(expected, drain(t, stream))
   end)
 
+  it("gives a transaction's change of nothing but the version", function()
+    local t = support.open()
+    local stream = assert(t.coll:watch())
+    local function touch()
+      return { occ.update(t.coll, 1, { ["$set"] = { n = 0 } }) }
+    end
+    assert(t.rivals:insert { _id = 2 })
+    assert(t.client:transact({ { t.coll, 2 } }, touch))
+    assert.equal("insert", assert(stream:next()).kind)
+    local event = assert(stream:next())
+    assert.same({ 1, 2, {} }, { event.id, event.version, event.paths })
+  end)
+
   it("lets a reader that fell behind catch up, while another keeps up", function()
     local t = support.open()
     local slow, quick, id = assert(t.coll:watch()), assert(t.coll:watch()), 1

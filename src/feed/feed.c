@@ -58,14 +58,26 @@ static void destroy_follower(occ_job *job) {
   bson_free(follower);
 }
 
+/* After an election, a read could otherwise be older than the event that caused it. One mongos
+ * would refuse a time that only another has seen. */
+static void keep_reads_fresh(const feed *self, occ_driver *reader) {
+  const occ_history *history = &self->history;
+  if (history->count > 0 && !self->source.is_routed) {
+    occ_raise_time(&reader->written, history->events[history->count - 1].time);
+    occ_raise_time(&reader->seen, reader->written);
+  }
+}
+
 /* Ends the job if the history has events for it, or if it `must` end. */
-static void answer(const occ_history *history, occ_follower *follower, bool must) {
+static void answer(const feed *self, occ_follower *follower, bool must) {
+  const occ_history *history = &self->history;
   bson_t events = BSON_INITIALIZER;
   const char *token = follower->after ? follower->after : history->start;
   bool is_covered = occ_history_reaches_back_to(history, token);
   token = is_covered ? occ_history_read(history, token, MOST_READ, &events) : token;
   if (must || !is_covered || !bson_empty(&events)) {
     bson_t *reply = BCON_NEW("token", BCON_UTF8(token), "events", BCON_ARRAY(&events));
+    keep_reads_fresh(self, occ_pool_driver(follower->job.pool));
     follower->outcome.verdict = OCC_DONE;
     occ_bytes_add(&follower->outcome.documents, bson_get_data(reply), reply->len);
     occ_job_conclude(&follower->job);
@@ -83,7 +95,7 @@ static void answer_all(feed *self, const occ_outcome *failure) {
     occ_follower *follower = OCC_ITEM(node, occ_follower, node);
     node = node->next;
     if (follower->job.is_active && (follower->after || self->history.start)) {
-      answer(&self->history, follower, !self->waiters && !failure && self->source.cursor != 0);
+      answer(self, follower, !self->waiters && !failure && self->source.cursor != 0);
     }
     if (follower->job.is_active && failure) {
       occ_outcome_set(&follower->outcome, failure->verdict, false, failure->code, failure->message);
@@ -351,7 +363,7 @@ occ_follower *occ_feed_follow(const occ_listener *listener, const char *token, b
     chosen->needed = occ_now();
   }
   if (!starts) {
-    answer(&chosen->history, follower, false);
+    answer(chosen, follower, false);
   }
   if (follower->job.is_active) {
     follower->job.references++;

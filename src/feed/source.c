@@ -63,10 +63,7 @@ static void note_start(occ_driver *driver, const bson_t *reply) {
       bson_iter_find_descendant(&root, "$clusterTime.clusterTime", &field)) {
     bson_iter_timestamp(&field, &seconds, &increment);
   }
-  uint64_t time = (uint64_t)seconds << 32 | increment;
-  for (uint64_t known = driver->seen;
-       known < time && !atomic_compare_exchange_weak(&driver->seen, &known, time);) {
-  }
+  occ_raise_time(&driver->seen, (uint64_t)seconds << 32 | increment);
 }
 
 static void await_start(occ_link *link, const occ_rules *rules, occ_outcome *outcome) {

@@ -124,17 +124,19 @@ static void doubt(occ_waiter *waiter, double delay) {
   weigh(waiter, delay);
 }
 
-void occ_waiter_know(occ_job *job, const bson_t *state) {
+bool occ_waiter_know(occ_job *job, const bson_t *state) {
   occ_waiter *waiter = (occ_waiter *)job;
   sighting known = sight(waiter, state);
   occ_lock();
-  if (occ_job_is_active_here(job)) {
+  bool is_active = occ_job_is_active_here(job);
+  if (is_active) {
     waiter->known = known;
     waiter->updates++;
     occ_node_leave(&waiter->among_suspects); /* Its patience starts again. */
     weigh(waiter, waiter->patience);
   }
   occ_unlock();
+  return is_active;
 }
 
 occ_waiters *occ_waiters_new(void) {

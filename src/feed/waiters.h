@@ -20,8 +20,8 @@ typedef struct {
 } occ_awaited;
 
 occ_job *occ_waiter_new(const occ_rules *rules, const occ_awaited *awaited);
-/* Its caller has written or read a newer state. It takes the lock. */
-void occ_waiter_know(occ_job *job, const bson_t *state);
+/* Its caller has written or read a newer state. False if it has ended. It takes the lock. */
+bool occ_waiter_know(occ_job *job, const bson_t *state);
 
 /* A feed's waiters. These calls need the lock. */
 occ_waiters *occ_waiters_new(void);

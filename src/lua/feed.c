@@ -64,13 +64,13 @@ static int advance(lua_State *L) {
   return occ_return_scratch(L, scratch);
 }
 
+/* know(state): false if the waiter has ended already. */
 static int know(lua_State *L) {
   const listener_handle *handle = luaL_checkudata(L, 1, LISTENER);
   bson_t state;
-  if (handle->job && !handle->follows) {
-    occ_waiter_know(handle->job, occ_check_bson(L, 2, &state));
-  }
-  return 0;
+  lua_pushboolean(L, handle->job && !handle->follows &&
+                         occ_waiter_know(handle->job, occ_check_bson(L, 2, &state)));
+  return 1;
 }
 
 /* For a follower that has ended, as a request's: its document, or false if it was stopped; or nil,

@@ -59,6 +59,13 @@ typedef struct occ_driver {
   struct occ_catalog *catalog;
 } occ_driver;
 
+/* For `written` and `seen`, which never go back. */
+static inline void occ_raise_time(_Atomic uint64_t *clock, uint64_t time) {
+  for (uint64_t known = *clock;
+       known < time && !atomic_compare_exchange_weak(clock, &known, time);) {
+  }
+}
+
 /* With `declares_api`, every command names version 1 of the server's API. */
 occ_driver *occ_driver_new(const mongoc_uri_t *uri, bool declares_api);
 /* Waits on the network. Every link must be destroyed first. */

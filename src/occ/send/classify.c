@@ -232,12 +232,6 @@ static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
   }
 }
 
-static void raise_to(_Atomic uint64_t *clock, uint64_t time) {
-  for (uint64_t known = *clock;
-       known < time && !atomic_compare_exchange_weak(clock, &known, time);) {
-  }
-}
-
 /* Later reads must not be older than this reply. */
 static void note_time(occ_driver *driver, const evidence *seen) {
   bson_iter_t field;
@@ -246,9 +240,9 @@ static void note_time(occ_driver *driver, const evidence *seen) {
   if (seen->is_durable && seen->activity != OCC_COMMANDS && seen->activity != OCC_STAGES &&
       bson_iter_init_find(&field, seen->reply, "operationTime")) {
     bson_iter_timestamp(&field, &seconds, &increment);
-    raise_to(&driver->seen, (uint64_t)seconds << 32 | increment);
+    occ_raise_time(&driver->seen, (uint64_t)seconds << 32 | increment);
     if (seen->activity != OCC_READS) {
-      raise_to(&driver->written, (uint64_t)seconds << 32 | increment);
+      occ_raise_time(&driver->written, (uint64_t)seconds << 32 | increment);
     }
   }
 }
