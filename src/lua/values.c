@@ -63,8 +63,9 @@ static int encode(lua_State *L) {
 }
 
 static occ_form check_form(lua_State *L, int index) {
-  static const char *const names[] = {"command",       "filter", "update",   "update_stages",
-                                      "array_filters", "key",    "document", NULL};
+  static const char *const names[] = {"command",       "filter",        "update",
+                                      "update_stages", "array_filters", "options",
+                                      "key",           "document",      NULL};
   return (occ_form)luaL_checkoption(L, index, names[0], names);
 }
 

@@ -3,6 +3,7 @@
 local check = require("mongo_occ.check")
 local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
+local encode_filter = require("mongo_occ.store.filter").encode
 local failure = require("mongo_occ.failure")
 
 local indexes = {}
@@ -35,6 +36,13 @@ function indexes.create(call, fields)
     if name ~= "timeout" then
       index[name] = value
     end
+  end
+  if index.partialFilterExpression then
+    bytes, problem = encode_filter(coll, index.partialFilterExpression)
+    if not bytes then
+      return nil, problem
+    end
+    index.partialFilterExpression = core.decode(bytes)
   end
   local cmd = core.ordered("createIndexes", coll.name, "indexes", { index })
   problem = select(2, command.run(call, coll.db, cmd))

@@ -32,6 +32,9 @@ function filter.options(call, more, by_id)
     end
   end
   local bytes, message = core.encode_query(all)
+  if bytes and all.projection then
+    bytes, message = core.convert(bytes, call.coll.layout, "options")
+  end
   return bytes, not bytes and failure.new("invalid", "the options: " .. message) or nil
 end
 

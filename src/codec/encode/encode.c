@@ -59,6 +59,7 @@ bool occ_encode_typed(occ_codec *codec, const occ_field *source, occ_form form,
       [OCC_FORM_UPDATE] = occ_retype_update,
       [OCC_FORM_UPDATE_STAGES] = occ_retype_update_stages,
       [OCC_FORM_ARRAY_FILTERS] = occ_retype_array_filters,
+      [OCC_FORM_OPTIONS] = occ_retype_options,
       [OCC_FORM_KEY] = occ_retype_key,
       [OCC_FORM_DOCUMENT] = occ_retype_value,
   };

@@ -24,6 +24,7 @@ typedef enum {
   OCC_FORM_UPDATE,
   OCC_FORM_UPDATE_STAGES,
   OCC_FORM_ARRAY_FILTERS,
+  OCC_FORM_OPTIONS, /* Of a read. */
   OCC_FORM_KEY,
   OCC_FORM_DOCUMENT,
 } occ_form;

@@ -62,7 +62,8 @@ occ_visitor occ_retype_value, occ_retype_member;
 occ_visitor occ_retype_compared, occ_retype_bound, occ_retype_expression;
 
 /* retype_filter.c */
-occ_visitor occ_retype_filter, occ_retype_element_test, occ_retype_key, occ_retype_array_filters;
+occ_visitor occ_retype_filter, occ_retype_element_test, occ_retype_key, occ_retype_array_filters,
+    occ_retype_options;
 
 /* retype_update.c */
 occ_visitor occ_retype_update;

@@ -82,6 +82,21 @@ bool occ_retype_key(occ_retyping *r, occ_node *node) {
   return occ_each(r, node, retype_key_field);
 }
 
+static bool retype_projected(occ_retyping *r, occ_node *node) {
+  return strcmp(occ_first_key(&node->value), "$elemMatch") == 0 ? retype_clause(r, node)
+                                                                : occ_retype_expression(r, node);
+}
+
+static bool retype_option(occ_retyping *r, occ_node *node) {
+  return strcmp(node->value.key, "projection") == 0 ? occ_each(r, node, retype_projected)
+                                                    : occ_keep(r, node);
+}
+
+bool occ_retype_options(occ_retyping *r, occ_node *node) {
+  r->is_query = true;
+  return occ_each(r, node, retype_option);
+}
+
 /* Where `$[name]` stands in a path of the update. */
 static occ_position find_identifier(const occ_retyping *r, const char *name, size_t length) {
   occ_field entry;

@@ -70,6 +70,10 @@ static bool first_state(const occ_rules *rules, const bson_t *content, bson_t *s
   if (!check_id(content, error)) {
     return false;
   }
+  if (rules->needs_id && !bson_has_field(content, "_id")) {
+    return OCC_INVALID(error, "the library makes only object ids, and types declares another type "
+                              "for \"_id\"; give the document an _id");
+  }
   bson_t fields = BSON_INITIALIZER;
   if (!bson_has_field(content, "_id")) {
     bson_oid_t id;
