@@ -3,11 +3,9 @@
 
 local change = require("mongo_occ.call.change")
 local conflict = require("mongo_occ.store.conflict")
-local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
-local hiding = require("mongo_occ.once.hiding")
 local new_task = require("mongo_occ.call.task").new
 local once = require("mongo_occ.store.once")
 local pin = require("mongo_occ.store.pin")
@@ -145,10 +143,7 @@ end
 function update.by_key(call, given, operators)
   local wanted, problem = change.new(call.coll, operators, call.opts.array_filters)
   local task = not problem and new_task(call, call.coll, given, call.opts)
-  if task then
-    problem = task.problem
-      or task.once and task.where and hiding.refuse_update(wanted, core.decode(task.key))
-  end
+  problem = task and task.problem or problem
   if problem or not task then
     return report.failed(call.coll, given, problem --[[@as mongo_occ.Failure]])
   end
