@@ -107,8 +107,8 @@ static const char *match(const char *path, int depth, const char *key, size_t le
   return is_same ? part + length : NULL;
 }
 
-uint64_t occ_paths_matching(const occ_paths *list, occ_route from, const char *key, size_t length,
-                            occ_match how) {
+uint64_t occ_paths_matching(const occ_paths *list, occ_path_match from, const char *key,
+                            size_t length, occ_match how) {
   uint64_t found = 0;
   for (uint64_t rest = from.candidates; rest != 0; rest &= rest - 1) {
     int i = __builtin_ctzll(rest);
@@ -126,9 +126,9 @@ static bool is_more_exact(const char *path, const char *other) {
   return *other == '*';
 }
 
-occ_route occ_paths_follow(const occ_paths *list, occ_route from, const char *key, size_t length,
-                           occ_match how) {
-  occ_route to = {.depth = from.depth + 1};
+occ_path_match occ_paths_follow(const occ_paths *list, occ_path_match from, const char *key,
+                                size_t length, occ_match how) {
+  occ_path_match to = {.depth = from.depth + 1};
   const char *ended = NULL;
   for (uint64_t rest = from.candidates; rest != 0; rest &= rest - 1) {
     int i = __builtin_ctzll(rest);

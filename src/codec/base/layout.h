@@ -31,7 +31,7 @@ typedef struct {
   int depth;
   bool is_map;   /* A path ends here. */
   occ_type type; /* That path's. Of several, the one that has a name where the others have `*`. */
-} occ_route;
+} occ_path_match;
 
 typedef enum { OCC_BY_NAME = 1, OCC_BY_STAR, OCC_BY_EITHER } occ_match;
 
@@ -40,15 +40,15 @@ typedef enum { OCC_BY_NAME = 1, OCC_BY_STAR, OCC_BY_EITHER } occ_match;
 void occ_layout_push(lua_State *L, int paths, int hidden, int types);
 
 /* The candidates whose next part matches the key. */
-uint64_t occ_paths_matching(const occ_paths *list, occ_route from, const char *key, size_t length,
-                            occ_match how);
-occ_route occ_paths_follow(const occ_paths *list, occ_route from, const char *key, size_t length,
-                           occ_match how);
+uint64_t occ_paths_matching(const occ_paths *list, occ_path_match from, const char *key,
+                            size_t length, occ_match how);
+occ_path_match occ_paths_follow(const occ_paths *list, occ_path_match from, const char *key,
+                                size_t length, occ_match how);
 
 /* `list` and `layout` may be NULL in the rest. */
-static inline occ_route occ_paths_start(const occ_paths *list) {
+static inline occ_path_match occ_paths_start(const occ_paths *list) {
   bool has_paths = list != NULL && list->count > 0;
-  return (occ_route){.candidates = has_paths ? UINT64_MAX >> (64 - list->count) : 0};
+  return (occ_path_match){.candidates = has_paths ? UINT64_MAX >> (64 - list->count) : 0};
 }
 
 static inline bool occ_has_types(const occ_layout *layout) {
@@ -56,13 +56,13 @@ static inline bool occ_has_types(const occ_layout *layout) {
 }
 
 /* Along the paths of int_keys. */
-static inline occ_route occ_route_start(const occ_layout *layout) {
+static inline occ_path_match occ_path_match_start(const occ_layout *layout) {
   return occ_paths_start(layout ? &layout->maps : NULL);
 }
 
-static inline occ_route occ_route_step(const occ_layout *layout, occ_route from, const char *key,
-                                       size_t length) {
-  return from.candidates == 0 ? (occ_route){0}
+static inline occ_path_match occ_path_match_step(const occ_layout *layout, occ_path_match from,
+                                                 const char *key, size_t length) {
+  return from.candidates == 0 ? (occ_path_match){0}
                               : occ_paths_follow(&layout->maps, from, key, length, OCC_BY_EITHER);
 }
 

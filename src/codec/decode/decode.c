@@ -67,12 +67,12 @@ static inline void push_name(decoder *d, const char *text, size_t length) {
   lua_pushvalue(L, slot);
 }
 
-static bool push_container(decoder *d, const occ_field *container, occ_route route);
+static bool push_container(decoder *d, const occ_field *container, occ_path_match match);
 
 static bool push_opaque(decoder *d, const occ_field *field) {
   if (field->type == BSON_TYPE_CODEWSCOPE) {
     occ_field scope = occ_scope(field);
-    if (!push_container(d, &scope, (occ_route){0})) {
+    if (!push_container(d, &scope, (occ_path_match){0})) {
       return false;
     }
     lua_pop(d->codec->L, 1);
@@ -85,11 +85,11 @@ static bool push_opaque(decoder *d, const occ_field *field) {
   return true;
 }
 
-static occ_route route_below(const decoder *d, occ_route parent, const occ_field *field) {
+static occ_path_match match_below(const decoder *d, occ_path_match parent, const occ_field *field) {
   const occ_layout *layout = d->codec->layout;
   return d->is_list && d->depth == 1
-             ? occ_route_start(layout)
-             : occ_route_step(layout, parent, field->key, field->key_length);
+             ? occ_path_match_start(layout)
+             : occ_path_match_step(layout, parent, field->key, field->key_length);
 }
 
 /* The keys of a DBRef are not. */
@@ -99,12 +99,12 @@ static inline bool is_operator(const char *key) {
 }
 
 /* With its parent on top of the stack, or below its key. */
-static inline bool push_child(decoder *d, const occ_field *field, occ_route parent) {
+static inline bool push_child(decoder *d, const occ_field *field, occ_path_match parent) {
   size_t operators = d->operators;
   bool was_in_operator = d->in_operator;
   d->in_operator |= is_operator(field->key);
   bool pushed = occ_is_container(field->type)
-                    ? push_container(d, field, route_below(d, parent, field))
+                    ? push_container(d, field, match_below(d, parent, field))
                     : push_opaque(d, field);
   if (pushed && (d->in_operator || d->operators != operators) && !d->untyped) {
     int child = lua_gettop(d->codec->L);
@@ -114,7 +114,7 @@ static inline bool push_child(decoder *d, const occ_field *field, occ_route pare
   return pushed;
 }
 
-static inline bool push_value(decoder *d, const occ_field *field, occ_route parent) {
+static inline bool push_value(decoder *d, const occ_field *field, occ_path_match parent) {
   lua_State *L = d->codec->L;
   if (d->strict && !(occ_is_utf8(field->key, field->key_length) && occ_has_valid_text(field))) {
     return refuse(d, "the BSON has text that is not UTF-8");
@@ -157,11 +157,11 @@ static inline bool push_value(decoder *d, const occ_field *field, occ_route pare
   }
 }
 
-static bool fill_array(decoder *d, const occ_field *array, occ_route route) {
+static bool fill_array(decoder *d, const occ_field *array, occ_path_match match) {
   occ_reader reader = occ_open(array);
   occ_field field;
   for (int index = 1; occ_read(&reader, &field); index++) {
-    if (!push_value(d, &field, route)) {
+    if (!push_value(d, &field, match)) {
       return false;
     }
     lua_rawseti(d->codec->L, -2, index);
@@ -179,7 +179,7 @@ static bool has_key_already(lua_State *L) {
 }
 
 /* Of a repeated key the first wins, as it does in the server's queries. */
-static bool fill_document(decoder *d, const occ_field *document, occ_route route,
+static bool fill_document(decoder *d, const occ_field *document, occ_path_match match,
                           const char *hidden, bool repeats_keys) {
   lua_State *L = d->codec->L;
   occ_reader reader = occ_open(document);
@@ -188,12 +188,12 @@ static bool fill_document(decoder *d, const occ_field *document, occ_route route
     if (hidden != NULL && strcmp(field.key, hidden) == 0) {
       continue;
     }
-    if (route.is_map) {
+    if (match.is_map) {
       occ_push_key(L, field.key, field.key_length, true);
     } else {
       push_name(d, field.key, field.key_length);
     }
-    if (!push_value(d, &field, route)) {
+    if (!push_value(d, &field, match)) {
       return false;
     }
     if (repeats_keys && has_key_already(L)) {
@@ -205,14 +205,14 @@ static bool fill_document(decoder *d, const occ_field *document, occ_route route
   return true;
 }
 
-static occ_shape_kind kind_of(const decoder *d, const occ_field *container, occ_route route) {
+static occ_shape_kind kind_of(const decoder *d, const occ_field *container, occ_path_match match) {
   if (d->untyped) {
     return occ_untyped_kind(container);
   }
   if (container->type != BSON_TYPE_ARRAY) {
     return OCC_SHAPE_DOCUMENT;
   }
-  return route.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
+  return match.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
 }
 
 /* Pushes a new table, whose origin is the shape at the absolute index `shape`. */
@@ -277,13 +277,13 @@ static void consider_model(const decoder *d, model *m, const occ_field *document
 }
 
 static inline bool push_like_model(decoder *d, const occ_field *fields, int count,
-                                   occ_route route) {
+                                   occ_path_match match) {
   lua_State *L = d->codec->L;
   int shape = model_slot(d);
   push_table(d, shape, 0, count);
   for (int i = 0; i < count; i++) {
     lua_pushvalue(L, shape + 1 + i);
-    if (!push_value(d, &fields[i], route)) {
+    if (!push_value(d, &fields[i], match)) {
       return false;
     }
     lua_rawset(L, -3);
@@ -291,13 +291,14 @@ static inline bool push_like_model(decoder *d, const occ_field *fields, int coun
   return true;
 }
 
-static bool push_with_new_shape(decoder *d, const occ_field *container, occ_route route, model *m) {
+static bool push_with_new_shape(decoder *d, const occ_field *container, occ_path_match match,
+                                model *m) {
   occ_codec *codec = d->codec;
   lua_State *L = codec->L;
   const char *hidden = occ_hidden_at(codec, d->depth);
   bool is_array = container->type == BSON_TYPE_ARRAY;
   occ_outline outline;
-  if (!occ_shape_push(codec, container, kind_of(d, container, route), hidden, &outline)) {
+  if (!occ_shape_push(codec, container, kind_of(d, container, match), hidden, &outline)) {
     return refuse(d, MALFORMED);
   }
   if (m != NULL && outline.count <= MODEL_KEYS && !outline.repeats_keys) {
@@ -306,21 +307,21 @@ static bool push_with_new_shape(decoder *d, const occ_field *container, occ_rout
   int count = (int)outline.count;
   push_table(d, lua_gettop(L), is_array ? count : 0, is_array ? 0 : count);
   lua_replace(L, -2);
-  return is_array ? fill_array(d, container, route)
-                  : fill_document(d, container, route, hidden, outline.repeats_keys);
+  return is_array ? fill_array(d, container, match)
+                  : fill_document(d, container, match, hidden, outline.repeats_keys);
 }
 
-static bool push_container(decoder *d, const occ_field *container, occ_route route) {
+static bool push_container(decoder *d, const occ_field *container, occ_path_match match) {
   if (++d->depth > (d->strict ? OCC_MAX_DEPTH : OCC_MAX_MESSAGE_DEPTH)) {
     return refuse(d, "the BSON is nested deeper than 180 levels");
   }
   luaL_checkstack(d->codec->L, SLOTS_PER_LEVEL, NULL);
-  bool may_have_model = container->type == BSON_TYPE_DOCUMENT && !route.is_map && d->depth >= 2 &&
+  bool may_have_model = container->type == BSON_TYPE_DOCUMENT && !match.is_map && d->depth >= 2 &&
                         d->depth < 2 + MODEL_LEVELS;
   model *m = may_have_model ? &d->models[d->depth - 2] : NULL;
   bool pushed = m != NULL && m->count > 0 && read_like(m, container)
-                    ? push_like_model(d, m->fields, (int)m->count, route)
-                    : push_with_new_shape(d, container, route, m);
+                    ? push_like_model(d, m->fields, (int)m->count, match)
+                    : push_with_new_shape(d, container, match, m);
   d->depth--;
   return pushed;
 }
@@ -355,7 +356,7 @@ static const char *decode(occ_codec *codec, const occ_field *root, occ_source so
     lua_pushboolean(codec->L, true);
     lua_rawseti(codec->L, codec->parsed, 1);
   }
-  push_container(&d, root, occ_route_start(codec->layout));
+  push_container(&d, root, occ_path_match_start(codec->layout));
   return d.problem;
 }
 

@@ -21,7 +21,7 @@ static inline int find_member(lua_State *L, const occ_table *table, const occ_pl
   const char *name = member->key;
   size_t length = member->key_length;
   if (table->members == NULL) {
-    return look_up(L, table->contents, name, length, member->parent->route.is_map) ? slot : 0;
+    return look_up(L, table->contents, name, length, member->parent->match.is_map) ? slot : 0;
   }
   for (const occ_member *at = table->members; at < table->members + table->count; at++) {
     if (at->length == length && occ_same_short(at->name, name, length)) {

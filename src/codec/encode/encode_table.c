@@ -3,7 +3,7 @@
 #include "codec/encode/encoder.h"
 
 static bool is_map(const occ_place *place) {
-  return place->route.is_map && !place->wants_list;
+  return place->match.is_map && !place->wants_list;
 }
 
 /* Drops a shape or a stored container that is of no use for `type`. May push a shape. */
@@ -129,7 +129,7 @@ static void revise_origin(const occ_encoder *e, const occ_place *place, int inde
                           occ_shape_kind origin, const occ_field *written) {
   occ_shape_kind kind = origin == OCC_SHAPE_ORDERED ? origin : OCC_SHAPE_DOCUMENT;
   if (written->type == BSON_TYPE_ARRAY) {
-    kind = place->route.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
+    kind = place->match.is_map ? OCC_SHAPE_VERBATIM : OCC_SHAPE_ARRAY;
   }
   /* An empty table may be a constant that stands for arrays and documents alike. */
   bool is_blank = origin == OCC_SHAPE_NONE && written->size == OCC_EMPTY_SIZE;
@@ -146,12 +146,12 @@ static void enter(const occ_encoder *e, occ_place *place, int index) {
   place->is_parsed = e->may_retype && occ_is_parsed(e->codec, index, 0);
   place->depth = place->parent ? place->parent->depth + 1 : 1;
   if (place->parent == NULL || (e->takes_list && place->depth == 2 && place->index > 0)) {
-    place->route = occ_route_start(layout);
+    place->match = occ_path_match_start(layout);
   } else if (e->is_query) {
     occ_query_enter(layout, place);
     place->context = place->is_quoted ? OCC_IN_LITERAL : place->context;
   } else {
-    place->route = occ_route_step(layout, place->parent->route, place->key, place->key_length);
+    place->match = occ_path_match_step(layout, place->parent->match, place->key, place->key_length);
   }
 }
 

@@ -58,7 +58,7 @@ typedef struct occ_place {
   bool is_parsed; /* It came from plain JSON, and its content may take stored types. */
   int table;      /* Its stack index. */
   int depth;
-  occ_route route;
+  occ_path_match match;
   occ_context context;
   bool wants_list;
 } occ_place;
@@ -134,7 +134,7 @@ bool occ_has_declared_type(const occ_layout *layout, const occ_place *place);
 bool occ_write_parsed_string(occ_encoder *e, const occ_place *place, int index, uint8_t *type);
 bool occ_write_parsed_timestamp(occ_encoder *e, const occ_place *place);
 
-/* query.c: what the operators above a place mean for it. Entering sets the route and what follows.
+/* query.c: what the operators above a place mean for it. Entering sets the match and what follows.
  */
 void occ_query_enter(const occ_layout *layout, occ_place *place);
 bool occ_query_wants_order(const occ_layout *layout, const occ_place *place);

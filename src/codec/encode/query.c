@@ -16,19 +16,19 @@ static bool is_operator(const occ_place *place) {
   return place->key[0] == '$';
 }
 
-static occ_route into_element(const occ_layout *layout, occ_route array) {
-  return occ_route_step(layout, array, "*", 1);
+static occ_path_match into_element(const occ_layout *layout, occ_path_match array) {
+  return occ_path_match_step(layout, array, "*", 1);
 }
 
-static occ_route along_path(const occ_layout *layout, const occ_place *place) {
-  occ_route route = place->parent->route;
+static occ_path_match along_path(const occ_layout *layout, const occ_place *place) {
+  occ_path_match match = place->parent->match;
   const char *end = place->key + place->key_length;
   for (const char *part = place->key; part <= end;) {
     size_t length = strcspn(part, ".");
-    route = occ_route_step(layout, route, part, length);
+    match = occ_path_match_step(layout, match, part, length);
     part += length + 1;
   }
-  return route;
+  return match;
 }
 
 static bool joins_filters(const occ_place *place) {
@@ -36,22 +36,22 @@ static bool joins_filters(const occ_place *place) {
 }
 
 static void enter_operator(const occ_layout *layout, occ_place *place) {
-  occ_route route = place->parent->route;
+  occ_path_match match = place->parent->match;
   place->context = is_named(place, NAMES("$expr")) ? OCC_IN_EXPRESSION : OCC_IN_OPERATOR;
   place->wants_list =
       joins_filters(place) || is_named(place, NAMES("$in", "$nin", "$all", "$each"));
-  place->route = is_named(place, NAMES("$elemMatch")) ? into_element(layout, route) : route;
+  place->match = is_named(place, NAMES("$elemMatch")) ? into_element(layout, match) : match;
 }
 
 static void enter_field(const occ_layout *layout, occ_place *place) {
   const occ_place *parent = place->parent;
   if (place->index > 0 && is_operator(parent) && parent->wants_list) {
-    place->route = parent->route;
+    place->match = parent->match;
     return;
   }
-  place->route = along_path(layout, place);
+  place->match = along_path(layout, place);
   if (is_named(parent, NAMES("$push", "$addToSet", "$pull"))) {
-    place->route = into_element(layout, place->route);
+    place->match = into_element(layout, place->match);
   }
   place->wants_list =
       is_named(parent, NAMES("$pullAll")) ||
@@ -78,7 +78,7 @@ static void enter_stage(const occ_layout *layout, occ_place *place) {
   }
   place->context = is_named(place, NAMES("$match")) ? OCC_IN_OPERATOR : OCC_IN_EXPRESSION;
   place->wants_list = is_named(place, NAMES("$documents"));
-  place->route = names_fields ? occ_route_start(layout) : (occ_route){0};
+  place->match = names_fields ? occ_path_match_start(layout) : (occ_path_match){0};
 }
 
 static bool takes_lists(const occ_place *operator_) {
@@ -103,7 +103,7 @@ static void enter_operand(occ_place *place) {
                       (is_named(place, NAMES("input")) &&
                        is_named(operator_, NAMES("$map", "$filter", "$reduce", "$sortArray")));
   if (is_passed_on(place)) {
-    place->route = operator_->parent->route;
+    place->match = operator_->parent->match;
     place->wants_list |= operator_->parent->wants_list;
   }
 }
@@ -112,7 +112,7 @@ static void enter_expression(const occ_layout *layout, occ_place *place) {
   const occ_place *parent = place->parent;
   if (is_named(place, NAMES("$literal"))) {
     place->context = OCC_IN_LITERAL;
-    place->route = parent->route;
+    place->match = parent->match;
     place->wants_list = parent->wants_list;
   } else if (is_operator(place)) {
     place->wants_list = takes_lists(place) || joins_filters(place);
@@ -121,24 +121,24 @@ static void enter_expression(const occ_layout *layout, occ_place *place) {
     place->context = OCC_IN_PIPELINE;
     place->wants_list = true;
   } else if (is_named(parent, NAMES("$replaceRoot"))) {
-    place->route = parent->route;
+    place->match = parent->match;
   } else if (is_operator(parent) && !is_stage(parent)) {
     enter_operand(place);
   } else {
-    place->route = along_path(layout, place);
+    place->match = along_path(layout, place);
   }
 }
 
 void occ_query_enter(const occ_layout *layout, occ_place *place) {
   place->context = place->parent->context;
-  place->route = (occ_route){0};
+  place->match = (occ_path_match){0};
   place->wants_list = false;
   if (is_stage(place)) {
     enter_stage(layout, place);
   } else if (place->context == OCC_IN_EXPRESSION) {
     enter_expression(layout, place);
   } else if (place->context == OCC_IN_LITERAL) {
-    place->route = occ_route_step(layout, place->parent->route, place->key, place->key_length);
+    place->match = occ_path_match_step(layout, place->parent->match, place->key, place->key_length);
   } else if (is_operator(place)) {
     enter_operator(layout, place);
   } else {

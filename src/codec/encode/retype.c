@@ -13,7 +13,7 @@ bool occ_retype(occ_encoder *e, occ_field source, occ_visitor *visit, occ_retypi
   lua_pushnil(e->L);
   r->e = e;
   r->types = e->codec->layout ? &e->codec->layout->types : NULL;
-  r->root = (occ_position){.route = occ_paths_start(r->types)};
+  r->root = (occ_position){.match = occ_paths_start(r->types)};
   r->start = source.value;
   r->anchors = lua_gettop(e->L);
   occ_node root = {.place = {.key = "", .depth = 1}, .value = source, .at = r->root};
@@ -75,32 +75,32 @@ const char *occ_put_as(occ_retyping *r, const occ_node *node, occ_type type) {
 }
 
 bool occ_refuse_declared(const occ_retyping *r, const occ_node *node, const char *rest) {
-  occ_type type = node->at.route.type;
+  occ_type type = node->at.match.type;
   return type.bson == BSON_TYPE_EOD
              ? occ_refuse(r->e, &node->place, "holds fields with declared types, %s", rest)
              : occ_refuse(r->e, &node->place, "is declared %s, %s", occ_type_phrase(type), rest);
 }
 
-static bool leads_on(occ_route route) {
-  return route.type.bson != BSON_TYPE_EOD || route.candidates != 0;
+static bool leads_on(occ_path_match match) {
+  return match.type.bson != BSON_TYPE_EOD || match.candidates != 0;
 }
 
 occ_position occ_into_element(const occ_retyping *r, occ_position from) {
-  return (occ_position){occ_paths_follow(r->types, from.route, "", 0, OCC_BY_STAR), from.route};
+  return (occ_position){occ_paths_follow(r->types, from.match, "", 0, OCC_BY_STAR), from.match};
 }
 
 occ_position occ_into_field(const occ_retyping *r, occ_position from, const char *name,
                             size_t length) {
   const occ_paths *types = r->types;
-  occ_route to = occ_paths_follow(types, from.route, name, length, OCC_BY_EITHER);
-  if (r->is_query && !leads_on(occ_paths_follow(types, from.route, name, length, OCC_BY_NAME))) {
+  occ_path_match to = occ_paths_follow(types, from.match, name, length, OCC_BY_EITHER);
+  if (r->is_query && !leads_on(occ_paths_follow(types, from.match, name, length, OCC_BY_NAME))) {
     /* "tiers.price" means "tiers.*.price". */
-    occ_route element = occ_into_element(r, from).route;
-    occ_route skipped = occ_paths_follow(types, element, name, length, OCC_BY_NAME);
+    occ_path_match element = occ_into_element(r, from).match;
+    occ_path_match skipped = occ_paths_follow(types, element, name, length, OCC_BY_NAME);
     to = leads_on(skipped) ? skipped : to;
   }
   return (occ_position){
-      .route =
+      .match =
           leads_on(to) ? to : occ_paths_follow(types, from.of_array, name, length, OCC_BY_NAME)};
 }
 
@@ -109,11 +109,11 @@ bool occ_along_path(const occ_retyping *r, occ_position *at, const char *path) {
     length = strcspn(path, ".");
     bool is_positional = path[0] == '$' && (length == 1 || path[1] == '[');
     bool is_index = length > 0 && strspn(path, "0123456789") == length;
-    bool is_array = at->route.type.bson == BSON_TYPE_ARRAY;
+    bool is_array = at->match.type.bson == BSON_TYPE_ARRAY;
     if (occ_is_scalar(*at) || (is_array && !is_positional && !is_index && !r->is_query)) {
       return false;
     }
-    occ_route from = at->route;
+    occ_path_match from = at->match;
     *at = is_positional ? occ_into_element(r, *at) : occ_into_field(r, *at, path, length);
     at->of_array = is_index ? from : at->of_array;
     if (path[length] == '\0') {

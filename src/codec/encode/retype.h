@@ -9,9 +9,9 @@
 #include "codec/encode/encoder.h"
 
 /* How far a walk has come along the declared paths. MongoDB's paths may leave out the step into an
- * array, so in an element the array's own route still counts. */
+ * array, so in an element the array's own match still counts. */
 typedef struct {
-  occ_route route, of_array;
+  occ_path_match match, of_array;
 } occ_position;
 
 /* A value of the source. */
@@ -72,13 +72,13 @@ occ_visitor occ_retype_update;
 occ_visitor occ_retype_aggregate, occ_retype_update_stages;
 
 static inline bool occ_is_declared(occ_position at) {
-  return at.route.type.bson != BSON_TYPE_EOD || at.route.candidates != 0 ||
+  return at.match.type.bson != BSON_TYPE_EOD || at.match.candidates != 0 ||
          at.of_array.candidates != 0;
 }
 
 /* Whether the place is declared to hold one value, such as a date. */
 static inline bool occ_is_scalar(occ_position at) {
-  return at.route.type.bson != BSON_TYPE_EOD && at.route.type.bson != BSON_TYPE_ARRAY;
+  return at.match.type.bson != BSON_TYPE_EOD && at.match.type.bson != BSON_TYPE_ARRAY;
 }
 
 #define OCC_ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -4,7 +4,7 @@
 /* A test of an array is also a test of each element, unless it names a whole list. */
 static void choose_element(const occ_retyping *r, occ_node *node) {
   const occ_field *value = &node->value;
-  bool is_array = node->at.route.type.bson == BSON_TYPE_ARRAY;
+  bool is_array = node->at.match.type.bson == BSON_TYPE_ARRAY;
   bool is_whole = value->type == BSON_TYPE_DOCUMENT ? !is_array || value->size == OCC_EMPTY_SIZE
                                                     : value->type == BSON_TYPE_ARRAY;
   if (!is_whole && !occ_is_scalar(node->at)) {
@@ -21,7 +21,7 @@ bool occ_retype_compared(occ_retyping *r, occ_node *node) {
 bool occ_retype_bound(occ_retyping *r, occ_node *node) {
   choose_element(r, node);
   uint8_t given = node->value.type;
-  occ_type type = node->at.route.type;
+  occ_type type = node->at.match.type;
   bool is_numeric = occ_is_numeric(type.bson);
   if (is_numeric && !occ_has_type(&node->value, type) &&
       (!occ_put_as(r, node, type) || !occ_put_as(r, node, occ_type_named("double")))) {

@@ -45,7 +45,7 @@ static bool retype_assigned_member(occ_retyping *r, occ_node *node) {
     node->at = occ_into_element(r, node->at);
   } else if (!occ_along_path(r, &node->at, node->value.key)) {
     return occ_refuse(r->e, &node->place, "leads into what is declared %s, which has no such field",
-                      occ_type_phrase(node->at.route.type));
+                      occ_type_phrase(node->at.match.type));
   }
   return retype_assigned(r, node);
 }
@@ -58,14 +58,14 @@ static bool retype_merged(occ_retyping *r, occ_node *node) {
 static bool retype_computed(occ_retyping *r, occ_node *node) {
   const char *text = occ_text_of(&node->value);
   const char *name = occ_first_key(&node->value);
-  occ_route route = node->at.route;
-  const char *const *makers = makers_of(route.candidates == 0 ? route.type : (occ_type){0});
-  if (strcmp(name, "$mergeObjects") == 0 && route.type.bson == BSON_TYPE_EOD) {
+  occ_path_match match = node->at.match;
+  const char *const *makers = makers_of(match.candidates == 0 ? match.type : (occ_type){0});
+  if (strcmp(name, "$mergeObjects") == 0 && match.type.bson == BSON_TYPE_EOD) {
     return occ_each(r, node, retype_merged);
   }
   if (occ_is_one_of(name, makers) || strcmp(text, "$$REMOVE") == 0 ||
-      (strcmp(text, "$$NOW") == 0 && route.type.bson == BSON_TYPE_DATE_TIME) ||
-      (strcmp(text, "$$ROOT") == 0 && route.depth == 0 && route.candidates != 0)) {
+      (strcmp(text, "$$NOW") == 0 && match.type.bson == BSON_TYPE_DATE_TIME) ||
+      (strcmp(text, "$$ROOT") == 0 && match.depth == 0 && match.candidates != 0)) {
     return occ_retype_expression(r, node);
   }
   const char *way_on = occ_is_scalar(node->at) && makers[0]
@@ -95,7 +95,7 @@ static bool retype_assigned(occ_retyping *r, occ_node *node) {
   if (is_operator(value) || occ_text_of(value)[0] == '$') {
     return retype_computed(r, node);
   }
-  occ_type type = node->at.route.type;
+  occ_type type = node->at.match.type;
   return occ_is_container(value->type) && (type.bson == BSON_TYPE_EOD || occ_has_type(value, type))
              ? occ_each(r, node, retype_assigned_member)
              : occ_retype_value(r, node);
@@ -103,7 +103,7 @@ static bool retype_assigned(occ_retyping *r, occ_node *node) {
 
 /* Takes out the declared paths that begin as this one does. */
 static void forget(occ_retyping *r, const char *path) {
-  occ_route *root = &r->root.route;
+  occ_path_match *root = &r->root.match;
   root->candidates &= ~occ_paths_matching(r->types, *root, path, strcspn(path, "."), OCC_BY_EITHER);
 }
 
@@ -111,8 +111,8 @@ static bool retype_update_stage(occ_retyping *r, occ_node *node) {
   const char *name = node->value.key;
   if (strcmp(name, "$replaceWith") == 0 || strcmp(name, "$replaceRoot") == 0) {
     /* The library puts `_id` back afterwards. */
-    node->at.route.candidates &=
-        ~occ_paths_matching(r->types, node->at.route, "_id", 3, OCC_BY_NAME);
+    node->at.match.candidates &=
+        ~occ_paths_matching(r->types, node->at.match, "_id", 3, OCC_BY_NAME);
     return strcmp(name, "$replaceWith") == 0 ? retype_assigned(r, node)
                                              : occ_each(r, node, retype_assigned);
   }

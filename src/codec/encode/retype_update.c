@@ -6,7 +6,7 @@ static bool refuse_operator(occ_retyping *r, occ_node *node) {
 }
 
 static bool retype_amount(occ_retyping *r, occ_node *node) {
-  uint8_t type = node->at.route.type.bson;
+  uint8_t type = node->at.match.type.bson;
   return type == BSON_TYPE_EOD || occ_is_numeric(type) ? occ_retype_value(r, node)
                                                        : refuse_operator(r, node);
 }
@@ -21,7 +21,7 @@ static bool check_current_date(occ_retyping *r, occ_node *node) {
     occ_reader reader = occ_open(&node->value);
     occ_read(&reader, &kind);
   }
-  uint8_t type = node->at.route.type.bson;
+  uint8_t type = node->at.match.type.bson;
   bool is_fit = type == BSON_TYPE_EOD ||
                 (type == BSON_TYPE_DATE_TIME && strcmp(occ_text_of(&kind), "timestamp") != 0);
   return is_fit ? occ_keep(r, node) : refuse_operator(r, node);
@@ -89,7 +89,7 @@ static bool retype_path(occ_retyping *r, occ_node *node) {
     return visitor_of(node->parent->value.key)(r, node);
   }
   return occ_refuse(r->e, &node->place, "leads into what is declared %s, which has no such field%s",
-                    occ_type_phrase(node->at.route.type),
+                    occ_type_phrase(node->at.match.type),
                     occ_is_scalar(node->at) ? "" : "; name an element by its index, $ or $[]");
 }
 

@@ -51,7 +51,7 @@ static const occ_field *stored_at(const occ_retyping *r, const occ_node *node) {
 }
 
 static bool give_declared_type(occ_retyping *r, occ_node *node) {
-  occ_type type = node->at.route.type;
+  occ_type type = node->at.match.type;
   const occ_field *stored = stored_at(r, node);
   if (stored && occ_same_content(stored, &node->value)) {
     return occ_keep(r, node);
@@ -87,7 +87,7 @@ static bool holds_displaced(occ_retyping *r, const occ_field *value) {
 
 bool occ_retype_value(occ_retyping *r, occ_node *node) {
   const occ_field *value = &node->value;
-  occ_type type = node->at.route.type;
+  occ_type type = node->at.match.type;
   if (type.bson != BSON_TYPE_EOD && value->type != BSON_TYPE_NULL && !occ_has_type(value, type)) {
     return give_declared_type(r, node);
   }
@@ -107,8 +107,8 @@ static occ_position step(const occ_retyping *r, occ_position from, const occ_pla
     return occ_into_field(r, from, place->key, place->key_length);
   }
   return (occ_position){
-      occ_paths_follow(r->types, from.route, place->key, place->key_length, OCC_BY_EITHER),
-      from.route};
+      occ_paths_follow(r->types, from.match, place->key, place->key_length, OCC_BY_EITHER),
+      from.match};
 }
 
 bool occ_retype_member(occ_retyping *r, occ_node *node) {
@@ -117,13 +117,13 @@ bool occ_retype_member(occ_retyping *r, occ_node *node) {
 }
 
 static occ_position position_of(const occ_retyping *r, const occ_place *place) {
-  return place->parent == NULL ? (occ_position){.route = occ_paths_start(r->types)}
+  return place->parent == NULL ? (occ_position){.match = occ_paths_start(r->types)}
                                : step(r, position_of(r, place->parent), place);
 }
 
 bool occ_has_declared_type(const occ_layout *layout, const occ_place *place) {
   return occ_has_types(layout) &&
-         position_of(&(occ_retyping){.types = &layout->types}, place).route.type.bson !=
+         position_of(&(occ_retyping){.types = &layout->types}, place).match.type.bson !=
              BSON_TYPE_EOD;
 }
 
