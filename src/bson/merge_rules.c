@@ -1,5 +1,6 @@
 #include "bson/merge_rules.h"
 
+#include "bson/decimal.h"
 #include "bson/order.h"
 
 #include <math.h>
@@ -100,7 +101,39 @@ static bool is_overdrawn(number before, number after, number now) {
   return after.real > before.real && after.real - now.real > fmax(before.real, 0);
 }
 
+static bool is_decimal(const occ_field *value) {
+  return value != NULL && value->type == BSON_TYPE_DECIMAL128;
+}
+
+static bool undo_decimal(occ_sides sides, const char *key, occ_bytes *out) {
+  static const uint8_t numbers[][4] = {{0, 0, 0, 0}, {255, 255, 255, 255}};
+  const occ_field zero = {.type = BSON_TYPE_INT32, .value = numbers[0], .size = 4};
+  const occ_field minus_one = {.type = BSON_TYPE_INT32, .value = numbers[1], .size = 4};
+  const occ_field *before = sides.theirs ? sides.theirs : &zero;
+  const occ_field *after = sides.base ? sides.base : &zero;
+  const occ_field *now = sides.mine ? sides.mine : &zero;
+  if (!occ_is_numeric(before->type) || !occ_is_numeric(after->type) || !occ_is_numeric(now->type)) {
+    return false;
+  }
+  uint8_t bytes[3][OCC_DECIMAL_SIZE];
+  occ_field negated = {.type = BSON_TYPE_DECIMAL128, .value = bytes[0], .size = OCC_DECIMAL_SIZE};
+  occ_field played = {.type = BSON_TYPE_DECIMAL128, .value = bytes[1], .size = OCC_DECIMAL_SIZE};
+  occ_field result = {.type = BSON_TYPE_DECIMAL128, .value = bytes[2], .size = OCC_DECIMAL_SIZE};
+  occ_decimal_multiply(after, &minus_one, bytes[0]);
+  occ_decimal_add(now, &negated, bytes[1]);
+  occ_decimal_add(before, &played, bytes[2]);
+  if (occ_order(after, before) > 0 && occ_order(&result, &zero) < 0 &&
+      occ_order(&result, before) < 0) {
+    return false;
+  }
+  occ_add_field(out, key, &result);
+  return true;
+}
+
 bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out) {
+  if (is_decimal(sides.theirs) || is_decimal(sides.base) || is_decimal(sides.mine)) {
+    return undo_decimal(sides, key, out);
+  }
   number before;
   number after;
   number now;

@@ -156,7 +156,7 @@ end
 ---@return table?, mongo_occ.Failure?
 function change.deliver(self, made, stored, create)
   if self.returning == "before" and stored == false then
-    return held.decode(self.coll, create --[[@as any]])
+    return held.open(self.coll, create --[[@as any]], "unstored")
   elseif not (self.previews or made.returned) then
     return nil, failure.new("unknown", "the write landed, but its reply and document were lost")
   end

@@ -143,9 +143,11 @@ function further.ids(items)
 end
 
 ---An update with no version cannot give a document its first one, nor advance a date that is ahead.
+---One that missed for the sake of a lease's log needs only to have seen that log.
 local function needs_version(item, after_miss)
-  local coll = item.task.coll
-  return item.has_missed
+  local coll, fits_log = item.task.coll, change.fits_log(item.change, item.stored)
+  return item.has_missed and not fits_log
+    or fits_log == false
     or after_miss and coll.version_type == "date"
     or not coll.rules:version(item.stored)
     or held.version(coll, item.stored) == markers.UNVERSIONED
@@ -195,7 +197,7 @@ local function write_update(call, item, earlier)
     -- Only the server knows the timestamp that the earlier write gets.
     basis = coll.version_type ~= "timestamp" and earlier.state
   end
-  wanted.key = wanted.key or item.task.key
+  wanted.key, wanted.seen = wanted.key or item.task.key, earlier and earlier.state or item.stored
   wanted.returning = earlier and earlier.entry and "after" or nil
   if not basis then
     return write.new(coll.rules:update(wanted, "unread"))
@@ -244,7 +246,7 @@ function further.take_miss(item, missed)
     return nil
   end
   -- No rival can write between two members, so the earlier one has moved it away from its key.
-  return item.follows and conflict.with(item.task.coll, false) or missed
+  return item.follows and item.task.where and conflict.with(item.task.coll, false) or missed
 end
 
 return further

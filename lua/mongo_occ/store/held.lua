@@ -14,6 +14,7 @@ local markers = require("mongo_occ.markers")
 ---| "held" # A whole document that a call has returned.
 ---| "argument" # One that a caller's function was given. It is held once its call succeeds.
 ---| "entry" # The same, while a function of `transact` runs.
+---| "unstored" # What `update` returns from before it creates a document.
 ---| "fields" # Part of a document, read with that option.
 ---| "aggregate" # What a pipeline made.
 
@@ -22,6 +23,8 @@ local markers = require("mongo_occ.markers")
 ---@field kind mongo_occ.TableKind
 ---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
+---@field key? string Of an argument: the key whose fields a replacement keeps.
+---@field problem? mongo_occ.Failure Of an argument: why `occ.replace` could not replace it.
 ---@field is_deleted? boolean Of an entry: `occ.delete` was called on it.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
 ---@field owner? mongo_occ.Owner What has a say in its saves.
@@ -36,16 +39,24 @@ local records = lasting("records", setmetatable({}, { __mode = "k" }))
 
 local NOT_RETURNED =
   "this table is not a document that the library returned; use insert or replace_if"
+local UNSTORED = "this table is what update started a new document from, and was never stored"
 local NOT_WHOLE = "a table from fields or aggregate is not held; get the whole document"
 
 -- For each use of a table: true for the kinds that allow it, or why not. `other` is for the rest,
 -- and for the program's own tables.
 local USES = {
-  save = { held = true, fields = NOT_WHOLE, aggregate = NOT_WHOLE, other = NOT_RETURNED },
+  save = {
+    held = true,
+    unstored = UNSTORED,
+    fields = NOT_WHOLE,
+    aggregate = NOT_WHOLE,
+    other = NOT_RETURNED,
+  },
   inspect = {
     held = true,
     argument = true,
     entry = true,
+    unstored = UNSTORED,
     fields = NOT_WHOLE,
     aggregate = NOT_WHOLE,
     other = NOT_RETURNED,
@@ -53,6 +64,11 @@ local USES = {
   delete = {
     entry = true,
     other = "occ.delete takes an argument of transact's function; in modify, return occ.DELETE",
+  },
+  overwrite = {
+    argument = true,
+    entry = true,
+    other = "occ.replace(doc, new) takes an argument of the function of transact or modify",
   },
   replace = {
     fields = "this table was read with fields, so as a replacement it would drop the others;"
@@ -157,7 +173,7 @@ end
 ---The gate: raises unless the table allows this use, through that collection if one is given.
 ---@param doc any
 ---@param coll? mongo_occ.Collection
----@param use? "save"|"refresh"|"inspect"|"delete"|"replace" "save".
+---@param use? "save"|"refresh"|"inspect"|"delete"|"overwrite"|"replace" "save".
 ---@return mongo_occ.Record record Nil for the program's own table, where the use allows one.
 function held.record(doc, coll, use)
   check.argument(doc, "table", use == "replace" and "the replacement" or "the document")

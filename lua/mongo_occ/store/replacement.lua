@@ -1,14 +1,38 @@
 -- A whole document in the place of a stored one.
 
+local core = require("mongo_occ.core")
+local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
 
 local replacement = {}
 
----Returned by a function to put `doc` in the place of its document.
+---A replacement that cannot be stored leaves the table as it is, and fails the call.
+local function put_in_place(doc, new)
+  local record = held.record(doc, nil, "overwrite")
+  local layout, state = record.coll.layout, record.state
+  held.record(new, nil, "replace")
+  local after, message =
+    record.coll.rules:edit(layout, state, new, "recreates", nil, false, record.key)
+  local boxes = held.boxed_numbers(new)
+  if not message then
+    message = select(2, core.patch(doc, core.encode(doc, layout, state), after or state, layout))
+  end
+  record.problem = message and failure.new("invalid", message)
+  for name, box in pairs(message and {} or boxes) do
+    doc[name] = box
+  end
+end
+
+---`occ.replace(doc, new)` gives a function's argument the content of `new`. `occ.replace(new)` is
+---for a function of `modify` to return.
 ---@param doc table
----@return table
-function replacement.mark(doc)
+---@param ... table
+---@return table?
+function replacement.replace(doc, ...)
+  if select("#", ...) > 0 then
+    return put_in_place(doc, ...)
+  end
   held.record(doc, nil, "replace")
   return markers.replace(doc)
 end

@@ -69,6 +69,7 @@ function step.open(task, stored)
   if not doc then
     return failed(stored, problem)
   end
+  held.find(doc, "argument").key = task.key
   return { state = state, doc = doc, created = not stored, replayed = replayed }
 end
 
@@ -82,9 +83,10 @@ function step.close(task, proposal, once_entry, with_write)
   local coll, state, created = task.coll, proposal.state, proposal.created
   local how = proposal.replaces and (created and "recreates" or "replaces")
     or (created and "creates" or "edits")
-  local unpatched = merge_patch.refusal(proposal.doc)
-  if unpatched then
-    return failed(not created and state, unpatched)
+  local record = held.find(proposal.doc, "argument")
+  local refusal = merge_patch.refusal(proposal.doc) or record and record.problem
+  if refusal then
+    return failed(not created and state, refusal)
   end
   with_write = with_write and not created
   local after, job =
