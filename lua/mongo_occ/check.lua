@@ -89,4 +89,24 @@ function check.options(opts, rules, prefix)
   return opts
 end
 
+---A table of paths and values that were given in turn, where a nil can be seen.
+---@param name string Of the function that they were given to.
+---@param ... any
+---@return table<string, any>
+function check.fields(name, ...)
+  local fields = {}
+  for i = 1, math.max(select("#", ...), 1), 2 do
+    local path, value = select(i, ...)
+    if type(path) ~= "string" then
+      check.argument(path, "string", "a path in " .. name)
+    elseif value == nil then
+      check.misuse('the value of "%s" in %s is nil', path, name)
+    elseif fields[path] ~= nil then
+      check.misuse('%s has the path "%s" twice', name, path)
+    end
+    fields[path] = value
+  end
+  return fields
+end
+
 return check

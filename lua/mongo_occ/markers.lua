@@ -95,23 +95,12 @@ end
 ---@param ... any Paths and values in turn.
 ---@return table
 function markers.where(...)
-  local given, fields = { ... }, {}
-  if type(given[1]) == "table" then
+  if type((...)) == "table" then
     check.misuse(
       'a table cannot show a nil; in place of occ.where { a = 1 }, write occ.where("a", 1)'
     )
   end
-  for i = 1, math.max(select("#", ...), 1), 2 do
-    local path, value = given[i], given[i + 1]
-    check.argument(path, "string", "a path in occ.where")
-    if value == nil then
-      check.misuse('the value of "%s" in occ.where is nil', path)
-    elseif fields[path] ~= nil then
-      check.misuse('occ.where has the path "%s" twice', path)
-    end
-    fields[path] = value
-  end
-  return markers.where_fields(fields)
+  return markers.where_fields(check.fields("occ.where", ...))
 end
 
 ---@param key any

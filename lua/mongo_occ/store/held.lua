@@ -170,6 +170,14 @@ function held.find(doc, kind)
   return record and record.kind == (kind or "held") and record or nil
 end
 
+---@param record mongo_occ.Record
+---@param coll mongo_occ.Collection
+function held.check_scope(record, coll)
+  if coll.scope and not coll.rules:in_scope(record.state) then
+    check.misuse("this document belongs to another scope; use the one that it was read through")
+  end
+end
+
 ---The gate: raises unless the table allows this use, through that collection if one is given.
 ---@param doc any
 ---@param coll? mongo_occ.Collection
@@ -190,8 +198,8 @@ function held.record(doc, coll, use)
       "this document was read with another version, guard or int_keys;"
         .. " refresh(doc) moves it to this collection, with its edits"
     )
-  elseif coll and coll.scope and not coll.rules:in_scope(record.state) then
-    check.misuse("this document belongs to another scope; use the one that it was read through")
+  elseif coll then
+    held.check_scope(record, coll)
   end
   return record
 end
