@@ -19,7 +19,7 @@ local transact = require("mongo_occ.call.transact")
 ---@class mongo_occ.Client
 ---@field db? string The URI's database.
 ---@field hosts string As the URI lists them.
----@field defaults mongo_occ.ReadOptions
+---@field defaults mongo_occ.Defaults
 ---@field host mongo_occ.Host
 ---@field pool any
 ---@field closed boolean
@@ -75,6 +75,7 @@ function client.connect(uri, opts)
     hosts = hosts,
     defaults = {
       timeout = given.timeout or options.DEFAULT_TIMEOUT,
+      is_timeout_set = given.timeout ~= nil,
       linearizable = read_level == "linearizable" or nil,
     },
     host = adapter,
@@ -196,16 +197,25 @@ function Client:stats()
   return stats.read(self)
 end
 
----Ends the calls in progress and frees the threads. It never waits on the network.
-function Client:close()
-  check_self(self)
+---Saves and releases the leases, then ends the calls in progress and frees the threads. Without
+---leases it never waits. The client is closed whatever the result.
+---@param opts? mongo_occ.CallOptions
+---@return true?, string?, mongo_occ.Failure?
+function Client:close(opts)
+  local call, done, message, problem = begin(self, opts, options.call), true, nil, nil
+  if self.keeper and not self.closed then
+    done, message, problem = require("mongo_occ.lease").close(call)
+  end
   self.closed, self.marks = true, self.marks or self.pool:marks()
   for handle in pairs(self.cursors) do
     handle:close()
   end
   self.pool:close()
+  return done, message, problem
 end
 
-Client.__close = Client.close
+function Client:__close()
+  self:close()
+end
 
 return client

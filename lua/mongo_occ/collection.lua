@@ -247,7 +247,7 @@ end
 ---@return string[]?, string?, mongo_occ.Failure?
 function Collection:changes(doc)
   begin(self)
-  local state = held.record(doc, self).state
+  local state = held.record(doc, self, "inspect").state
   return report.results(self, doc._id, merge.changes(self, doc, state))
 end
 
@@ -313,6 +313,20 @@ end
 function Collection:acquire(key, opts)
   local call = begin(self, opts, options.acquire)
   return report.results(self, key, require("mongo_occ.lease").acquire(call, key))
+end
+
+---The tables that the document's leases could not save in the last 30 days, newest first.
+---@param key any
+---@param opts? mongo_occ.CallOptions
+---@return table[]? tables
+---@return mongo_occ.UnsavedInfo[]|string infos One for each; or the failure's message.
+---@return mongo_occ.Failure?
+function Collection:unsaved(key, opts)
+  local tables, detail = require("mongo_occ.lease").unsaved(begin(self, opts), key)
+  if not tables then
+    return report.failed(self, key, detail)
+  end
+  return tables, detail
 end
 
 ---The name of who held the document's lease when this table was read, or nil.

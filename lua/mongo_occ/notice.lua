@@ -13,7 +13,7 @@ local host = require("mongo_occ.host")
 ---| "stuck_threads" # Threads wait for replies that their calls have given up on.
 ---| "transaction_ended" # A transaction that a dead process had left open was ended.
 ---| "callback_error" # One of the program's callbacks raised an error.
----| "lease_not_saved" # A background save failed, and the lease has no `on_error`.
+---| "lease_not_saved" # A lease has edits that were not saved.
 
 ---@class mongo_occ.Notice
 ---@field kind mongo_occ.NoticeKind

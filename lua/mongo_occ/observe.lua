@@ -26,7 +26,7 @@ end
 -- These are not about stored data, but for the iterators, which tell of each page themselves.
 local UNWRAPPED = set_of("collection stats close is_held scan cursor")
 local TAKES_KEY = set_of([[
-  get update delete modify acquire update_if replace_if delete_if find_and_modify_if wait
+  get update delete modify acquire unsaved update_if replace_if delete_if find_and_modify_if wait
 ]])
 local TAKES_DOCUMENT = set_of("insert save refresh changes holder etag")
 

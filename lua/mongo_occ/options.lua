@@ -9,6 +9,9 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.ReadOptions: mongo_occ.CallOptions
 ---@field linearizable? boolean Never answer from a primary that has been replaced.
 
+---@class mongo_occ.Defaults: mongo_occ.ReadOptions
+---@field is_timeout_set boolean The program has chosen it.
+
 ---@class mongo_occ.ClientOptions: mongo_occ.CallOptions
 ---@field host? string|mongo_occ.Host How calls wait: a host's name, or an adapter.
 ---@field threads? integer Operations in flight at once; 32.
@@ -111,7 +114,8 @@ local core = require("mongo_occ.core")
 ---@field save_every? number|false Seconds between background saves; 10.
 ---@field hand_over? boolean Whether to ask the present holder, and wait; true.
 ---@field name? string What others see as the holder.
----@field on_end? fun(lease: mongo_occ.Lease, why: "released"|"handed_over"|"lost")
+---@field on_end? fun(lease: mongo_occ.Lease, why: "released"|"handed_over"|"lost"|"unsaveable")
+---@field on_save? fun(lease: mongo_occ.Lease, is_last: boolean) It may edit, and may not wait.
 ---@field on_change? fun(lease: mongo_occ.Lease, paths: string[])
 ---@field on_error? fun(lease: mongo_occ.Lease, failure: mongo_occ.Failure)
 
@@ -352,6 +356,7 @@ options.acquire = extend(options.call, {
   hand_over = BOOLEAN,
   name = matching(".", "text"),
   on_end = FUNCTION,
+  on_save = FUNCTION,
   on_change = FUNCTION,
   on_error = FUNCTION,
 })

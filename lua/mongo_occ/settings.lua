@@ -87,6 +87,7 @@ function settings.read(client, name, given)
     defaults = {
       otherwise = opts.otherwise,
       timeout = opts.timeout or client.defaults.timeout,
+      is_timeout_set = opts.timeout ~= nil or client.defaults.is_timeout_set,
       attempts = opts.attempts,
       backoff = opts.backoff,
       on_retry = opts.on_retry,

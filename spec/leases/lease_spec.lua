@@ -238,7 +238,7 @@ describe("a lease", function()
     assert.equal("mine", t:stored(1).name)
   end)
 
-  it("lets go after its ttl when the last save of a hand-over keeps failing", function()
+  it("lets go when the last save of a hand-over keeps failing", function()
     local t, options, events = open(), watched { ttl = 0.6 }
     local other = assert(t.coll:acquire(2, { create = {}, ttl = 0.6 }))
     local lease = assert(t.coll:acquire(1, options))
@@ -297,7 +297,7 @@ describe("a lease", function()
     local state = require "mongo_occ.lease.state"
     state.change(stuck, "leaving", "released")
     state.change(stuck, "last_save")
-    require("mongo_occ.lease.orphan").make(stuck)
+    state.change(stuck, "orphaned")
     stuck.give_up, stuck.busy_until = 0, math.huge -- As if no try to clear it had been answered.
     assert(t.rivals:delete(1))
     lease.doc.gold = 1

@@ -45,3 +45,36 @@ describe("a lease in nginx", function()
     end)
   end
 end)
+
+describe("an nginx worker with a lease", function()
+  local function start(t)
+    local server = app.start(t, {
+      client = "{ timeout = 1 }",
+      locations = {
+        ["/enter"] = [[
+          local function on_end(_, why) ngx.log(ngx.INFO, why, ngx.now()) end
+          assert(coll:acquire(1, { timeout = 15, on_end = on_end })).doc.gold = 7
+        ]],
+      },
+    })
+    assert.equal(200, server:get("/enter").status)
+    return server
+  end
+
+  it("exits within its timeout in an outage, and says what was not saved", function()
+    local t = support.open { proxy = true }
+    local server = start(t)
+    t.proxy:silence()
+    server:reload(15) -- The ttl is 30.
+    assert.matches(t.name .. ' 1: .*edits to "gold"', server:log())
+  end)
+
+  it("saves and releases it at a fast stop too", function()
+    local t = support.open()
+    local server = start(t)
+    server.child:signal("TERM")
+    assert.equal(0, server.child:wait(20))
+    assert.same({ 7 }, { t:stored(1).gold, support.holder(t) })
+    assert.same({}, server:errors())
+  end)
+end)

@@ -40,7 +40,7 @@ end
 function db.connect(uri, options)
   local client = assert(occ.connect(uri, options))
   scope.defer(function()
-    client:close()
+    client:close { timeout = 0.1 } -- It releases leases, and the spec may have cut it off.
   end)
   return client
 end

@@ -21,6 +21,7 @@ local core = require("mongo_occ.core")
 ---@field spawn? fun(task: fun()) Runs a task soon, apart from its caller. Combining needs it.
 ---@field background? fun(task: fun()) In place of `spawn`, for the long task that keeps leases.
 ---@field is_exiting? fun(): boolean Whether the process is ending, and must release its leases.
+---@field before_exit? fun(task: fun()) Has a task, which may wait, run when the program calls exit.
 ---@field bell? mongo_occ.Bell
 ---@field suspends? fun(): boolean Whether the caller can be suspended now; if not, the call blocks.
 ---@field shares_pools? boolean Whether equal clients in all Lua states of the process use one pool.
@@ -70,10 +71,12 @@ function host.running_loop()
     or nil
 end
 
+local is_state_closing = false
+
 ---Writes a line to the log of the server that the library runs in, whatever the client's adapter.
 ---@param line string
 function host.log(line)
-  local name = detect()
+  local name = not is_state_closing and detect()
   if name == "openresty" then
     local nginx = package.loaded.ngx
     nginx.log(nginx.ERR, line) -- By default nginx logs nothing less.
@@ -93,16 +96,40 @@ host.protect = YIELDS_IN_PCALL and pcall or function(task, ...)
   return true, task(...)
 end
 
+local function never()
+  return false
+end
+
+---`pcall` for a task whose calls are to block.
+local function run_blocking(task, ...)
+  local suspends = host.suspends
+  host.suspends = never
+  local ok, result = pcall(task, ...)
+  host.suspends = suspends
+  return ok, result
+end
+
 ---`pcall` for a callback whose error must never pass through. On Lua 5.1 its calls block.
 ---@type fun(callback: function, argument: any): boolean, any
-host.pcall = YIELDS_IN_PCALL and pcall
-  or function(callback, argument)
-    local suspends = host.suspends
-    host.suspends = require("mongo_occ.host.blocking").suspends
-    local ok, problem = pcall(callback, argument)
-    host.suspends = suspends
-    return ok, problem
+host.pcall = YIELDS_IN_PCALL and pcall or run_blocking
+
+---Runs a task that must be done even where the host refuses to wait. There its calls block.
+---@param adapter mongo_occ.Host
+---@param task function
+---@return any result
+function host.anywhere(adapter, task, ...)
+  if pcall(host.suspends, adapter) then
+    return task(...)
   end
+  local ok, result = run_blocking(task, ...)
+  return ok and result or error(result, 0)
+end
+
+---For a finalizer of a Lua state that is closing. Its loop and its server's log may have gone, so
+---from now on calls block, and the log is stderr.
+function host.close_state()
+  host.suspends, is_state_closing = never, true
+end
 
 -- How long a call works before it lets its event loop run, and when it last did.
 local SLICE, resumed = 0.004, 0

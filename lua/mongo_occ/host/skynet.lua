@@ -8,6 +8,15 @@ local adapter = { shares_pools = true, suspends = core.can_yield, spawn = skynet
 -- In hundredths of a second. Skynet cannot cancel a timer, so long ones would pile up.
 local LONGEST_SLEEP = 100
 
+---Skynet has no hook for this, and `skynet.exit` ends every other coroutine at once.
+function adapter.before_exit(task)
+  local exit = skynet.exit
+  function skynet.exit()
+    task()
+    return exit()
+  end
+end
+
 local Event = {}
 Event.__index = Event
 

@@ -11,6 +11,7 @@
 
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
+local exit = require("mongo_occ.lease.exit")
 local records = require("mongo_occ.lease.records")
 
 ---@class mongo_occ.Holder
@@ -86,6 +87,7 @@ end
 ---@param lease mongo_occ.Lease
 function Holder:add(lease)
   self.leases[lease.fence.id], self.count = lease, self.count + 1
+  exit.watch(self.keeper)
   self.keeper:start()
   if self.dozes then
     self.keeper:wake()
@@ -103,6 +105,9 @@ function Holder:remove(lease)
       ring(self, present(self)[1] or "")
     end
     self.keeper:wake()
+    if not self.keeper:has_leases() then
+      exit.forget(self.keeper)
+    end
   end
 end
 
@@ -148,6 +153,9 @@ function Holder:renew(call, ids)
   local sent = now()
   local renewed, problem = records.renew(call, self.db, ids, self.ttl)
   self.failing_since = not renewed and (self.failing_since or sent) or nil
+  if renewed then
+    exit.note_answer(self.client)
+  end
   for _, id in ipairs(renewed and ids or {}) do
     if renewed and renewed[id] ~= nil then
       put(self.board .. "held " .. id, sent + self.ttl)
@@ -177,6 +185,7 @@ function Holder:prepare(call)
   local opened, problem = records.open(call, self.db, id, self.ttl)
   if opened and self.id == "" then
     self.id = id
+    exit.note_answer(self.client)
     put(self.board .. "held " .. id, sent + self.ttl)
   end
   return problem

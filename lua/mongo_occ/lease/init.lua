@@ -3,13 +3,13 @@
 local acquire = require("mongo_occ.lease.acquire")
 local fence = require("mongo_occ.lease.fence")
 local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
 local keeper = require("mongo_occ.lease.keeper")
-local orphan = require("mongo_occ.lease.orphan")
 local report = require("mongo_occ.report")
-local saves = require("mongo_occ.lease.saves")
-local state = require("mongo_occ.lease.state")
+local shutdown = require("mongo_occ.lease.shutdown")
+local unsaved = require("mongo_occ.lease.unsaved")
 
-local leases = { acquire = acquire.run }
+local leases = { acquire = acquire.run, unsaved = unsaved.find }
 
 ---@param coll mongo_occ.Collection
 ---@param doc table
@@ -27,24 +27,16 @@ end
 ---@param call mongo_occ.Call
 ---@return true?, string?, mongo_occ.Failure?
 function leases.release_all(call)
-  local live, orphans = {}, {}
-  for holder in pairs(keeper.of(call.client).holders) do
-    for _, one in pairs(holder.leases) do
-      local list = state.saves(one) and live or orphans
-      list[#list + 1] = not orphan.is_in_flight(one) and one or nil
-    end
-  end
-  local items = saves.run(live, {
-    releases = true,
-    is_automatic = true,
-    opts = { timeout = call.timeout },
-    deadline = call.deadline,
-  })
-  local done, message, problem = report.batch({ name = "release_all" }, items, true)
-  for _, one in ipairs(done and orphans or {}) do
-    orphan.clear(one, call.deadline)
-  end
-  return done, message, problem
+  local items = shutdown.release_all(keeper.of(call.client), call)
+  return report.batch({ name = "release_all" }, items, true)
+end
+
+---@param call mongo_occ.Call
+---@return true?, string?, mongo_occ.Failure?
+function leases.close(call)
+  local how = { deadline = call.deadline, opts = call.opts }
+  local items = host.anywhere(call.client.host, shutdown.end_all, keeper.of(call.client), how)
+  return report.batch({ name = "close" }, items, true)
 end
 
 return leases

@@ -7,13 +7,17 @@ local failure = require("mongo_occ.failure")
 local holder = require("mongo_occ.lease.holder")
 local host = require("mongo_occ.host")
 local orphan = require("mongo_occ.lease.orphan")
+local records = require("mongo_occ.lease.records")
 local saves = require("mongo_occ.lease.saves")
+local shutdown = require("mongo_occ.lease.shutdown")
 local state = require("mongo_occ.lease.state")
+local unsaved = require("mongo_occ.lease.unsaved")
 
 ---@class mongo_occ.Keeper
 ---@field client mongo_occ.Client
 ---@field fork_count integer
 ---@field holders table<mongo_occ.Holder, true>
+---@field refuses_until number An `acquire` that began before this has met a `release_all`.
 ---@field running? { expires: number, event: mongo_occ.Event? } Its task, which hosts may drop.
 local Keeper = {}
 Keeper.__index = Keeper
@@ -26,8 +30,6 @@ local now = core.now
 local EARLY = 0.015
 -- In seconds: the wait after a failure, and the time that a task gets to start or to take a reply.
 local RETRY, LAPSE = 0.5, 1
--- For this many seconds, leases that have expired in an outage wait to make their last save.
-local OUTAGE = 300
 -- How many leases are looked at before the event loop may run.
 local STRIDE = 500
 
@@ -40,7 +42,8 @@ local DROPPED = "no server has answered, so the last save is given up; the table
 function keeper.of(client)
   local found = client.keeper
   if not found or found.fork_count ~= core.fork_count() then
-    found = setmetatable({ client = client, fork_count = core.fork_count(), holders = {} }, Keeper)
+    found = { client = client, fork_count = core.fork_count(), holders = {}, refuses_until = 0 }
+    setmetatable(found, Keeper)
     client.keeper = found
   end
   return found
@@ -75,15 +78,17 @@ function Keeper:is_releasing(id)
   return false
 end
 
-local work = {}
+local work = { clear = orphan.clear_all }
 
 function work.save(leases, deadline)
   saves.run(leases, { in_background = true, deadline = deadline })
+  orphan.clear_all(leases, deadline) -- Those that have just become unsaveable.
 end
 
 function work.tell(leases)
   for _, one in ipairs(leases) do
-    state.advance(one, "last_save")
+    unsaved.report(one)
+    state.advance(one, one.state == "unsaveable" and "orphaned" or "last_save")
   end
 end
 
@@ -92,15 +97,10 @@ function work.leave(leases, deadline)
   saves.run(leases, { in_background = true, releases = true, deadline = deadline })
   for _, one in ipairs(leases) do
     if one.state == "last_save" and now() > one.give_up then
-      orphan.make(one)
+      unsaved.end_lease(one, one.last_failure or failure.new("unavailable", "its time ran out"))
     end
   end
-end
-
-function work.clear(leases, deadline)
-  for _, one in ipairs(leases) do
-    orphan.clear(one, deadline)
-  end
+  orphan.clear_all(leases, deadline)
 end
 
 function work.finish(leases)
@@ -111,10 +111,10 @@ end
 
 function work.drop(leases)
   for _, one in ipairs(leases) do
-    local is_unsaved = state.saves(one) and not one.holder.client.closed
-    state.advance(one, "ended", "lost")
+    local is_unsaved = state.saves(one) or one.unsaved
+    state.advance(one, "ended", state.saves(one) and "lost" or nil)
     if is_unsaved then
-      callbacks.report(one, failure.new("unavailable", DROPPED), one.last_failure ~= nil)
+      callbacks.report(one, failure.new("unavailable", DROPPED))
     end
   end
 end
@@ -124,7 +124,7 @@ end
 local function need_of(one, moment, is_cut_off)
   local first = one.first_write
   if is_cut_off then
-    return one.state == "leaving" and "tell" or nil
+    return (one.state == "leaving" or one.state == "unsaveable") and "tell" or nil
   elseif first and first.job then
     -- Its `acquire` is waiting for that write, or has only just been given the reply.
     one.busy_until, first.job = moment + LAPSE, orphan.is_in_flight(one) and first.job or nil
@@ -136,7 +136,8 @@ local function need_of(one, moment, is_cut_off)
     return "leave"
   elseif moment >= math.max(one.due, one.skip_autosave_until) then
     local period = one.opts.save_every
-    one.due = one.due + period * (1 + math.floor((moment - one.due) / period))
+    one.due = period and one.due + period * (1 + math.floor((moment - one.due) / period))
+      or math.huge
     return "save"
   elseif one.record.write and moment > one.saving_until then
     -- A save has ended in doubt, or its caller was killed.
@@ -187,15 +188,14 @@ end
 local function sort_out(self, current)
   local wanted = current:wanted()
   local needs_work, due = sift(self, current)
-  local adapter, is_cut_off = self.client.host, current:has_expired()
-  local is_exiting = adapter.is_exiting and adapter.is_exiting()
+  local is_cut_off = current:has_expired()
   if
     self.client.closed
-    or is_cut_off and (is_exiting or now() > current.failing_since + current.ttl + OUTAGE)
+    or is_cut_off and now() > current.failing_since + current.ttl + records.OUTAGE
   then
     return abandon(self, current)
   end
-  local why = (is_cut_off or current:is_gone()) and "lost" or is_exiting and "released"
+  local why = (is_cut_off or current:is_gone()) and "lost"
   -- Past its time, only the next renewal can tell whether there is anything left to hand over.
   for _, id in ipairs(not why and current:held_until() > 0 and wanted or {}) do
     if current.leases[id] then
@@ -219,7 +219,8 @@ local function sort_out(self, current)
       due = math.min(due, moment + RETRY)
     end
     due = one.due > moment and one.due < due and one.due or due
-    hopeless = hopeless + (not state.saves(one) and moment >= one.give_up + LAPSE and 1 or 0)
+    local has_table = state.saves(one) or one.unsaved
+    hopeless = hopeless + (not has_table and moment >= one.give_up + LAPSE and 1 or 0)
   end
   -- Orphans that cannot be cleared go when their holder expires.
   return (hopeless == 0 or hopeless < current.count) and needs or abandon(self, current), due
@@ -280,12 +281,24 @@ function Keeper:maintain(deadline)
   self:step(run_here, deadline)
 end
 
+local function is_exiting(adapter)
+  return adapter.is_exiting and adapter.is_exiting()
+end
+
 local function run(self, running)
   local adapter, limit = self.client.host, self.client.defaults.timeout
   running.event = adapter.bell and adapter.bell.event() or adapter.event()
   while self.running == running do
     running.expires = now() + 4 * limit + 2 * LAPSE
-    local wake = self:step(adapter.spawn)
+    local began = now()
+    local wake = not is_exiting(adapter) and self:step(adapter.spawn)
+    if is_exiting(adapter) then
+      -- The exit may have begun while that step was waiting for a server.
+      shutdown.end_all(
+        self,
+        { deadline = math.max(began + limit, now() + core.GRACE), tells_first = true }
+      )
+    end
     if not self:has_leases() then
       self.running = self.running ~= running and self.running or nil
     elseif wake then

@@ -7,7 +7,8 @@ local saves = require("mongo_occ.lease.saves")
 local state = require("mongo_occ.lease.state")
 
 ---@class mongo_occ.Lease
----@field doc table
+---@field doc table It cannot be assigned.
+---@field table table Where `doc` is kept.
 ---@field coll mongo_occ.Collection
 ---@field given any Its key, as the caller wrote it.
 ---@field opts mongo_occ.AcquireOptions With their defaults.
@@ -18,20 +19,32 @@ local state = require("mongo_occ.lease.state")
 ---@field first_write? mongo_occ.FirstWrite Until that has been seen to land.
 ---@field state mongo_occ.LeaseState Only `state.change` sets it.
 ---@field why? string What `on_end` hears.
----@field last_failure? mongo_occ.Failure Of a background save, until a save succeeds.
+---@field last_failure? mongo_occ.Failure Of a background save or a release, until a save succeeds.
+---@field unsaved? mongo_occ.Unsaved Until that is stored.
 ---@field due number When its next background save is.
 ---@field skip_autosave_until number A release of many leases is saving it.
 ---@field saving_until number The deadline of a save that is under way.
 ---@field busy_until number The keeper leaves it alone. A flag would outlast a killed task.
 ---@field give_up number When the keeper stops trying to release or clear it.
 local Lease = { __name = "mongo_occ.lease" }
-Lease.__index = Lease
+
+function Lease:__index(name)
+  return name == "doc" and rawget(self, "table") or Lease[name]
+end
+
+function Lease:__newindex(name, value)
+  if name == "doc" then
+    check.misuse("lease.doc cannot be replaced, since the lease saves that table; edit it in place")
+  end
+  rawset(self, name, value)
+end
 
 local lease = {}
 
 ---@param fields table Its `doc`, `coll`, `given`, `opts`, `holder`, `fence` and `first_write`.
 ---@return mongo_occ.Lease
 function lease.new(fields)
+  fields.table, fields.doc = fields.doc, nil
   fields.state, fields.owner = "acquiring", owner.new(fields)
   fields.due, fields.give_up = math.huge, math.huge
   fields.skip_autosave_until, fields.saving_until, fields.busy_until = 0, 0, 0
@@ -58,7 +71,7 @@ function Lease:save(opts)
   return report.results(self.coll, self.given, self.doc, problem)
 end
 
----Saves the table and lets go of it, in one write. If that fails, the lease goes on.
+---Saves the table and lets go of it, in one write. If that fails, the lease goes on for now.
 ---@param opts? mongo_occ.SaveOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Lease:release(opts)

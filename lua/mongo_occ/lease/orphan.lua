@@ -1,10 +1,11 @@
 -- An orphan is a lease that no program will release: its `acquire` failed or was killed, or its
--- last save kept failing. The client's other leases keep it from expiring, so it must be removed.
+-- table cannot be saved. The client's other leases keep it from expiring, so it must be removed.
 
 local core = require("mongo_occ.core")
 local held = require("mongo_occ.store.held")
 local read = require("mongo_occ.store.read")
 local state = require("mongo_occ.lease.state")
+local unsaved = require("mongo_occ.lease.unsaved")
 local write = require("mongo_occ.store.write")
 
 ---The write that takes a lease.
@@ -14,6 +15,9 @@ local write = require("mongo_occ.store.write")
 ---@field job? mongo_occ.Job While `acquire` may be waiting for it.
 
 local orphan = {}
+
+-- For how many seconds the keeper clears orphans, one by one, before it sees to other things.
+local SPELL = 1
 
 ---The next version of a state, with the same content; and that content as a table.
 ---@param coll mongo_occ.Collection
@@ -26,13 +30,6 @@ function orphan.advance(coll, stored)
   end
   local after, message = coll.rules:edit(coll.layout, stored, doc, "overwrites")
   return after, after and doc or message
-end
-
----Gives up a lease that the program has had. Its table keeps its edits.
----@param self mongo_occ.Lease
-function orphan.make(self)
-  self.fence:lose("has expired before its last save could land")
-  state.change(self, "orphaned")
 end
 
 ---Whether it is a lease whose `acquire` may still be waiting for its write.
@@ -62,16 +59,22 @@ local function is_cleared(self, deadline)
   return made and not write.send(call, made)
 end
 
----Makes one attempt to take an orphan's note out of its document, or to keep it from landing.
----@param self mongo_occ.Lease
+---Makes one attempt to keep the orphans' tables, and then to take their notes out of their
+---documents, or to keep those from landing.
+---@param leases mongo_occ.Lease[]
 ---@param deadline? number
-function orphan.clear(self, deadline)
-  if self.state == "acquiring" then
-    state.change(self, "orphaned")
-  end
-  -- Its `acquire` may have come back for it after all.
-  if self.state == "orphaned" and is_cleared(self, deadline) then
-    state.advance(self, "ended")
+function orphan.clear_all(leases, deadline)
+  unsaved.keep(leases, deadline)
+  local limit = math.min(core.now() + SPELL, deadline or math.huge)
+  for _, lease in ipairs(leases) do
+    if lease.state == "acquiring" then
+      state.change(lease, "orphaned")
+    end
+    -- Its `acquire` may have come back for it after all.
+    if lease.state == "orphaned" or lease.state == "unsaveable" then
+      local is_free = not lease.unsaved and core.now() < limit and is_cleared(lease, deadline)
+      state.advance(lease, is_free and "ended" or "orphaned")
+    end
   end
 end
 

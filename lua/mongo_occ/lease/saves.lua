@@ -4,37 +4,72 @@ local callbacks = require("mongo_occ.lease.callbacks")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
+local notice = require("mongo_occ.notice")
 local options = require("mongo_occ.options")
 local save = require("mongo_occ.call.save")
 local state = require("mongo_occ.lease.state")
+local unsaved = require("mongo_occ.lease.unsaved")
 
 ---@class mongo_occ.LeaseSaving
 ---@field releases? boolean
 ---@field is_automatic? boolean The program has not named these leases.
 ---@field in_background? boolean Nor does it see the result, so `on_error` hears of a failure.
+---@field keeps_errors? boolean An error from the user's code is a failure, even of a single lease.
 ---@field deadline? number It ends by then, if that is before its `timeout`.
 ---@field opts? table
 
 local saves = {}
 
+local LATE_EDITS = "%s: a table was edited during or after its lease's release,"
+  .. " and that is not saved; make last edits in on_save, or before the release"
+
+local function has_edits(lease)
+  local coll, base = lease.record.coll, lease.record.state
+  local ok, after = pcall(coll.rules.edit, coll.rules, coll.layout, base, lease.doc)
+  return not ok or after ~= false
+end
+
 ---Ends a lease whose release has landed, or whose document is no longer its own.
 ---@param lease mongo_occ.Lease
 function saves.end_if_over(lease)
-  if not lease.fence:holds(lease.record.state) then
-    state.advance(lease, "ended", lease.why or "released")
-  elseif lease.fence.lost and state.saves(lease) then
+  if not state.saves(lease) then
+    return
+  elseif not lease.fence:holds(lease.record.state) then
+    state.change(lease, "ended", lease.why or "released")
+    if has_edits(lease) then
+      notice.tell(lease.coll.client, "lease_not_saved", LATE_EDITS:format(lease.coll.name))
+    end
+  elseif lease.fence.lost then
     state.change(lease, "ended", "lost")
   end
 end
 
-local function conclude(lease, item, how)
-  local problem, is_repeat = item.problem, lease.last_failure ~= nil
-  lease.saving_until = 0
-  if not problem then
-    lease.last_failure = nil
-  elseif how.in_background and (lease.fence:holds(lease.record.state) or not item.unedited) then
+---Takes in the failure of a release or a background save. If that will not pass, the next
+---background save is the program's last chance.
+local function note_failure(lease, problem, in_background)
+  local last = lease.last_failure
+  local is_lasting, was_lasting = unsaved.is_lasting(problem), unsaved.is_lasting(last)
+  if is_lasting or in_background and not was_lasting then
     lease.last_failure = problem
-    callbacks.report(lease, problem, is_repeat)
+  end
+  if (is_lasting or was_lasting) and not lease.opts.save_every then
+    lease.due = math.min(lease.due, core.now() + lease.holder.ttl / 3)
+  end
+  if in_background and is_lasting and was_lasting and state.saves(lease) then
+    unsaved.end_lease(lease, problem)
+  elseif in_background then
+    callbacks.report(lease, problem, last and not is_lasting and "never" or nil)
+  end
+end
+
+local function conclude(lease, item, how)
+  local is_overtaken = item.problem and item.unedited and not lease.fence:holds(lease.record.state)
+  lease.saving_until = 0
+  if not item.problem then
+    lease.last_failure = nil
+    lease.due = lease.opts.save_every and lease.due or math.huge
+  elseif (how.in_background or how.releases) and not is_overtaken then
+    note_failure(lease, item.problem, how.in_background)
   end
   saves.end_if_over(lease)
 end
@@ -52,7 +87,7 @@ local function save_group(coll, leases, how, is_batch)
     always_merges = true,
     is_last = how.releases,
     is_automatic = how.in_background or how.is_automatic,
-    keeps_errors = how.in_background or is_batch,
+    keeps_errors = how.keeps_errors or how.in_background or is_batch,
   })
 end
 
@@ -60,8 +95,9 @@ end
 ---@param leases mongo_occ.Lease[]
 ---@param how mongo_occ.LeaseSaving
 ---@return mongo_occ.Saving[] items
+---@return mongo_occ.Lease[] leases In the order of the items.
 function saves.run(leases, how)
-  local groups, items, is_batch = {}, {}, leases[2] ~= nil
+  local groups, items, in_order, is_batch = {}, {}, {}, leases[2] ~= nil
   for _, lease in ipairs(leases) do
     -- A `refresh` may have moved the table to a collection that was opened with other options.
     -- Each table brings its own scope, so scopes need no groups.
@@ -75,7 +111,7 @@ function saves.run(leases, how)
   end
   for coll, group in pairs(groups) do
     for i, item in ipairs(save_group(coll, group, how, is_batch)) do
-      items[#items + 1] = item
+      items[#items + 1], in_order[#items + 1] = item, group[i]
       if how.releases then
         group[i].skip_autosave_until = 0
       end
@@ -83,7 +119,7 @@ function saves.run(leases, how)
       host.breathe(coll.client.host)
     end
   end
-  return items
+  return items, in_order
 end
 
 return saves

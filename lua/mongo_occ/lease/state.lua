@@ -8,6 +8,7 @@ local core = require("mongo_occ.core")
 ---| "held" # The program has it, and the keeper saves it in the background.
 ---| "leaving" # The keeper is to release it, and has yet to call `on_end`.
 ---| "last_save" # `on_end` has been called, and the keeper tries to release it.
+---| "unsaveable" # It saves nothing more. The keeper keeps its table, and has yet to call `on_end`.
 ---| "orphaned" # It saves nothing more, and the keeper tries to take its note out of the document.
 ---| "ended" # The keeper has forgotten it.
 
@@ -15,15 +16,16 @@ local state = {}
 
 local NEXT = {
   acquiring = { held = true, orphaned = true, ended = true },
-  held = { leaving = true, ended = true },
-  leaving = { last_save = true, ended = true },
+  held = { leaving = true, unsaveable = true, ended = true },
+  leaving = { last_save = true, unsaveable = true, ended = true },
   last_save = { orphaned = true, ended = true },
+  unsaveable = { orphaned = true, ended = true },
   orphaned = { ended = true },
   ended = {},
 }
 
 -- The program is told of the end when a lease leaves these.
-local IN_PLAY = { held = true, leaving = true }
+local IN_PLAY = { held = true, leaving = true, unsaveable = true }
 
 ---Whether the keeper is to release it.
 ---@param lease mongo_occ.Lease
@@ -48,11 +50,17 @@ function state.change(lease, to, why)
   if not NEXT[from][to] then
     error(("a lease cannot go from %s to %s"):format(from, to))
   end
+  local saved = state.saves(lease)
   lease.state, lease.why = to, why or lease.why
-  if to == "leaving" or to == "orphaned" then
+  if saved ~= state.saves(lease) then
+    core.count_leases(saved and -1 or 1)
+  end
+  if to == "leaving" or to == "unsaveable" or to == "orphaned" then
     -- The keeper tries for as long as the lease would take to expire.
-    lease.give_up, lease.busy_until = core.now() + holder.ttl, 0
-    if holder.dozes then
+    lease.give_up = core.now() + holder.ttl
+    -- A hand-over does not wait for a slow save.
+    lease.busy_until = to == "leaving" and 0 or lease.busy_until
+    if holder.dozes or to == "unsaveable" then
       holder.keeper:wake()
     end
   elseif to == "ended" then

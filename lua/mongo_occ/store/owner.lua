@@ -34,6 +34,10 @@ function Owner:refusal(stored)
   return nil
 end
 
+---Called once at the start of a save. It may edit the table, and must not wait.
+---@param is_last boolean
+function Owner:before_save(is_last) end
+
 ---The write that stores `after` in place of `before`, with the owner's mark.
 ---@param coll mongo_occ.Collection
 ---@param before mongo_occ.State

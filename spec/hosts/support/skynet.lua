@@ -31,7 +31,7 @@ skynet.start(function()
 end)
 ]]
 
--- `services` has the source of each. Returns what "main" returned, as text, and the whole log.
+-- `services` has the source of each. Returns what "main" returned, as text, the log and stderr.
 function skynet.run(services, env, timeout)
   local directory = scratch.directory("skynet")
   for name, source in pairs(services) do
@@ -48,11 +48,9 @@ function skynet.run(services, env, timeout)
   }
   local configuration =
     scratch.write(directory .. "/config", (CONFIGURATION:gsub("%${(%w+)}", paths)))
-  local log = process.run(
-    { skynet.directory .. "/skynet", configuration },
-    { env = env, timeout = timeout }
-  )
-  return assert(log:match("result: ([^\n]*)"), log), log
+  local child = process.spawn({ skynet.directory .. "/skynet", configuration }, { env = env })
+  local log = child:finish(timeout)
+  return assert(log:match("result: ([^\n]*)"), log), log, child:stderr()
 end
 
 return skynet
