@@ -49,6 +49,7 @@ local core = require("mongo_occ.core")
 ---@field receipts? integer How many commits each document remembers, to settle lost replies.
 ---@field once_for? number Seconds that a `once` key is remembered; 30 days.
 ---@field int_keys? string[] The paths of maps with integer keys.
+---@field types? table<string, string> What paths hold, such as `{ at = "date" }`.
 ---@field shard_key? string|string[] Fields that a held document adds to its filter.
 ---@field collation? table How its filters and `where` keys compare text.
 ---@field combine? boolean Whether `modify` calls on one key share writes; true.
@@ -291,6 +292,7 @@ options.collection = extend(options.save, {
     "a positive number of seconds, up to 100 years",
   },
   int_keys = TABLE,
+  types = TABLE,
   shard_key = either(PATH, list_of(PATH, 32)),
   combine = BOOLEAN,
   collation = COLLATION,
