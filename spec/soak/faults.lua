@@ -63,6 +63,14 @@ end
 faults.network =
   burst({ cut_request, cut_reply, cut_reply, late_request, late_request, swallow_reply }, 20)
 
+faults.break_stream = burst({
+  function(stage)
+    local fault = pick { "cut_request", "cut_reply", "cut_reply", "swallow_reply" }
+    stage.proxy:inject(fault, { commands = { "getMore", "aggregate", "find" } })
+    clock.sleep(0.1)
+  end,
+}, 8)
+
 function faults.lost_reply(stage)
   stage.proxy:inject("cut_reply", { commands = WRITES })
 end

@@ -20,9 +20,9 @@ local VALUES = {
   ["--seconds"] = { "a whole number up to 99999", whole_number },
   ["--seed"] = { "a whole number up to 99999", whole_number },
   ["--sabotage"] = {
-    "guard, retry or fence",
+    "guard, retry, fence or token",
     function(text)
-      return (sabotage[text] or text == "fence") and text
+      return (sabotage[text] or text == "fence" or text == "token") and text
     end,
   },
   ["--keep"] = {

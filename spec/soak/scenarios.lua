@@ -23,6 +23,18 @@ local function leases(name, start)
   }
 end
 
+local function changes(name, start, proxy, faults)
+  return {
+    name = name,
+    start = start,
+    proxy = proxy,
+    pause = 1.5,
+    faults = faults,
+    fleet = require "spec.soak.changes.fleet",
+    checker = require "spec.soak.changes.checker",
+  }
+end
+
 local function abandoned(name, start, shard_key)
   return {
     name = name,
@@ -131,4 +143,14 @@ return {
   },
   leases("leases", servers.replica_set),
   leases("leases_standalone", servers.standalone),
+  changes("changes", servers.replica_set, true, { break_stream = 5, blackout = 1, calm = 2 }),
+  changes("changes_failover", function()
+    return servers.replica_set(3)
+  end, false, { step_down = 2, kill_primary = 1, freeze_primary = 1, calm = 2 }),
+  changes(
+    "changes_standalone",
+    servers.standalone,
+    true,
+    { break_stream = 3, crash = 1, calm = 2 }
+  ),
 }
