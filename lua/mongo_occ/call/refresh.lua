@@ -8,7 +8,6 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local merge = require("mongo_occ.store.merge")
 local owner = require("mongo_occ.store.owner")
-local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
@@ -177,7 +176,7 @@ function refresh.run(call, doc)
   end
   while not (item.problem or item.paths) do
     -- The truth is better than the caller's word, but must leave time for the rest.
-    local assumes = opts.assume and item.record.write and not proof.is_possible(item.record)
+    local assumes = opts.assume and item.record.write and not item.record.owner
     call.deadline = assumes and (core.now() + deadline) / 2 or deadline
     saving.settle(call, items)
     call.deadline = deadline

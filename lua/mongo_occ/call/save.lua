@@ -10,6 +10,7 @@ local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
 local saving = require("mongo_occ.call.saving")
 local validate = require("mongo_occ.store.validate")
+local write = require("mongo_occ.store.write")
 
 ---What the caller of a save asks for, beside the call's options.
 ---@class mongo_occ.SaveHow
@@ -89,13 +90,9 @@ local function save_round(self, items, missed)
     end
     host.breathe(call.client.host)
   end
-  saving.send(call, writers, writes, function(i, problem)
+  write.send_all(call, writes, function(i, problem)
     saving.absorb(writers[i], writes[i])
-    if problem and problem.kind == "unknown" and writers[i].record.owner then
-      open[#open + 1] = writers[i]
-    else
-      writers[i].problem = problem
-    end
+    writers[i].problem = problem
     missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
   end)
   if unedited[1] or missed[1] then

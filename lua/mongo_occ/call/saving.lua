@@ -11,7 +11,6 @@ local host = require("mongo_occ.host")
 local merge_patch = require("mongo_occ.merge_patch")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
-local proof = require("mongo_occ.call.proof")
 local settings = require("mongo_occ.settings")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -77,47 +76,11 @@ function saving.absorb(item, made)
   end
 end
 
-local function take_fate(item, made)
-  saving.absorb(item, made)
-  local whole = made.whole or made
-  item.settled = item.settled or not (whole.problem or automatic[made])
-end
-
-local function take_proof(item, made)
-  item.problem = nil
-  take_fate(item, made)
-end
-
-local function are_owned(items)
-  for _, item in ipairs(items) do
-    if not item.record.owner then
-      return false
-    end
-  end
-  return items[1] ~= nil
-end
-
----Sends the tables' open writes: as `proof.send` if they are all owned.
----@param call mongo_occ.Call
----@param items mongo_occ.Saving[]
----@param writes mongo_occ.Write[]
----@param take fun(place: integer, problem: mongo_occ.Failure?, is_early: boolean?)
-function saving.send(call, items, writes, take)
-  return (are_owned(items) and proof.send or write.send_all)(call, writes, take)
-end
-
-local function advice_in_doubt(record)
-  return owner.of(record):refusal(record.state) and DISOWNED
-    or proof.is_possible(record) and ADVICE_BY_KIND.unknown
-    or IN_DOUBT
-end
-
 ---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
 ---write that did not land is no failure of this call: the table still has those edits.
 ---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
-  proof.seek(call, items, take_proof)
   local open, writes, earlier = {}, {}, {}
   for _, item in ipairs(items) do
     local made = not item.problem and item.record.write
@@ -128,15 +91,16 @@ function saving.settle(call, items)
   if not open[1] then
     return
   end
-  saving.send(call, open, writes, function(i, problem, is_early)
+  write.send_all(call, writes, function(i, problem)
     local item, job = open[i], writes[i].job
-    take_fate(item, earlier[i])
+    saving.absorb(item, earlier[i])
+    item.settled = item.settled or not (problem or automatic[earlier[i]])
     if job and job:limit() then
-      item.problem = not is_early and failure.new("unavailable", UNENDED) or nil
+      item.problem = failure.new("unavailable", UNENDED)
     elseif job and item.record.write == earlier[i] then
-      item.problem =
-        saving.advise(problem --[[@as mongo_occ.Failure]], advice_in_doubt(item.record))
-      item.advised = item.problem
+      -- An owner's write shows in its document, so the caller's word is never needed.
+      item.advised = not item.record.owner and saving.advise(assert(problem), IN_DOUBT) or nil
+      item.problem = item.advised or problem
     end
   end)
   return saving.settle(call, items)
@@ -255,10 +219,12 @@ end
 ---@param raises? boolean An error from the user's code is raised again.
 ---@return mongo_occ.Saving item
 function saving.finish(item, raises)
-  local problem, own = item.problem, owner.of(item.record)
+  local problem, own, open = item.problem, owner.of(item.record), item.record.write
   if problem and problem.current then
     problem = own:refusal(held.record(problem.current).state) or problem
-  elseif problem and problem.kind == "not_found" then
+  elseif
+    problem and (problem.kind == "not_found" or open and open.job and open.job:is_traceless())
+  then
     own:refusal(false)
   end
   if item.paths and item.paths[1] then
@@ -267,7 +233,9 @@ function saving.finish(item, raises)
   if problem and item.raised and raises then
     error(problem.reason, 0)
   elseif problem then
-    problem = saving.advise(problem, problem ~= item.advised and ADVICE_BY_KIND[problem.kind] or "")
+    local is_disowned = problem.kind == "unknown" and own:refusal(item.record.state)
+    local advice = is_disowned and DISOWNED or ADVICE_BY_KIND[problem.kind]
+    problem = saving.advise(problem, problem ~= item.advised and advice or "")
     if item.settled then
       local has_failed = problem.kind ~= "unknown" and not item.unedited
       local rest = has_failed and ", but not the newer edits: " or "; after it: "

@@ -9,7 +9,6 @@ local host = require("mongo_occ.host")
 local keeper = require("mongo_occ.lease.keeper")
 local lease = require("mongo_occ.lease.lease")
 local orphan = require("mongo_occ.lease.orphan")
-local proof = require("mongo_occ.call.proof")
 local read = require("mongo_occ.store.read")
 local records = require("mongo_occ.lease.records")
 local report = require("mongo_occ.report")
@@ -152,27 +151,6 @@ local function first_save(new)
   return math.floor((now() + gap + (period - gap) * share) / gap) * gap
 end
 
----Sends the first write. Where the reply is late or lost, the document shows whether it landed.
----@return mongo_occ.Failure?
-local function send(call, new, made)
-  local is_running
-  proof.send(call, { made }, function()
-    is_running = made.job and made.job:limit()
-  end)
-  if not made.job then
-    return made.problem
-  end
-  new.busy_until = now() + LAPSE
-  local stored, unread = read.one(call, { coll = call.coll, key = made.state }, "all_seen")
-  if
-    is_running and (unread or read.confirms(call.coll, new.first_write.before, stored or false))
-  then
-    return send(call, new, made)
-  end
-  made.job:stop()
-  return not new.fence:holds(stored or false) and made.problem or nil
-end
-
 ---Gives the program a lease whose first write has landed.
 local function grant(self, new, stored)
   local coll, holder = new.coll, new.holder
@@ -196,7 +174,7 @@ local function take(self, holder, stored)
     return doc
   end
   local own = fence.new(coll.rules, holder.id, self.settings.name)
-  local made, problem = write.new(coll.rules:write(stored, own:take(after)))
+  local made, problem = write.new(own:take(stored, after))
   if not made then
     return problem
   end
@@ -211,7 +189,7 @@ local function take(self, holder, stored)
   })
   new.busy_until, new.give_up = now() + LAPSE, call.deadline + holder.ttl
   holder:add(new)
-  problem = send(call, new, made)
+  problem = write.send(call, made)
   new.first_write.job = nil
   if problem and problem.kind ~= "unknown" then
     state.advance(new, "ended")

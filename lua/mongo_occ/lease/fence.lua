@@ -87,10 +87,32 @@ function Fence:stamp(state, releases)
   return self.rules:with_note(state, LEASE, core.encode(note))
 end
 
----The same for its first write. The last holder may still need to learn what became of its own.
+---The signs of a note that has these fields: as the document's lease, or among the earlier ones.
+local function signs(fields)
+  return core.encode({ [LEASE] = fields, [EARLIER .. ".leases"] = fields })
+end
+
+---The job of the lease's next write, and its state; or nil and a message. If its reply is lost, its
+---own number in the note shows that it has landed, and another number that it has not.
+---@param rules any
+---@param before mongo_occ.State
+---@param after mongo_occ.State
+---@param releases? boolean
+---@return mongo_occ.Job?, any
+function Fence:save(rules, before, after, releases)
+  local job, state = rules:write(before, self:stamp(after, releases))
+  if job then
+    job:add_evidence(signs({ id = self.id, write = self.write }), signs({ id = self.id }))
+  end
+  return job, state
+end
+
+---The same for its first write, which counts only while the lease is in the document. It keeps the
+---last holder's note, from which that holder can learn what became of its own last write.
+---@param before mongo_occ.State|false
 ---@param state mongo_occ.State
----@return mongo_occ.State
-function Fence:take(state)
+---@return mongo_occ.Job?, any
+function Fence:take(before, state)
   local last = read(self.rules, state, LEASE)
   if last.id then
     local leases = read(self.rules, state, EARLIER).leases or {}
@@ -98,7 +120,11 @@ function Fence:take(state)
     leases[REMEMBERED + 1] = nil
     state = self.rules:with_note(state, EARLIER, core.encode({ leases = leases }))
   end
-  return self:stamp(state)
+  local job, after = self.rules:write(before, self:stamp(state))
+  if job then
+    job:add_evidence(core.encode({ [LEASE] = { id = self.id, holder = self.holder } }))
+  end
+  return job, after
 end
 
 ---A state without the lease, which still shows the last of its writes that landed.
@@ -107,26 +133,6 @@ end
 function Fence:lift(state)
   local note = { id = self.id, write = read(self.rules, state, LEASE).write }
   return self.rules:with_note(state, LEASE, core.encode(note))
-end
-
----Whether the write from `before` to `after` has landed. False means that it never will, and nil
----that `stored` cannot tell.
----@param before mongo_occ.State
----@param after mongo_occ.State
----@param stored mongo_occ.State|false
----@return boolean?
-function Fence:has_landed(before, after, stored)
-  local notes = read(self.rules, stored, EARLIER).leases or {}
-  table.insert(notes, read(self.rules, stored, LEASE))
-  for _, note in ipairs(notes) do
-    if note.id == self.id then
-      local landed = note.write == read(self.rules, after, LEASE).write
-      if landed or not self.rules:is_current(before, stored) then
-        return landed
-      end
-    end
-  end
-  return nil
 end
 
 return fence

@@ -28,7 +28,7 @@ function Owner:refusal(stored)
 end
 
 function Owner:write(coll, before, after, is_last)
-  return coll.rules:write(before, self.fence:stamp(after, is_last))
+  return self.fence:save(coll.rules, before, after, is_last)
 end
 
 function Owner:after_merge(paths)
