@@ -162,11 +162,11 @@ function Client:save_atomically(docs, opts)
 end
 
 ---Reads the documents, calls `fn(doc1, doc2, ...)`, and saves all of them or none.
----@param entries { [1]: mongo_occ.Collection, [2]: any, create: table?, if_match: string? }[]
+---@param entries table[] Leases, or `{ collection, key, create = table, if_match = text }`.
 ---@param fn fun(...: table): any, any
 ---@param opts? mongo_occ.TransactOptions
 ---@return table[]? docs
----@return mongo_occ.Info|string info Or the failure's message.
+---@return mongo_occ.TransactInfo|string info Or the failure's message.
 ---@return mongo_occ.Failure?
 function Client:transact(entries, fn, opts)
   local call = begin(self, opts, options.transact)

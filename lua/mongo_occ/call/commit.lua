@@ -21,14 +21,14 @@ local function make_members(call, entries, items)
     if problem then
       return members, parts, problem
     end
-    local clean_up = entry:clean_up()
-    if clean_up then
-      parts[#parts + 1], members[#parts + 1] = entry, clean_up
-    end
     if items[1] then
       local identity = further.identity(entry.task.coll, entry.opened)
       latest[identity] = { state = not entry.proposal.deleted and entry.made.state, entry = entry }
     end
+  end
+  for _, entry in ipairs(entries) do
+    local clean_up = entry:clean_up()
+    parts[#parts + 1], members[#parts + 1] = clean_up and entry, clean_up
   end
   for _, item in ipairs(items) do
     local made, problem = further.write(call, item, latest)
@@ -38,6 +38,24 @@ local function make_members(call, entries, items)
     end
   end
   return members, parts
+end
+
+---@param entries mongo_occ.Entry[]
+---@return mongo_occ.Write whole
+local function send(call, entries, members)
+  local whole = write.join(members)
+  for place, entry in ipairs(entries) do
+    local problem = entry:begin()
+    if problem then
+      write.cancel(whole, problem, place)
+      break
+    end
+  end
+  write.send(call, whole)
+  for _, entry in ipairs(entries) do
+    entry:finish()
+  end
+  return whole
 end
 
 ---@param call mongo_occ.Call
@@ -54,8 +72,8 @@ function commit.run(call, entries, items, after_miss)
   if problem then
     return problem, parts[#parts].task
   end
-  local whole = write.join(members)
-  problem = write.send(call, whole)
+  local whole = send(call, entries, members)
+  problem = whole.problem
   if not problem then
     return nil
   end

@@ -30,8 +30,11 @@ local OPTIONS = { create = "table", if_match = "string" }
 ---@return mongo_occ.Entry
 function entry.new(call, given, place)
   local coll = type(given) == "table" and given[1]
-  if type(coll) ~= "table" or not coll.rules then
-    check.misuse("entry %d must be { collection, key }", place)
+  local record = coll == nil and held.find(given.doc)
+  if record and record.owner then
+    return record.owner:entry(call, given.doc)
+  elseif type(coll) ~= "table" or not coll.rules then
+    check.misuse("entry %d must be { collection, key } or a lease", place)
   end
   for name, value in pairs(given) do
     if name ~= 1 and name ~= 2 and type(value) ~= OPTIONS[name] then
@@ -43,6 +46,18 @@ function entry.new(call, given, place)
   local opts = { create = given.create, if_match = given.if_match }
   return setmetatable({ task = new_task(call, coll, given[2], opts) }, Entry)
 end
+
+---Called after the read, until it no longer waits.
+---@type fun(self: mongo_occ.Entry, call: mongo_occ.Call): boolean?, mongo_occ.Failure?
+Entry.catch_up = function() end
+
+---Called when the transaction has been made, and is sent next. A problem cancels it. No wait.
+---@type fun(self: mongo_occ.Entry): mongo_occ.Failure?
+Entry.begin = function() end
+
+---Called when the wait for the transaction has ended.
+---@type fun(self: mongo_occ.Entry)
+Entry.finish = function() end
 
 ---Makes the table that the function is to be given.
 function Entry:open()

@@ -60,6 +60,20 @@ local function unless_changed(call, self, problem, culprit)
   return unread or problem, not unread and culprit or nil
 end
 
+---Ends with a round in which no entry has waited, so that they are all ready at one moment.
+---@param entries mongo_occ.Entry[]
+---@return mongo_occ.Failure?, mongo_occ.Task? culprit
+local function catch_up(call, entries)
+  for _, one in ipairs(entries) do
+    local has_waited, problem = one:catch_up(call)
+    if problem then
+      return problem, one.task
+    elseif has_waited then
+      return catch_up(call, entries)
+    end
+  end
+end
+
 ---@param self mongo_occ.Transaction
 ---@param freshness? mongo_occ.Freshness
 ---@return mongo_occ.Failure?, mongo_occ.Task? culprit
@@ -76,6 +90,7 @@ local function read_entries(call, self, freshness)
   for i, one in ipairs(self.entries) do
     one.stored = states[i]
   end
+  return catch_up(call, self.entries)
 end
 
 ---Sets `replayed`. Returns the entry that keeps the function from running, if there is one.

@@ -64,6 +64,16 @@ end
 ---@param paths string[]
 function Owner:after_merge(paths) end
 
+---Called once the table's open write has landed, or has failed for good. It must not wait.
+---@param coll mongo_occ.Collection
+---@param doc table
+---@param has_landed boolean
+function Owner:after_write(coll, doc, has_landed) end
+
+---The table as an entry of `transact`, which only an owner can make.
+---@type fun(self: mongo_occ.Owner, call: mongo_occ.Call, doc: table): any
+Owner.entry = nil
+
 -- luacheck: pop
 
 return owner

@@ -43,6 +43,14 @@ function write.join(members)
   return whole
 end
 
+---Fails a transaction that has not been sent.
+---@param whole mongo_occ.Write
+---@param problem mongo_occ.Failure
+---@param culprit integer
+function write.cancel(whole, problem, culprit)
+  whole.job, whole.problem, whole.culprit = nil, problem, culprit
+end
+
 ---Raises unless the documents are all the call's client's, and all different.
 ---@param call mongo_occ.Call
 ---@param targets mongo_occ.Target[]
