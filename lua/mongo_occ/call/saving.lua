@@ -73,6 +73,7 @@ function saving.absorb(item, made)
       record.state, record.shared = made.state, nil
       item.doc[item.coll.field] = held.version(item.coll, made.state)
     end
+    owner.of(record):after_write(item.coll, item.doc, not whole.problem)
   end
 end
 
