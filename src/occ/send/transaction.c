@@ -78,12 +78,12 @@ bool occ_transaction_abort(const occ_sending *sending) {
 }
 
 /* What a member's evidence can show: an insert's that it landed, an update's also that it did not.
- */
+ * Evidence that lasts shows both at any later time. */
 static int worth(const occ_statement *member) {
   if (!member->evidence.landed || member->action == OCC_DELETE) {
     return 0;
   }
-  return member->action == OCC_INSERT ? 1 : 2;
+  return member->action == OCC_INSERT ? 1 : 2 + member->evidence.lasts;
 }
 
 occ_statement *occ_transaction_summary(occ_statement *const *members, size_t count,
@@ -105,6 +105,7 @@ occ_statement *occ_transaction_summary(occ_statement *const *members, size_t cou
       .by_id = chosen->by_id,
       .freshness = chosen->freshness,
       .evidence = {.landed = chosen->evidence.landed},
-      .is_idempotent = is_idempotent,
+      /* A lease's write moves its version on, so no second copy of the rest can land either. */
+      .is_idempotent = is_idempotent || (chosen->is_idempotent && chosen->evidence.lasts),
   });
 }
