@@ -29,7 +29,7 @@ local transact = require("mongo_occ.call.transact")
 ---@field on_notice? fun(notice: mongo_occ.Notice)
 ---@field starting table|false What `on_call` will be told of, until its call has begun.
 ---@field noticed number The process's count of notices, when it last looked for its own.
----@field marks? string What the servers had named themselves by when it was closed.
+---@field fingerprints? string What the servers had named themselves by when it was closed.
 ---@field keeper? mongo_occ.Keeper Of its leases.
 ---@field lanes table<string, mongo_occ.Lane>
 ---@field constraints table<string, mongo_occ.Constraints> By the collection's `place`.
@@ -206,7 +206,7 @@ function Client:close(opts)
   if self.keeper and not self.closed then
     done, message, problem = require("mongo_occ.lease").close(call)
   end
-  self.closed, self.marks = true, self.marks or self.pool:marks()
+  self.closed, self.fingerprints = true, self.fingerprints or self.pool:fingerprints()
   for handle in pairs(self.cursors) do
     handle:close()
   end

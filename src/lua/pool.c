@@ -190,11 +190,11 @@ static int may_read_stale(lua_State *L) {
   return 1;
 }
 
-static int marks(lua_State *L) {
+static int fingerprints(lua_State *L) {
   occ_pool *pool = occ_check_pool(L);
-  char words[OCC_MARKS_SIZE] = "";
+  char words[OCC_FINGERPRINTS_SIZE] = "";
   if (pool) {
-    occ_driver_marks(occ_pool_driver(pool), words);
+    occ_driver_fingerprints(occ_pool_driver(pool), words);
   }
   lua_pushstring(L, words);
   return 1;
@@ -206,7 +206,7 @@ void occ_open_pool(lua_State *L) {
       {"close", close_pool},
       {"load", load},
       {"trouble", trouble},
-      {"marks", marks},
+      {"fingerprints", fingerprints},
       {"add", add},
       {"take_notice", take_notice},
       {"majority_trouble", majority_trouble},

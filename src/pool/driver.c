@@ -79,32 +79,32 @@ static void on_missed_heartbeat(const mongoc_apm_server_heartbeat_failed_t *even
   occ_driver_set_trouble(route->driver, &trouble);
 }
 
-static void add_mark(occ_driver *driver, const char *scope, const char *name) {
-  size_t used = strlen(driver->marks);
-  if (used + strlen(scope) + strlen(name) + 3 <= OCC_MARKS_SIZE) {
-    bson_snprintf(driver->marks + used, OCC_MARKS_SIZE - used, "%s/%s ", scope, name);
+static void add_fingerprint(occ_driver *driver, const char *scope, const char *name) {
+  size_t used = strlen(driver->fingerprints);
+  if (used + strlen(scope) + strlen(name) + 3 <= OCC_FINGERPRINTS_SIZE) {
+    bson_snprintf(driver->fingerprints + used, OCC_FINGERPRINTS_SIZE - used, "%s/%s ", scope, name);
   }
 }
 
 /* A set is known by its name and members, and a standalone by its process. Routers say nothing. */
-static void note_marks(occ_driver *driver, const char *type, const bson_t *hello) {
+static void note_fingerprints(occ_driver *driver, const char *type, const bson_t *hello) {
   const char *set_name = occ_text_field(hello, "setName");
   bson_t view;
   bson_iter_t iter;
   char process[25];
-  driver->marks[0] = '\0';
+  driver->fingerprints[0] = '\0';
   if (set_name && occ_view_field(hello, "hosts", &view) && bson_iter_init(&iter, &view)) {
     while (bson_iter_next(&iter) && BSON_ITER_HOLDS_UTF8(&iter)) {
-      add_mark(driver, set_name, bson_iter_utf8(&iter, NULL));
+      add_fingerprint(driver, set_name, bson_iter_utf8(&iter, NULL));
     }
   } else if (strcmp(type, "Standalone") == 0 && occ_view_field(hello, "topologyVersion", &view) &&
              bson_iter_init_find(&iter, &view, "processId") && BSON_ITER_HOLDS_OID(&iter)) {
     bson_oid_to_string(bson_iter_oid(&iter), process);
-    add_mark(driver, "", process);
+    add_fingerprint(driver, "", process);
   } else {
-    add_mark(driver, "", type);
+    add_fingerprint(driver, "", type);
   }
-  driver->process = occ_hash(driver->marks, strlen(driver->marks));
+  driver->process = occ_hash(driver->fingerprints, strlen(driver->fingerprints));
   driver->has_one_node = strcmp(type, "Standalone") == 0 ||
                          (occ_view_field(hello, "hosts", &view) && bson_count_keys(&view) == 1 &&
                           !bson_has_field(hello, "passives"));
@@ -127,7 +127,7 @@ static void note_server(occ_server_route *route, const mongoc_server_description
     const char *name = me ? me : mongoc_server_description_host(server)->host_and_port;
     /* Routers stand in for one another, so they go by one name. */
     bson_strncpy(route->primary, strcmp(type, "Mongos") == 0 ? "mongos" : name, OCC_HOST_SIZE);
-    note_marks(driver, type, hello);
+    note_fingerprints(driver, type, hello);
   }
 }
 
@@ -379,8 +379,8 @@ bson_error_t occ_driver_majority_trouble(occ_driver *driver) {
   return trouble;
 }
 
-void occ_driver_marks(occ_driver *driver, char marks[OCC_MARKS_SIZE]) {
+void occ_driver_fingerprints(occ_driver *driver, char fingerprints[OCC_FINGERPRINTS_SIZE]) {
   pthread_mutex_lock(&driver->lock);
-  memcpy(marks, driver->marks, OCC_MARKS_SIZE);
+  memcpy(fingerprints, driver->fingerprints, OCC_FINGERPRINTS_SIZE);
   pthread_mutex_unlock(&driver->lock);
 }

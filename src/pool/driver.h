@@ -14,7 +14,11 @@
  * advertise names that the client cannot reach. */
 typedef enum { OCC_ROUTE_NAMED, OCC_ROUTE_SET, OCC_ROUTES } occ_route_name;
 
-enum { OCC_MOST_WRITABLE = 64, OCC_MARKS_SIZE = 1024, OCC_HOST_SIZE = BSON_HOST_NAME_MAX + 7 };
+enum {
+  OCC_MOST_WRITABLE = 64,
+  OCC_FINGERPRINTS_SIZE = 1024,
+  OCC_HOST_SIZE = BSON_HOST_NAME_MAX + 7
+};
 
 typedef struct {
   struct occ_driver *driver;
@@ -38,7 +42,7 @@ typedef struct occ_driver {
   atomic_bool has_started;
   atomic_bool has_one_node; /* No other server can have become the primary. */
   atomic_bool is_unrouted;  /* A server has been chosen, and it is no mongos. */
-  _Atomic uint64_t process; /* A hash of the marks, which a standalone's restart changes. */
+  _Atomic uint64_t process; /* A hash of the fingerprints, which a standalone's restart changes. */
   atomic_int connections, connecting;
   /* Cluster times: of the last acknowledged write, and of the last reply of any kind. */
   _Atomic uint64_t written, seen;
@@ -55,7 +59,7 @@ typedef struct occ_driver {
   bson_error_t trouble;
   bson_error_t refused_login; /* Until one succeeds. */
   occ_majority majority;
-  char marks[OCC_MARKS_SIZE];
+  char fingerprints[OCC_FINGERPRINTS_SIZE];
   struct occ_catalog *catalog;
 } occ_driver;
 
@@ -95,7 +99,7 @@ void occ_driver_set_trouble(occ_driver *driver, const bson_error_t *trouble);
 void occ_driver_note_login(occ_driver *driver, const bson_error_t *error);
 
 /* Words that name the deployment. Clients of one deployment have one in common. */
-void occ_driver_marks(occ_driver *driver, char marks[OCC_MARKS_SIZE]);
+void occ_driver_fingerprints(occ_driver *driver, char fingerprints[OCC_FINGERPRINTS_SIZE]);
 
 /* How many commands the driver has begun to send from this thread. */
 unsigned occ_driver_sends(void);

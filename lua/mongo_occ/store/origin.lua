@@ -10,7 +10,7 @@ local origin = {}
 ---@param client mongo_occ.Client
 ---@return string
 function origin.of(client)
-  return client.hosts .. " " .. (client.marks or client.pool:marks())
+  return client.hosts .. " " .. (client.fingerprints or client.pool:fingerprints())
 end
 
 local function split(text)
