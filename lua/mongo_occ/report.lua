@@ -10,6 +10,11 @@ local report = {}
 ---@type table<mongo_occ.Failure, mongo_occ.Client>
 report.clients = setmetatable({}, { __mode = "k" })
 
+---A collection, or what stands for one in a message.
+---@alias mongo_occ.Subject
+---| mongo_occ.Collection
+---| { name: string, client: mongo_occ.Client }
+
 local LONGEST_DESCRIPTION = 80
 
 local function render(value, depth)
@@ -72,7 +77,7 @@ local function advice(key)
 end
 
 ---A copy that names the collection and the key: one inner failure can reach many callers.
----@param subject { name: string, client: mongo_occ.Client, id_type: string?, scope: string? }
+---@param subject mongo_occ.Subject
 ---@param key any
 ---@param problem mongo_occ.Failure
 ---@return mongo_occ.Failure
@@ -109,7 +114,7 @@ local function counted(client, public)
 end
 
 ---The same, from an inner failure.
----@param subject { name: string, client: mongo_occ.Client }
+---@param subject mongo_occ.Subject
 ---@param key any
 ---@param problem mongo_occ.Failure
 ---@return nil
@@ -128,7 +133,7 @@ end
 
 ---The results of a public call that has one value.
 ---@generic T
----@param subject { name: string, client: mongo_occ.Client }
+---@param subject mongo_occ.Subject
 ---@param key any
 ---@param value T?
 ---@param problem? mongo_occ.Failure

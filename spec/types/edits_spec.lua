@@ -129,6 +129,19 @@ describe("with types, an edit", function()
     same({ day, occ.decimal("0.5") }, { t:stored(other_id).at, t:stored(other_id).total })
   end)
 
+  it("shows its type in a lease's table, which is kept if it cannot be saved", function()
+    local lease = assert(t.coll:acquire(ID, { on_error = function() end }))
+    lease.doc.total = "1.5"
+    assert(t.coll:update(ID, { ["$set"] = { at = NEXT_DAY } }))
+    assert(lease:save())
+    is_everywhere("at", next_day, lease.doc)
+    is_everywhere("total", occ.decimal("1.5"), lease.doc)
+    lease.doc.at = "junk"
+    refuses('"at"', lease:release())
+    t.client:close()
+    assert.equal(1, #assert(t:rival({ types = support.TYPES }):unsaved(ID)))
+  end)
+
   it("converts what a merge rule returns", function()
     local doc = assert(t.coll:get(ID))
     assert(t.coll:update(ID, { ["$set"] = { total = 1 } }))
@@ -287,6 +300,16 @@ describe("a merge patch whose failure is ignored", function()
         doc.edits = 1
         patch(BAD)(doc.data)
         patch '{"other":1}'(doc.data)
+      end)
+    )
+    local copy = assert(t.coll:get(1))
+    patch(BAD)(copy)
+    refuses('"at"', t.coll:replace_if(1, 1, copy))
+    patch(BAD)(copy)
+    refuses(
+      '"at"',
+      t.coll:modify(1, function(doc)
+        occ.replace(doc, copy)
       end)
     )
     assert.equal(1, t:stored(1).version)

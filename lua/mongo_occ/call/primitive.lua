@@ -7,6 +7,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local merge_patch = require("mongo_occ.merge_patch")
 local new_task = require("mongo_occ.call.task").new
 local pin = require("mongo_occ.store.pin")
 local read = require("mongo_occ.store.read")
@@ -118,7 +119,9 @@ local function build_replacement(call, task, version, doc)
     return nil, problem
   end
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true, task.key)
-  local refused = not after and failure.new("invalid", job) or validate.state(coll, after)
+  local refused = merge_patch.refusal(doc)
+    or not after and failure.new("invalid", job)
+    or validate.state(coll, after)
   return not refused and write.new(job, after) or nil, refused
 end
 

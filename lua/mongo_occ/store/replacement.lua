@@ -4,6 +4,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
+local merge_patch = require("mongo_occ.merge_patch")
 
 local replacement = {}
 
@@ -18,7 +19,7 @@ local function put_in_place(doc, new)
   if not message then
     message = select(2, core.patch(doc, core.encode(doc, layout, state), after or state, layout))
   end
-  record.problem = message and failure.new("invalid", message)
+  record.problem = message and failure.new("invalid", message) or merge_patch.refusal(new)
   for name, box in pairs(message and {} or boxes) do
     doc[name] = box
   end
