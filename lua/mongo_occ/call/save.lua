@@ -5,6 +5,7 @@ local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local merge = require("mongo_occ.store.merge")
+local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
 local retry = require("mongo_occ.call.retry")
@@ -166,6 +167,10 @@ function save.each(call, docs, how)
   local merges = refresh.options(call, how.always_merges)
   local self = { call = call, how = how, merges = merges.rules and merges }
   local items = saving.items(call, docs)
+  for _, item in ipairs(items) do
+    owner.of(item.record):before_save(how.is_last or false)
+    host.breathe(call.client.host)
+  end
   retry.run(call, function(_, left)
     return attempt(self, left)
   end, items, policy)

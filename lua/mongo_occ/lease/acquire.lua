@@ -23,6 +23,8 @@ local write = require("mongo_occ.store.write")
 ---@field call mongo_occ.Call
 ---@field task mongo_occ.Task
 ---@field settings mongo_occ.AcquireOptions With their defaults.
+---@field began number
+---@field outwaits boolean Nobody has set a `timeout`, so the first holder that it meets extends it.
 ---@field lease? mongo_occ.Lease Once it is held.
 
 local acquire = {}
@@ -33,6 +35,8 @@ local now = core.now
 local READ, ASK, STANDS = 0.05, 0.4, 1.5
 -- An `acquire` that has not come back this long after its reply is taken to have been killed.
 local LAPSE = 1
+-- What is left, in seconds, for taking a lease whose holder has been outwaited.
+local MARGIN = 5
 
 local function is_passing(problem)
   return problem.kind == "unknown" or problem.kind == "unavailable"
@@ -49,18 +53,29 @@ local function leased(self, note)
   return problem
 end
 
----Whether the lease still counts. If it does, its holder is asked to let go.
-local function ask(self, note)
-  local call = self.call
-  if self.settings.hand_over and keeper.of(call.client):is_releasing(note.id) then
+---@return mongo_occ.Failure?
+local function refusal(self)
+  if self.began < keeper.of(self.call.client).refuses_until then
+    return failure.new("closed", "the client has been releasing all its leases")
+  end
+end
+
+---Whether the lease still counts. If so, its holder is asked to let go, or else it is `leased`.
+local function ask(self, note, is_waiting)
+  local call, db, hand_over = self.call, self.call.coll.db, self.settings.hand_over
+  if hand_over and keeper.of(call.client):is_releasing(note.id) then
     return true -- Even if it has expired, its last save goes first.
   end
-  local db = call.coll.db
-  local is_alive, problem = records.is_alive(call, db, note.holder)
-  if is_alive and self.settings.hand_over then
+  local standing, problem = records.is_alive(call, db, note.holder, is_waiting)
+  if standing and not (hand_over or standing.is_silent) then
+    return true, leased(self, note)
+  elseif standing and self.outwaits then
+    call.deadline, self.outwaits = math.max(call.deadline, now() + standing.seconds + MARGIN), false
+  end
+  if standing and hand_over then
     problem = select(2, records.request(call, db, note, math.min(STANDS, call.deadline - now())))
   end
-  return is_alive, problem and not is_passing(problem) and problem or nil
+  return standing, problem and not is_passing(problem) and problem or nil
 end
 
 ---Waits before the next try. Where no loop runs meanwhile it does the keeper's work, since the
@@ -85,15 +100,17 @@ local function read_when_free(self)
           or problem
     end
     note = fence.of(call.coll.rules, stored or false)
-    local is_alive = note ~= nil ---@type boolean?
-    if note and (note.id ~= asked or now() > ask_again or not self.settings.hand_over) then
-      asked, ask_again = note.id, now() + ASK
-      is_alive, problem = ask(self, note)
+    local is_alive = note ~= nil ---@type any
+    if note and (note.id ~= asked or now() > ask_again) then
+      ask_again = now() + ASK
+      is_alive, problem = ask(self, note, note.id == asked)
+      asked = note.id
     end
-    if is_alive == false then
+    problem = problem or refusal(self)
+    if problem then
+      return nil, problem
+    elseif is_alive == false then
       return stored
-    elseif problem or is_alive and not self.settings.hand_over then
-      return nil, problem or leased(self, note)
     end
     pause(call)
   until now() >= call.deadline
@@ -170,8 +187,8 @@ end
 local function take(self, holder, stored)
   local call, coll = self.call, self.call.coll
   local after, doc = next_state(self, stored)
-  if not after then
-    return doc
+  if not after or refusal(self) then
+    return refusal(self) or doc
   end
   local own = fence.new(coll.rules, holder.id, self.settings.name)
   local made, problem = write.new(own:take(stored, after))
@@ -194,11 +211,15 @@ local function take(self, holder, stored)
   if problem and problem.kind ~= "unknown" then
     state.advance(new, "ended")
     return not stored and conflict.of_creator(call, self.task, problem) or problem
-  elseif not problem and new.state == "acquiring" and not holder:is_gone() then
+  elseif not problem and new.state == "acquiring" and not (holder:is_gone() or refusal(self)) then
     return grant(self, new, made.state)
   end
+  new.busy_until = 0
   state.advance(new, "orphaned")
-  if problem and now() >= call.deadline then
+  if refusal(self) then
+    orphan.clear_all({ new }, call.deadline)
+    return refusal(self)
+  elseif problem and now() >= call.deadline then
     return failure.new("unavailable", "no reply came in time; the lease is not held")
   end
   return failure.missed()
@@ -221,8 +242,13 @@ function acquire.run(call, given)
   for name, value in pairs(call.opts) do
     settings[name] = value
   end
-  local self =
-    { call = call, settings = settings, task = task.new(call, call.coll, given, call.opts) }
+  local self = {
+    call = call,
+    settings = settings,
+    began = call.began,
+    outwaits = not (call.opts.timeout or call.defaults.is_timeout_set),
+    task = task.new(call, call.coll, given, call.opts),
+  }
   if not self.task.problem then
     retry.run(call, function(_, tasks)
       return attempt(self) and tasks or nil
