@@ -132,15 +132,17 @@ end
 ---The write for a table's edits, or `false` if it has none.
 ---@param item mongo_occ.Saving
 ---@param how mongo_occ.SaveHow
+---@param content? table To store instead of the table, which then keeps its edits.
 ---@return mongo_occ.Write|false|nil, mongo_occ.Failure?
-function saving.prepare(item, how)
+function saving.prepare(item, how, content)
   local coll, record, state = item.coll, item.record, item.record.state
+  content = content or item.doc
   local unpatched = not (how.is_automatic or how.is_last) and merge_patch.refusal(item.doc)
   if unpatched then
     return nil, unpatched
   end
   local own = owner.of(record)
-  local after, job = coll.rules:edit(coll.layout, state, item.doc, "edits", nil, not record.owner)
+  local after, job = coll.rules:edit(coll.layout, state, content, "edits", nil, not record.owner)
   item.key, item.unedited = state, after == false
   local refusal = own:refusal(state)
   if refusal then
@@ -157,8 +159,8 @@ function saving.prepare(item, how)
     if problem then
       return nil, problem
     end
-  elseif after == false and how.is_last then
-    after, job = coll.rules:edit(coll.layout, state, item.doc, "overwrites")
+  elseif after == false and (how.is_last or own:needs_write(state)) then
+    after, job = coll.rules:edit(coll.layout, state, content, "overwrites")
   end
   if after == nil then
     return failure.invalid(job)

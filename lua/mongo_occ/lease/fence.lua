@@ -74,17 +74,18 @@ function Fence:refuse(state)
   return self.lost
 end
 
----A state as the lease's next write stores it.
+---A state as the lease's next write stores it. The table has taken in its log, which starts afresh.
 ---@param state mongo_occ.State
 ---@param releases? boolean
 ---@return mongo_occ.State
 function Fence:stamp(state, releases)
   self.write = self.write + 1
   local note = { id = self.id, write = self.write }
-  if not releases then
-    note.holder, note.name = self.holder, self.name
+  if releases then
+    return self.rules:with_note(state, LEASE, core.encode(note))
   end
-  return self.rules:with_note(state, LEASE, core.encode(note))
+  note.holder, note.name = self.holder, self.name
+  return self.rules:with_note(state, LEASE, self.rules:with_empty_log(core.encode(note)))
 end
 
 ---The signs of a note that has these fields: as the document's lease, or among the earlier ones.

@@ -2,6 +2,7 @@
 
 local Nobody = require("mongo_occ.store.owner").Nobody
 local callbacks = require("mongo_occ.lease.callbacks")
+local merge = require("mongo_occ.store.merge")
 
 ---@class mongo_occ.LeaseOwner: mongo_occ.Owner
 ---@field fence mongo_occ.Fence It outlasts the lease, so that the table is refused ever after.
@@ -29,6 +30,14 @@ end
 
 function Owner:write(coll, before, after, is_last)
   return self.fence:save(coll.rules, before, after, is_last)
+end
+
+function Owner:merge(coll, doc, base, stored, how)
+  return merge.into(coll, doc, base, stored, how, self.fence.rules:unseen_updates(base, stored))
+end
+
+function Owner:needs_write(state)
+  return (self.fence.rules:log_fullness(state) or 0) > 0
 end
 
 function Owner:after_merge(paths)

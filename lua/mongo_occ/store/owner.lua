@@ -38,6 +38,13 @@ end
 ---@param is_last boolean
 function Owner:before_save(is_last) end
 
+---Whether a save must write even if the table has no edits.
+---@param state mongo_occ.State The table's.
+---@return boolean
+function Owner:needs_write(state)
+  return false
+end
+
 ---The write that stores `after` in place of `before`, with the owner's mark.
 ---@param coll mongo_occ.Collection
 ---@param before mongo_occ.State
