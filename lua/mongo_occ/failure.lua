@@ -19,6 +19,7 @@
 ---| "unchanged" # A wait for a change timed out.
 ---| "history_lost" # A stream cannot go on from its token.
 ---| "missed" # Inside the library only: a guard did not match.
+---| "needs_read" # Inside the library only: an update must read the version to advance it.
 
 ---@class mongo_occ.Failure
 ---@field kind mongo_occ.Kind

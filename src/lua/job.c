@@ -8,6 +8,7 @@
 #include "lua/handles.h"
 #include "lua/module.h"
 #include "lua/values.h"
+#include "occ/send/classify.h"
 #include "occ/send/codes.h"
 
 #define JOB "mongo_occ.job"
@@ -115,11 +116,11 @@ static void let_go_if_read(occ_job_handle *handle) {
   }
 }
 
-/* The next document as a state, or false. */
+/* The next document as a state, or false. An empty one stands for a write that returned none. */
 static int next_document(lua_State *L) {
   occ_job_handle *handle = occ_check_job(L, 1);
   const uint8_t *document = take_document(handle);
-  if (document) {
+  if (document && (occ_load32(document) > OCC_EMPTY_SIZE || !handle->request->members)) {
     occ_state_push(L, document, occ_load32(document));
   } else {
     lua_pushboolean(L, false);
@@ -153,9 +154,11 @@ static int decode_some(lua_State *L) {
 
 static int push_failure(lua_State *L, occ_verdict verdict, const char *message, int32_t code) {
   static const char *const kinds[] = {
-      [OCC_DOUBT] = "unknown",           [OCC_MISSED] = "missed",      [OCC_EXISTS] = "exists",
-      [OCC_DUPLICATE] = "duplicate_key", [OCC_PAST_LIMIT] = "invalid", [OCC_REFUSED] = "server",
-      [OCC_UNAVAILABLE] = "unavailable",
+      [OCC_DOUBT] = "unknown",           [OCC_MISSED] = "missed",
+      [OCC_EXISTS] = "exists",           [OCC_DUPLICATE] = "duplicate_key",
+      [OCC_PAST_LIMIT] = "invalid",      [OCC_REFUSED] = "server",
+      [OCC_UNAVAILABLE] = "unavailable", [OCC_NEEDS_READ] = "needs_read",
+      [OCC_CONTENDED] = "exhausted",
   };
   lua_pushstring(L, kinds[verdict]);
   lua_pushstring(L, message && message[0] ? message : NULL);
@@ -163,9 +166,24 @@ static int push_failure(lua_State *L, occ_verdict verdict, const char *message, 
   return 3;
 }
 
+static int push_index(lua_State *L, const occ_outcome *outcome) {
+  size_t length = 0;
+  const char *name = occ_duplicate_index(outcome->message, &length);
+  if (name) {
+    lua_pushlstring(L, name, length);
+  } else {
+    lua_pushnil(L);
+  }
+  if (outcome->documents.length == 0) {
+    return 1;
+  }
+  occ_state_push(L, outcome->documents.data, occ_load32(outcome->documents.data));
+  return 2;
+}
+
 /* Its first document or false, and its count; or nil, its count, and a failure's kind, message,
- * code and, for a duplicate, the index's keys. It can be asked only once, unless the kind is
- * "unknown". */
+ * code and, for a duplicate, the index's name and keys. It can be asked only once, unless the kind
+ * is "unknown". */
 static int result(lua_State *L) {
   occ_job_handle *handle = occ_check_job(L, 1);
   occ_request *request = handle->request;
@@ -188,9 +206,8 @@ static int result(lua_State *L) {
   int results =
       2 + (is_concluded ? push_failure(L, outcome->verdict, outcome->message, outcome->code)
                         : push_failure(L, standing, why.message, (int32_t)why.code));
-  if (outcome->code == OCC_CODE_DUPLICATE_KEY && is_concluded && outcome->documents.length > 0) {
-    occ_state_push(L, outcome->documents.data, occ_load32(outcome->documents.data));
-    results++;
+  if (is_concluded && outcome->code == OCC_CODE_DUPLICATE_KEY) {
+    results += push_index(L, outcome);
   }
   if ((is_concluded ? outcome->verdict : standing) != OCC_DOUBT) {
     let_go(handle);
@@ -199,12 +216,14 @@ static int result(lua_State *L) {
 }
 
 /* request(kind, db, freshness, part, ...): the parts make up the command. A "write" is a "command"
- * with the client's write concern. */
+ * of the library's own, which yields a verdict and a count but no reply. So is an "idempotent" one,
+ * which is sent again if its reply is lost. */
 static int new_request(lua_State *L) {
-  static const char *const kinds[] = {"query", "ask", "command", "write", NULL};
+  static const char *const kinds[] = {"query", "ask", "command", "write", "idempotent", NULL};
   int action = OCC_QUERY + luaL_checkoption(L, 1, NULL, kinds);
   occ_statement statement = {.action = BSON_MIN(action, OCC_COMMAND),
                              .takes_concern = action > OCC_COMMAND,
+                             .is_idempotent = action > OCC_COMMAND + 1,
                              .db = luaL_checkstring(L, 2),
                              .freshness = occ_check_freshness(L, 3)};
   int last = lua_gettop(L);

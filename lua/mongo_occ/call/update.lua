@@ -23,9 +23,6 @@ local write = require("mongo_occ.store.write")
 
 local update = {}
 
--- How a sorted update says that it cannot advance the version of its first match.
-local CONVERSION_FAILURE = 241
-
 ---@param call mongo_occ.Call
 ---@param self mongo_occ.Updating
 ---@param stored? mongo_occ.State|false What the write was made from.
@@ -109,7 +106,7 @@ function attempt(call, self)
   local kind = problem and problem.kind
   if kind == "missed" and self.change.is_sorted then
     return conflict.with(self.task.coll, false)
-  elseif kind == "missed" or kind == "server" and problem.code == CONVERSION_FAILURE then
+  elseif kind == "missed" or kind == "needs_read" then
     return read_and_send(call, self)
   end
   return problem

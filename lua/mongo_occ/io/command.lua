@@ -43,7 +43,7 @@ end
 
 ---@param db string
 ---@param cmd table
----@param kind? "ask"|"write" It only reads; or it takes the client's write concern.
+---@param kind? "ask"|"write"|"idempotent" It only reads; or it is for `command.write`.
 ---@return mongo_occ.Job?, mongo_occ.Failure?
 function command.job(db, cmd, kind)
   local bytes, problem = command.encode_ordered(cmd, "the command")
@@ -57,7 +57,7 @@ end
 ---@param call mongo_occ.Call
 ---@param db string
 ---@param cmd table
----@param kind? "ask"|"write"
+---@param kind? "ask"
 ---@return table? reply, mongo_occ.Failure?
 function command.run(call, db, cmd, kind)
   local bytes, job, problem = nil, command.job(db, cmd, kind)
@@ -75,6 +75,21 @@ function command.run(call, db, cmd, kind)
   end
   local reply, message = core.decode(bytes)
   return reply, not reply and failure.new("invalid", message) or nil
+end
+
+---Runs a write of the library's own, with the client's write concern. A refused statement fails it.
+---@param call mongo_occ.Call
+---@param db string
+---@param cmd table
+---@param is_idempotent? boolean It is sent again if its reply is lost.
+---@return integer? matched, mongo_occ.Failure?
+function command.write(call, db, cmd, is_idempotent)
+  local job, invalid = command.job(db, cmd, is_idempotent and "idempotent" or "write")
+  if not job then
+    return nil, invalid
+  end
+  local _, problem, count = transport.result(call, job, transport.run(call, job))
+  return not problem and count or nil, problem
 end
 
 return command

@@ -56,17 +56,8 @@ local CAUSES = {
   [498870] = 'the server requires an API version; pass server_api = "1" to occ.connect',
 }
 
----The name of the index in a duplicate key's error. The key's values follow it.
----@param text string
----@return string?
-function server_text.index(text)
-  local head = text:match(" index: (.-) dup key: {")
-  return head and (head:match("^(.-) collation: {") or head)
-end
-
-local function cause_of(code, text)
+local function cause_of(code, text, index)
   if code == DUPLICATE_KEY then
-    local index = server_text.index(text)
     return "duplicate key in " .. (index and "the unique index " .. index or "a unique index")
   end
   local db, command = text:match("^not authorized on (%S+) to execute command { (%a+):")
@@ -88,13 +79,14 @@ end
 ---What a failure's message may say of an error.
 ---@param code integer The server's.
 ---@param text string
+---@param index? string The name of the index, for a duplicate key.
 ---@return string
-function server_text.cause(code, text)
+function server_text.cause(code, text, index)
   -- mongos may add the command that it was passing on.
   if IS_ABOUT_SERVER[code] and not text:find("{", 1, true) then
     return text
   end
-  return ("%s (code %d; see failure.detail)"):format(cause_of(code, text), code)
+  return ("%s (code %d; see failure.detail)"):format(cause_of(code, text, index), code)
 end
 
 return server_text

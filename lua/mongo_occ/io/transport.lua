@@ -14,7 +14,7 @@ local server_text = require("mongo_occ.io.server_text")
 ---@field block fun(self, moment: number)
 ---@field watch fun(self, inbox: any): number?
 ---@field stop fun(self)
----@field result fun(self): any, integer, string?, string?, integer?, mongo_occ.State?
+---@field result fun(self): any, integer, string?, string?, integer?, string?, mongo_occ.State?
 ---@field next fun(self): mongo_occ.State|false Its documents after the first.
 
 local transport = {}
@@ -94,13 +94,13 @@ end
 ---@return mongo_occ.Failure? problem
 ---@return integer count The documents that it matched, or the member that it failed on.
 function transport.result(call, job, accepted)
-  local first, count, kind, message, code, index = job:result()
+  local first, count, kind, message, code, index, keys = job:result()
   if not kind then
     return first, nil, count
   end
   local detail = code ~= 0 and message or nil
-  message = detail and server_text.cause(code --[[@as integer]], detail) or message
-  if kind == "unavailable" and call.client.closed then
+  message = detail and server_text.cause(code --[[@as integer]], detail, index) or message
+  if (kind == "unavailable" or kind == "exhausted") and call.client.closed then
     kind, message, code, detail = "closed", "the client is closed", 0, nil
   elseif kind == "unavailable" and not message then
     kind, message = cause_of(call.client, accepted)
@@ -111,9 +111,8 @@ function transport.result(call, job, accepted)
   end
   local problem = failure.new(kind --[[@as mongo_occ.Kind]], message or "another write came first")
   problem.code, problem.detail = code ~= 0 and code or nil, detail
-  if index and kind ~= "exists" then
-    problem.index = detail and server_text.index(detail)
-    problem.fields = core.field_names(index)
+  if keys and kind ~= "exists" then
+    problem.index, problem.fields = index, core.field_names(keys)
   end
   return nil, problem, count
 end

@@ -4,9 +4,7 @@
 
 local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
-local failure = require("mongo_occ.failure")
 local transport = require("mongo_occ.io.transport")
-local server_text = require("mongo_occ.io.server_text")
 local values = require("mongo_occ.values")
 
 local records = {}
@@ -29,14 +27,12 @@ end
 
 ---@return integer? matched, mongo_occ.Failure?
 local function change(call, db, verb, statements)
-  local reply, problem =
-    command.run(call, db, values.ordered(verb, NAME, verb .. "s", statements), "write")
-  local refusal = reply and (reply.writeErrors and reply.writeErrors[1] or reply.writeConcernError)
-  if refusal then
-    problem = failure.new("server", NAME .. ": " .. server_text.cause(refusal.code, refusal.errmsg))
-    problem.code, problem.detail = refusal.code, refusal.errmsg
+  local matched, problem =
+    command.write(call, db, values.ordered(verb, NAME, verb .. "s", statements))
+  if problem and problem.kind == "server" then
+    problem.message = NAME .. ": " .. problem.message
   end
-  return reply and not problem and reply.n or nil, problem
+  return matched, problem
 end
 
 local function set(call, db, filter, fields, creates)

@@ -1,10 +1,10 @@
 -- What `once` needs of a database: the archive's index, the rights to use it, and its clock. A
 -- client's first key checks them, so that a missing right shows then, and not at the first trim.
 
+local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local settings = require("mongo_occ.settings")
-local transport = require("mongo_occ.io.transport")
 
 ---One database's archive, as one client knows it. It must not refer to the client.
 ---@class mongo_occ.Archive
@@ -20,14 +20,11 @@ local NAME = "occ_once"
 local UNAUTHORIZED = 13
 -- In seconds. Clocks drift apart, and collections are dropped.
 local RECHECK_AFTER = 600
-local INDEX_SENDS = 3
 
 local archives = setmetatable({}, { __mode = "k" })
 
-local function run(call, db, kind, ...)
-  local job = core.request(kind, db, nil, assert(core.encode(core.ordered(...))))
-  local reply, problem = transport.fetch(call, job)
-  return reply and core.decode(reply), problem
+local function ask(call, db, ...)
+  return command.run(call, db, core.ordered(...), "ask")
 end
 
 local function is_forbidden(problem)
@@ -49,7 +46,7 @@ end
 
 ---`explain` needs the rights of its command, and writes nothing.
 local function try(call, db, ...)
-  local _, problem = run(call, db, "ask", "explain", core.ordered(...), "verbosity", "queryPlanner")
+  local _, problem = ask(call, db, "explain", core.ordered(...), "verbosity", "queryPlanner")
   -- Where the database does not exist yet, the server has other complaints.
   return problem and (problem.kind ~= "server" or is_forbidden(problem)) and problem or nil
 end
@@ -69,7 +66,7 @@ local function check_rights(call, db)
 end
 
 local function require_index(call, db)
-  local reply, unlisted = run(call, db, "ask", "listIndexes", NAME)
+  local reply, unlisted = ask(call, db, "listIndexes", NAME)
   if unlisted and unlisted.kind ~= "server" then
     return unlisted
   end
@@ -79,19 +76,17 @@ local function require_index(call, db)
     end
   end
   local index = { key = { expires = 1 }, name = "expires_1", expireAfterSeconds = 0 }
-  for _ = 1, INDEX_SENDS do
-    local _, problem = run(call, db, "write", "createIndexes", NAME, "indexes", { index })
-    if problem and is_forbidden(problem) then
-      setup.name_right(problem, db, "createIndex")
-      problem.message = problem.message
-        .. ", or create the index { expires: 1 } there with expireAfterSeconds: 0"
-        .. (is_forbidden(unlisted) and ' and grant "listIndexes"' or "")
-    end
-    if not (problem and problem.kind == "unknown") then
-      return problem
-    end
+  local create = core.ordered("createIndexes", NAME, "indexes", { index })
+  local _, problem = command.write(call, db, create, true)
+  if problem and problem.kind == "unknown" then
+    return failure.new("unavailable", "no reply came about the index of " .. NAME)
+  elseif problem and is_forbidden(problem) then
+    setup.name_right(problem, db, "createIndex")
+    problem.message = problem.message
+      .. ", or create the index { expires: 1 } there with expireAfterSeconds: 0"
+      .. (is_forbidden(unlisted) and ' and grant "listIndexes"' or "")
   end
-  return failure.new("unavailable", "no reply came about the index of " .. NAME)
+  return problem
 end
 
 local function open(call, db)
@@ -100,7 +95,7 @@ local function open(call, db)
     return nil, problem
   end
   local asked = core.now()
-  local reply, unanswered = run(call, db, "ask", "hello", 1)
+  local reply, unanswered = ask(call, db, "hello", 1)
   if not reply then
     return nil, unanswered
   end

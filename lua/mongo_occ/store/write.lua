@@ -18,8 +18,6 @@ local transport = require("mongo_occ.io.transport")
 
 local write = {}
 
-local WRITE_CONFLICT, EMPTY_DOCUMENT = 112, 5
-
 ---Takes what one of the methods of `coll.rules` that make a write has returned.
 ---@param job? mongo_occ.Job
 ---@param state any Or the message.
@@ -73,7 +71,7 @@ function write.check_members(call, targets, states)
 end
 
 local function land(self, returned)
-  if returned and #returned > EMPTY_DOCUMENT then
+  if returned then
     self.state, self.returned = returned, true
   end
 end
@@ -89,14 +87,6 @@ function write.conclude(call, self, accepted)
     return self.problem
   end
   local returned, problem, count = transport.result(call, job, accepted)
-  if
-    problem
-    and self.members
-    and problem.kind == "unavailable"
-    and problem.code == WRITE_CONFLICT
-  then
-    problem = failure.new("exhausted", "other transactions held the document until the deadline")
-  end
   self.job = problem and problem.kind == "unknown" and job or nil
   self.problem, self.count, self.culprit = problem, count, self.members and count + 1
   if not problem then

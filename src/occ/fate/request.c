@@ -3,6 +3,7 @@
 #include "occ/fate/fate.h"
 #include "occ/fate/plan.h"
 #include "occ/fate/trip.h"
+#include "occ/send/codes.h"
 #include "occ/send/transaction.h"
 #include "pool/lock.h"
 
@@ -53,6 +54,10 @@ occ_verdict occ_request_standing(occ_request *request, bson_error_t *why) {
                  explains ? last->message : cause);
   bool may_be_sent = request->job.is_active && occ_statement_writes(request->statement);
   occ_verdict verdict = is_unsure || may_be_sent ? OCC_DOUBT : OCC_UNAVAILABLE;
+  if (verdict == OCC_UNAVAILABLE && request->members && why->code == OCC_CODE_WRITE_CONFLICT) {
+    verdict = OCC_CONTENDED;
+    bson_set_error(why, 0, 0, "other transactions held the document until the deadline");
+  }
   occ_unlock();
   return verdict;
 }

@@ -16,8 +16,7 @@ typedef enum {
   OCC_IN_DOUBT,   /* A copy may have landed, or may land yet. */
   OCC_POLLING,    /* Its shared command was cut short, so the server is asked what has landed. */
   OCC_CHECKING,   /* A repeat has missed, so its document is read to see if its version has gone. */
-  OCC_CANCELLING, /* A repeat was refused, so a placeholder takes the place of any copy on its way.
-                   */
+  OCC_CANCELLING, /* A repeat was refused, so a placeholder shuts out any copy on its way. */
   OCC_CONCLUDED,  /* `outcome` is its fate, and never changes. */
 } occ_request_state;
 

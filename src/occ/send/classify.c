@@ -3,13 +3,14 @@
 #include "bson/fields.h"
 #include "occ/send/codes.h"
 
+/* A reply, and what it was the reply to. */
 typedef struct {
   const bson_t *reply;
   occ_activity activity;
   size_t count;
   bool routed;
   bool is_durable; /* The reply has no write concern error. */
-} evidence;
+} answer;
 
 static bool mentions(const char *message, const char *words) {
   return message && strstr(message, words) != NULL;
@@ -48,8 +49,9 @@ static occ_verdict refusal(const server_error *error) {
   return on_id ? OCC_EXISTS : OCC_DUPLICATE;
 }
 
-/* A cluster can refuse a batch's upsert where it takes the plain update. */
-static void not_written(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+/* A refused statement of a batch is tried alone, since a cluster can refuse a batch's upsert where
+ * it takes the plain update. */
+static void not_written(const answer *seen, const server_error *error, occ_outcome *outcome) {
   occ_outcome_set(outcome, error->transient ? OCC_UNAVAILABLE : refusal(error), error->transient,
                   error->code, error->message);
   outcome->splits = seen->count > 1 && outcome->verdict == OCC_REFUSED;
@@ -60,8 +62,8 @@ static void not_written(const evidence *seen, const server_error *error, occ_out
   }
 }
 
-/* mongos may have given up on a shard that goes on. */
-static void in_doubt(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+/* Through mongos it may still be running, on a shard that mongos has stopped waiting for. */
+static void in_doubt(const answer *seen, const server_error *error, occ_outcome *outcome) {
   occ_outcome_set(outcome, OCC_DOUBT, error->transient, error->code, error->message);
   outcome->may_run = seen->routed;
   outcome->splits = seen->count > 1 && (!error->transient || error->code == OCC_CODE_TIME_LIMIT);
@@ -73,8 +75,7 @@ static bool is_from_execution(const server_error *error) {
          mentions(error->message, "Plan executor error");
 }
 
-/* Some codes arise both from reading a statement and from running it, and only their words differ.
- */
+/* Some codes arise both from parsing a statement and from running it. Only the text differs. */
 static bool is_malformed(const server_error *error) {
   static const char *const openings[] = {"unknown operator: ", "unknown top level operator: ",
                                          "Updating the path ", "The update path "};
@@ -89,7 +90,7 @@ static bool is_malformed(const server_error *error) {
 /* A mongod's error for a statement is its refusal, whatever the code, unless something cut the
  * statement short. mongos repeats a write by itself, and reports only what became of its last try.
  * So there the error must be one that the statement could not get after landing. */
-static void judge_statement(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+static void judge_statement(const answer *seen, const server_error *error, occ_outcome *outcome) {
   bool is_about_statement = is_from_execution(error) || occ_code_blames_statement(error->code);
   bool is_refusal =
       seen->activity == OCC_WRITES_MANY ? is_malformed(error) : is_about_statement || !seen->routed;
@@ -99,7 +100,8 @@ static void judge_statement(const evidence *seen, const server_error *error, occ
     return;
   }
   not_written(seen, error, outcome);
-  /* With these two, errors from before the server looks in its memory arrive in the same place. */
+  /* Through mongos, and for findAndModify, the error may have arisen before the server checked
+   * whether it has run this statement already. Such an error says nothing about other copies. */
   bool may_be_early = (seen->routed || seen->activity == OCC_WRITES_AND_RETURNS) &&
                       (occ_code_is_early(error->code) || !is_about_statement);
   outcome->is_firm = seen->is_durable && (!may_be_early || is_from_execution(error));
@@ -107,7 +109,7 @@ static void judge_statement(const evidence *seen, const server_error *error, occ
 
 /* A mongod turns a single statement away before it starts. A batch can be stopped half-way, and
  * mongos may be reporting its own second try. */
-static bool was_turned_away(const evidence *seen, const server_error *error) {
+static bool was_turned_away(const answer *seen, const server_error *error) {
   bool is_never_repeated = seen->activity == OCC_COMMANDS || seen->activity == OCC_WRITES_MANY;
   if (mongoc_error_has_label(seen->reply, "NoWritesPerformed")) {
     return !seen->routed || is_never_repeated;
@@ -118,7 +120,7 @@ static bool was_turned_away(const evidence *seen, const server_error *error) {
 
 /* A commit that fails for a lasting cause has aborted the transaction. A failed repeat proves that
  * about the earlier commit only if the server says that the transaction is aborted. */
-static void judge_commit(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+static void judge_commit(const answer *seen, const server_error *error, occ_outcome *outcome) {
   bool may_restart = mongoc_error_has_label(seen->reply, "TransientTransactionError");
   bool is_aborted = error->code == OCC_CODE_NO_SUCH_TRANSACTION ||
                     mentions(error->message, "Transaction was aborted");
@@ -133,7 +135,7 @@ static void judge_commit(const evidence *seen, const server_error *error, occ_ou
   }
 }
 
-static void judge_command(const evidence *seen, const server_error *error, occ_outcome *outcome) {
+static void judge_command(const answer *seen, const server_error *error, occ_outcome *outcome) {
   occ_activity activity = seen->activity;
   bool has_entries =
       activity == OCC_WRITES || activity == OCC_WRITES_IN_ORDER || activity == OCC_WRITES_MANY;
@@ -151,7 +153,7 @@ static void judge_command(const evidence *seen, const server_error *error, occ_o
   }
 }
 
-static void judge_miss(const evidence *seen, occ_outcome *outcome) {
+static void judge_miss(const answer *seen, occ_outcome *outcome) {
   occ_outcome_set(outcome, OCC_MISSED, false, 0, NULL);
   outcome->is_firm = seen->is_durable;
 }
@@ -165,7 +167,7 @@ static void judge_unreached(occ_outcome *outcomes, size_t from, size_t count) {
 }
 
 /* Judges the statements that have an error of their own, and counts them. */
-static size_t judge_entries(const evidence *seen, occ_outcome *outcomes) {
+static size_t judge_entries(const answer *seen, occ_outcome *outcomes) {
   size_t judged = 0;
   bson_t errors;
   bson_t entry;
@@ -193,7 +195,7 @@ static size_t judge_entries(const evidence *seen, occ_outcome *outcomes) {
   return judged;
 }
 
-static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
+static void judge_matches(const answer *seen, occ_outcome *outcomes) {
   int64_t expected = (int64_t)(seen->count - judge_entries(seen, outcomes));
   bson_t last;
   bool nested = occ_view_field(seen->reply, "lastErrorObject", &last);
@@ -216,7 +218,7 @@ static void judge_matches(const evidence *seen, occ_outcome *outcomes) {
 
 /* A write that was applied but is not durable may still be rolled back. So may another client's
  * write that made a statement miss or fail, so that statement is tried again. */
-static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
+static void judge_durability(const answer *seen, occ_outcome *outcomes) {
   bson_t concern;
   if (occ_view_field(seen->reply, "writeConcernError", &concern)) {
     server_error error = read_error(&concern);
@@ -233,7 +235,7 @@ static void judge_durability(const evidence *seen, occ_outcome *outcomes) {
 }
 
 /* Later reads must not be older than this reply. */
-static void note_time(occ_driver *driver, const evidence *seen) {
+static void note_time(occ_driver *driver, const answer *seen) {
   bson_iter_t field;
   uint32_t seconds = 0;
   uint32_t increment = 0;
@@ -248,11 +250,10 @@ static void note_time(occ_driver *driver, const evidence *seen) {
 }
 
 /* Judges the command as a whole. If it has succeeded, its statements are done so far. */
-static evidence judge_exchange(occ_link *link, const occ_exchange *exchange, occ_activity activity,
-                               occ_outcome *outcomes, size_t count) {
+static answer judge_exchange(occ_link *link, const occ_exchange *exchange, occ_activity activity,
+                             occ_outcome *outcomes, size_t count) {
   const bson_t *reply = &exchange->reply;
-  evidence seen = {reply, activity, count, link->routed,
-                   !bson_has_field(reply, "writeConcernError")};
+  answer seen = {reply, activity, count, link->routed, !bson_has_field(reply, "writeConcernError")};
   bool is_answered = bson_has_field(reply, "ok");
   server_error error = is_answered && !exchange->ok ? read_error(reply) : (server_error){0};
   for (size_t i = 0; i < count; i++) {
@@ -277,7 +278,7 @@ static evidence judge_exchange(occ_link *link, const occ_exchange *exchange, occ
 
 void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity activity,
                   occ_outcome *outcomes, size_t count) {
-  evidence seen = judge_exchange(link, exchange, activity, outcomes, count);
+  answer seen = judge_exchange(link, exchange, activity, outcomes, count);
   if (exchange->ok && activity != OCC_READS && activity != OCC_COMMANDS &&
       activity != OCC_ENDS_TRANSACTION) {
     judge_matches(&seen, outcomes);
@@ -288,7 +289,7 @@ void occ_classify(occ_link *link, const occ_exchange *exchange, occ_activity act
   }
 }
 
-static void judge_bulk_entry(const evidence *seen, const bson_t *entry, occ_outcome *outcome) {
+static void judge_bulk_entry(const answer *seen, const bson_t *entry, occ_outcome *outcome) {
   if (occ_number_field(entry, "ok") == 0) {
     server_error error = read_error(entry);
     judge_statement(seen, &error, outcome);
@@ -305,7 +306,7 @@ static void judge_bulk_entry(const evidence *seen, const bson_t *entry, occ_outc
 
 void occ_classify_bulk(occ_link *link, const occ_exchange *exchange, const occ_bytes *entries,
                        bool is_whole, occ_outcome *outcomes, size_t count) {
-  evidence seen = judge_exchange(link, exchange, OCC_WRITES, outcomes, count);
+  answer seen = judge_exchange(link, exchange, OCC_WRITES, outcomes, count);
   if (!exchange->ok) {
     return;
   }
@@ -328,14 +329,54 @@ void occ_classify_bulk(occ_link *link, const occ_exchange *exchange, const occ_b
   judge_durability(&seen, outcomes);
 }
 
-void occ_classify_inquiry(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome) {
-  evidence seen = judge_exchange(link, exchange, OCC_WRITES, outcome, 1);
+static bool view_first_error(const occ_exchange *exchange, bson_t *first) {
   bson_t errors;
+  return exchange->ok && occ_view_field(&exchange->reply, "writeErrors", &errors) &&
+         occ_view_field(&errors, "0", first);
+}
+
+void occ_classify_inquiry(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome) {
+  answer seen = judge_exchange(link, exchange, OCC_WRITES, outcome, 1);
   bson_t first;
-  if (exchange->ok && occ_view_field(seen.reply, "writeErrors", &errors) &&
-      occ_view_field(&errors, "0", &first)) {
+  if (view_first_error(exchange, &first)) {
     server_error error = read_error(&first);
     in_doubt(&seen, &error, outcome);
   }
   judge_durability(&seen, outcome);
+}
+
+void occ_classify_own_command(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome) {
+  answer seen = judge_exchange(link, exchange, OCC_COMMANDS, outcome, 1);
+  bson_t first;
+  if (view_first_error(exchange, &first)) {
+    server_error error = read_error(&first);
+    judge_command(&seen, &error, outcome);
+    /* A duplicate key or a limit is not about any document of the caller's. */
+    outcome->verdict = outcome->verdict > OCC_MISSED ? OCC_REFUSED : outcome->verdict;
+  } else if (exchange->ok) {
+    outcome->count = occ_number_field(seen.reply, "n");
+    judge_durability(&seen, outcome);
+  }
+}
+
+void occ_classify_provoked(const occ_statement *statement, occ_outcome *outcome) {
+  if (statement->tests_version && outcome->verdict == OCC_REFUSED &&
+      outcome->code == OCC_CODE_CONVERSION) {
+    outcome->verdict = OCC_NEEDS_READ;
+  }
+}
+
+/* The text is "... index: NAME collation: { ... } dup key: { ... }", with or without the collation.
+ */
+const char *occ_duplicate_index(const char *message, size_t *length) {
+  static const char before[] = " index: ";
+  const char *name = message ? strstr(message, before) : NULL;
+  name = name ? name + strlen(before) : NULL;
+  const char *end = name ? strstr(name, " dup key: {") : NULL;
+  if (!end) {
+    return NULL;
+  }
+  const char *collation = strstr(name, " collation: {");
+  *length = (size_t)((collation && collation < end ? collation : end) - name);
+  return name;
 }

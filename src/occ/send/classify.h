@@ -4,6 +4,7 @@
 #define OCC_OCC_CLASSIFY_H
 
 #include "occ/send/outcome.h"
+#include "occ/statement/statement.h"
 #include "pool/link.h"
 
 typedef enum {
@@ -27,6 +28,17 @@ void occ_classify_bulk(occ_link *link, const occ_exchange *exchange, const occ_b
 /* The same for an inquiry about a ticket, where `outcome` stands for the whole command. It is done
  * only if every statement ran, and the write concern was met. */
 void occ_classify_inquiry(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome);
+
+/* The same for a command of the library's own. A caller's command succeeds even if a statement
+ * is refused, but this one fails. Its count is that of all its statements' matches. */
+void occ_classify_own_command(occ_link *link, const occ_exchange *exchange, occ_outcome *outcome);
+
+/* Gives its meaning to a refusal that the statement has provoked on purpose. */
+void occ_classify_provoked(const occ_statement *statement, occ_outcome *outcome);
+
+/* The name of the index in the text of a duplicate key's error, or NULL. The server gives it in no
+ * other way. The name stays in `message`, and has `length` bytes. */
+const char *occ_duplicate_index(const char *message, size_t *length);
 
 /* For a failure before anything was sent. */
 void occ_classify_unsent(const occ_link *link, const bson_error_t *error, occ_outcome *outcome);

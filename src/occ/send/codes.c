@@ -53,9 +53,9 @@ bool occ_code_blames_statement(int32_t code) {
   case 111: /* NotExactValueField */
   case 116: /* DocTooLargeForCapped */
   case OCC_CODE_VALIDATION:
-  case 171:   /* CannotIndexParallelArrays */
-  case 201:   /* CannotBuildIndexKeys */
-  case 241:   /* ConversionFailure */
+  case 171: /* CannotIndexParallelArrays */
+  case 201: /* CannotBuildIndexKeys */
+  case OCC_CODE_CONVERSION:
   case 291:   /* NoQueryExecutionPlans */
   case 10003: /* CannotGrowDocumentInCappedNamespace */
   case OCC_CODE_DUPLICATE_KEY:

@@ -159,9 +159,13 @@ void occ_run_command(occ_link *link, const occ_statement *statement, double dead
   occ_delivery delivery = needs_primary ? OCC_TO_PRIMARY : OCC_BY_DRIVER;
   occ_exchange exchange;
   occ_link_send(link, &(occ_message){statement->db, &command, delivery, NULL}, &exchange);
-  occ_classify(link, &exchange, statement->action == OCC_ASK ? OCC_READS : OCC_COMMANDS, outcome,
-               1);
-  occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
+  if (statement->takes_concern) {
+    occ_classify_own_command(link, &exchange, outcome);
+  } else {
+    occ_classify(link, &exchange, statement->action == OCC_ASK ? OCC_READS : OCC_COMMANDS, outcome,
+                 1);
+    occ_bytes_add(&outcome->documents, bson_get_data(&exchange.reply), exchange.reply.len);
+  }
   if (needs_primary) {
     occ_journal_flush(link, statement->db, collection_of(&command), deadline, outcome);
   }

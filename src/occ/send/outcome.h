@@ -13,6 +13,8 @@ typedef enum {
   OCC_DUPLICATE,
   OCC_PAST_LIMIT,
   OCC_REFUSED,
+  OCC_NEEDS_READ, /* An update cannot advance its document's version without reading it first. */
+  OCC_CONTENDED,  /* Other transactions held a transaction's document until its deadline. */
 } occ_verdict;
 
 typedef struct {

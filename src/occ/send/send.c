@@ -154,6 +154,7 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
   activity = first->is_multi ? OCC_WRITES_MANY : activity;
   occ_classify(sending->link, &exchange,
                sending->transaction == OCC_NO_TRANSACTION ? activity : OCC_STAGES, outcomes, count);
+  occ_classify_provoked(first, outcomes);
   bson_t returned;
   if (outcomes->verdict == OCC_DONE && reads_back) {
     read_back(sending, first, outcomes);

@@ -261,6 +261,7 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
     }
   }
   append_admission(update, &tests, true, &draft.filter);
+  draft.statement.tests_version = update->is_sorted;
   bson_destroy(&tests);
   if (update->once) {
     occ_once_guard(update->seen, update->once, &draft.filter);
