@@ -66,7 +66,7 @@ faults.network =
 faults.break_stream = burst({
   function(stage)
     local fault = pick { "cut_request", "cut_reply", "cut_reply", "swallow_reply" }
-    stage.proxy:inject(fault, { commands = { "getMore", "aggregate", "find" } })
+    stage.proxy:inject(fault, { commands = { "feed" } })
     clock.sleep(0.1)
   end,
 }, 8)

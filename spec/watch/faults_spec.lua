@@ -38,7 +38,7 @@ describe("a feed", function()
     local t = support.open { proxy = true }
     local function inject(fault)
       return function()
-        t.proxy:inject(fault, { commands = { "getMore" } })
+        t.proxy:inject(fault, { commands = { "feed" } })
       end
     end
     check_through(t, {

@@ -11,6 +11,7 @@ enum { CODE_TOKEN_NOT_FOUND = 280 };
 
 static void send_to(const occ_source *source, occ_link *link, const char *db, bson_t *command,
                     occ_exchange *exchange) {
+  BSON_APPEND_UTF8(command, "comment", OCC_FEED_COMMENT);
   occ_link_send_to(link, source->route, source->server,
                    &(occ_message){db, command, OCC_AS_GIVEN, source->session}, exchange);
   bson_destroy(command);
@@ -68,7 +69,7 @@ static void note_start(occ_driver *driver, const bson_t *reply) {
 
 static void await_start(occ_link *link, const occ_rules *rules, occ_outcome *outcome) {
   bson_t *command = BCON_NEW("find", rules->collection, "limit", BCON_INT32(1), "projection", "{",
-                             "_id", BCON_INT32(1), "}");
+                             "_id", BCON_INT32(1), "}", "comment", OCC_FEED_COMMENT);
   occ_find_all(
       &(occ_reading){
           .link = link, .db = rules->db, .freshness = OCC_ALL_SEEN, .deadline = INFINITY},

@@ -245,8 +245,11 @@ static bool read_alike(occ_link *link, check *checks, size_t count) {
   for (size_t i = 0; i < count; i++) {
     reads[i] = checks[i].waiter->read;
   }
-  occ_reading reading = {
-      .link = link, .db = reads[0]->db, .freshness = OCC_ALL_SEEN, .deadline = INFINITY};
+  occ_reading reading = {.link = link,
+                         .db = reads[0]->db,
+                         .freshness = OCC_ALL_SEEN,
+                         .deadline = INFINITY,
+                         .is_for_feed = true};
   occ_look_up(&reading, reads, count, outcomes);
   bool is_answered = true;
   for (size_t i = 0; i < count; i++) {

@@ -70,21 +70,28 @@ local function listen(inbox)
   end
 end
 
-local watching = false
+local watching, asked = false, 0
+local pause = adapter.event()
 
----Polls for as long as it cannot listen.
+---Polls for as long as it cannot listen. It slows down while nobody begins to wait, since a lease
+---waits for changes all the time.
 local function keep_watch(inbox)
   repeat
     if not is_gate() then
       pcall(listen, inbox)
     end
-    skynet.sleep(1)
+    pause:wait(math.min(math.max((core.now() - asked) / 10, 0.01), 0.4))
     inbox:dispatch()
   until not inbox:is_awaited()
   watching = false
 end
 
 function adapter.watch(inbox)
+  local was_slow = core.now() - asked > 0.1
+  asked = core.now()
+  if was_slow then
+    pause:wake()
+  end
   if not watching then
     watching = true
     skynet.fork(keep_watch, inbox)

@@ -2,6 +2,7 @@
 -- otherwise in `maintain`. That task only renews, so no slow save or callback lets a lease expire.
 
 local callbacks = require("mongo_occ.lease.callbacks")
+local changes = require("mongo_occ.lease.changes")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local holder = require("mongo_occ.lease.holder")
@@ -13,12 +14,14 @@ local shutdown = require("mongo_occ.lease.shutdown")
 local state = require("mongo_occ.lease.state")
 local unsaved = require("mongo_occ.lease.unsaved")
 
+---@alias mongo_occ.KeeperTask { expires: number, event: mongo_occ.Event?, is_woken: boolean? }
+
 ---@class mongo_occ.Keeper
 ---@field client mongo_occ.Client
 ---@field fork_count integer
 ---@field holders table<mongo_occ.Holder, true>
 ---@field refuses_until number An `acquire` that began before this has met a `release_all`.
----@field running? { expires: number, event: mongo_occ.Event? } Its task, which hosts may drop.
+---@field running? mongo_occ.KeeperTask Hosts may drop it.
 local Keeper = {}
 Keeper.__index = Keeper
 
@@ -109,6 +112,12 @@ function work.finish(leases)
   end
 end
 
+function work.take_in(leases, deadline)
+  for one, problem in pairs(changes.take_in(leases, deadline)) do
+    saves.end_if_lost(one, problem)
+  end
+end
+
 function work.drop(leases)
   for _, one in ipairs(leases) do
     local is_unsaved = state.saves(one) or one.unsaved
@@ -143,6 +152,8 @@ local function need_of(one, moment, is_cut_off)
     -- A save has ended in doubt, or its caller was killed.
     local job = (one.record.write.whole or one.record.write).job
     return not (job and job:limit()) and "save" or nil
+  elseif moment > one.saving_until and not one.waiter:limit() then
+    return "take_in"
   end
 end
 
@@ -157,7 +168,11 @@ local function abandon(self, ending)
 end
 
 local function may_need_work(one, moment)
-  return one.state ~= "held" or one.fence.lost or one.record.write or one.due <= moment
+  return one.state ~= "held"
+    or one.fence.lost
+    or one.record.write
+    or one.due <= moment
+    or not one.waiter:limit()
 end
 
 ---Returns the leases that may need something, by id, and when the first of the others is due. It
@@ -238,7 +253,8 @@ local function assign(spawn, need, leases, deadline)
     work[need](leases, deadline)
     for _, one in ipairs(leases) do
       if one.busy_until == limit then
-        one.busy_until = need == "save" and not one.record.write and 0 or now() + RETRY
+        local is_done = (need == "save" or need == "take_in") and not one.record.write
+        one.busy_until = is_done and 0 or now() + RETRY
       end
     end
   end)
@@ -290,6 +306,7 @@ local function run(self, running)
   running.event = adapter.bell and adapter.bell.event() or adapter.event()
   while self.running == running do
     running.expires = now() + 4 * limit + 2 * LAPSE
+    running.is_woken = false
     local began = now()
     local wake = not is_exiting(adapter) and self:step(adapter.spawn)
     if is_exiting(adapter) then
@@ -302,6 +319,8 @@ local function run(self, running)
     if not self:has_leases() then
       self.running = self.running ~= running and self.running or nil
     elseif wake then
+      changes.watch(adapter)
+      wake = running.is_woken and now() or wake
       running.expires = running.expires + wake - now()
       host.wait_until(running.event, wake)
     end
@@ -333,6 +352,7 @@ end
 
 function Keeper:wake()
   if self.running and self.running.event then
+    self.running.is_woken = true -- It may be in the middle of a step.
     self.running.event:wake()
   end
 end

@@ -21,6 +21,7 @@ local state = require("mongo_occ.lease.state")
 ---@field why? string What `on_end` hears.
 ---@field last_failure? mongo_occ.Failure Of a background save or a release, until a save succeeds.
 ---@field unsaved? mongo_occ.Unsaved Until that is stored.
+---@field waiter any While it is held: a job that ends when another has changed its document.
 ---@field due number When its next background save is.
 ---@field skip_autosave_until number A release of many leases is saving it.
 ---@field saving_until number The deadline of a save that is under way.

@@ -1,6 +1,7 @@
 -- Saves and releases leases, and ends those that a save finds to be over.
 
 local callbacks = require("mongo_occ.lease.callbacks")
+local changes = require("mongo_occ.lease.changes")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
@@ -44,6 +45,16 @@ function saves.end_if_over(lease)
   end
 end
 
+---The same after a read that has failed. The program hears if that costs it edits.
+---@param lease mongo_occ.Lease
+---@param problem mongo_occ.Failure
+function saves.end_if_lost(lease, problem)
+  if lease.fence.lost and state.saves(lease) and has_edits(lease) then
+    callbacks.report(lease, problem)
+  end
+  saves.end_if_over(lease)
+end
+
 ---Takes in the failure of a release or a background save. If that will not pass, the next
 ---background save is the program's last chance.
 local function note_failure(lease, problem, in_background)
@@ -66,6 +77,7 @@ local function conclude(lease, item, how)
   local is_overtaken = item.problem and item.unedited and not lease.fence:holds(lease.record.state)
   lease.saving_until = 0
   if not item.problem then
+    changes.listen(lease, lease.record.state)
     lease.last_failure = nil
     lease.due = lease.opts.save_every and lease.due or math.huge
   elseif (how.in_background or how.releases) and not is_overtaken then

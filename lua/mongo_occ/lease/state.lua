@@ -1,6 +1,7 @@
 -- The states of a lease, and the one function that changes them.
 
 local callbacks = require("mongo_occ.lease.callbacks")
+local changes = require("mongo_occ.lease.changes")
 local core = require("mongo_occ.core")
 
 ---@alias mongo_occ.LeaseState
@@ -54,6 +55,11 @@ function state.change(lease, to, why)
   lease.state, lease.why = to, why or lease.why
   if saved ~= state.saves(lease) then
     core.count_leases(saved and -1 or 1)
+  end
+  if to == "held" then
+    changes.listen(lease, lease.record.state)
+  elseif from == "held" then
+    lease.waiter:stop()
   end
   if to == "leaving" or to == "unsaveable" or to == "orphaned" then
     -- The keeper tries for as long as the lease would take to expire.

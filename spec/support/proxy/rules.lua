@@ -19,7 +19,7 @@ local FIELDS = {
   refuse = true,
 }
 local HOUSEKEEPING =
-  { hello = true, isMaster = true, ismaster = true, endSessions = true, warden = true }
+  { hello = true, isMaster = true, ismaster = true, endSessions = true, warden = true, feed = true }
 
 local active, commands, counts, tickets = {}, {}, { total = 0 }, {}
 

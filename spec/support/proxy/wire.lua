@@ -1,6 +1,8 @@
 -- As much of MongoDB's wire format as the proxy needs.
 local wire = {}
 
+local READS = { aggregate = true, find = true, getMore = true, killCursors = true }
+
 local OP_MSG = 2013
 local FIRST_SECTION = 21
 local DOCUMENT_SEQUENCE = 1
@@ -29,6 +31,8 @@ function wire.command_name(message)
   local name = message:sub(key, message:find("\0", key, true) - 1)
   if name == "aggregate" and message:find("timeInactiveMicros", key, true) then
     return "warden" -- Any slow write can start its look for abandoned transactions.
+  elseif READS[name] and message:find("mongo_occ: feed", key, true) then
+    return "feed" -- It runs for as long as there are leases or waiters.
   end
   return name == "bulkWrite" and "update" or name
 end

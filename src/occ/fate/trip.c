@@ -131,8 +131,12 @@ static void deliver(cargo *load) {
   size_t count = load->trip->count;
   occ_step step = load->copy.step;
   occ_sending sending = sending_of(load);
-  occ_reading reading = {sending.link, first->db, first->freshness, load->deadline,
-                         first->action == OCC_QUERY ? load->trip->jobs[0] : NULL};
+  occ_reading reading = {sending.link,
+                         first->db,
+                         first->freshness,
+                         load->deadline,
+                         first->action == OCC_QUERY ? load->trip->jobs[0] : NULL,
+                         false};
   if (request_at(load, 0)->cursor) {
     occ_cursor_fetch(request_at(load, 0)->cursor, sending.link, first, load->outcomes);
   } else if (first->action == OCC_READ || OCC_STEPS[step].reads_by_key) {

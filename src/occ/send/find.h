@@ -7,6 +7,9 @@
 #include "pool/job.h"
 #include "pool/link.h"
 
+/* Tells an operator whose these commands are, since no call of the program sends them. */
+#define OCC_FEED_COMMENT "mongo_occ: feed"
+
 typedef struct {
   occ_link *link;
   const char *db;
@@ -14,6 +17,7 @@ typedef struct {
   double deadline; /* The server stops working then. */
   /* The job of a caller's query, or NULL. Its result is capped, and fetched only while it lasts. */
   const occ_job *query;
+  bool is_for_feed; /* Nobody gets what it finds, so that need not be in the journal. */
 } occ_reading;
 
 typedef struct {

@@ -31,6 +31,13 @@ size_t occ_look_up_most(const occ_statement *statement, occ_driver *driver) {
                                                                        : MOST_VALUES;
 }
 
+static void send_read(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
+  if (reading->is_for_feed) {
+    BSON_APPEND_UTF8(command, "comment", OCC_FEED_COMMENT);
+  }
+  occ_find_all(reading, command, outcome);
+}
+
 static void find(const occ_reading *reading, const occ_statement *statement, const bson_t *filter,
                  size_t limit, bool shows_storage, occ_outcome *outcome) {
   bson_t command = BSON_INITIALIZER;
@@ -53,7 +60,7 @@ static void find(const occ_reading *reading, const occ_statement *statement, con
   if (shows_storage) {
     BSON_APPEND_BOOL(&command, "showRecordId", true);
   }
-  occ_find_all(reading, &command, outcome);
+  send_read(reading, &command, outcome);
   bson_destroy(&command);
 }
 
@@ -86,7 +93,7 @@ static void find_distinct(const occ_reading *reading, const occ_statement *state
       "allowDiskUse", BCON_BOOL(false));
   /* clang-format on */
   occ_statement_append_collation(statement, command);
-  occ_find_all(reading, command, outcome);
+  send_read(reading, command, outcome);
   bson_destroy(command);
   bson_destroy(&paths);
 }
@@ -296,5 +303,7 @@ void occ_look_up(const occ_reading *reading, const occ_statement *const *stateme
     look_up_one(reading, statements[open.places[0]], &outcomes[open.places[0]]);
   }
   bson_free(open.places);
-  occ_journal_flush_keys(reading->link, statements, count, reading->deadline, outcomes);
+  if (!reading->is_for_feed) {
+    occ_journal_flush_keys(reading->link, statements, count, reading->deadline, outcomes);
+  }
 }
