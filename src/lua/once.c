@@ -7,6 +7,7 @@
 #include "lua/module.h"
 #include "lua/rules.h"
 #include "lua/writes.h"
+#include "occ/document/receipts.h"
 #include "occ/document/state.h"
 
 enum { DIGEST_SIZE = 20 };
@@ -62,6 +63,18 @@ static int add(lua_State *L) {
   return 1;
 }
 
+/* once_keys(state): the BSON of all its entries, or nil. */
+static int keys(lua_State *L) {
+  bson_t state;
+  bson_t list;
+  if (occ_receipts_list(occ_check_bson(L, 1, &state), OCC_KEYS, &list)) {
+    lua_pushlstring(L, (const char *)bson_get_data(&list), list.len);
+  } else {
+    lua_pushnil(L);
+  }
+  return 1;
+}
+
 /* once_archive(state): its id, or nil. */
 static int archive(lua_State *L) {
   bson_t state;
@@ -91,13 +104,9 @@ static int trim(lua_State *L) {
 
 void occ_open_once(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"digest", digest},
-      {"once_entry", entry},
-      {"once_archive", archive},
-      {"once_overflow", overflow},
-      {"once_trim", trim},
-      {"once_add", add},
-      {NULL, NULL},
+      {"digest", digest},          {"once_entry", entry}, {"once_archive", archive},
+      {"once_overflow", overflow}, {"once_trim", trim},   {"once_add", add},
+      {"once_keys", keys},         {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -3,10 +3,12 @@
 local Nobody = require("mongo_occ.store.owner").Nobody
 local callbacks = require("mongo_occ.lease.callbacks")
 local merge = require("mongo_occ.store.merge")
+local trade = require("mongo_occ.lease.trade")
 
 ---@class mongo_occ.LeaseOwner: mongo_occ.Owner
 ---@field fence mongo_occ.Fence It outlasts the lease, so that the table is refused ever after.
 ---@field lease? mongo_occ.Lease Until it ends: LuaJIT would never collect the two.
+---@field trade? mongo_occ.TradeEdits While the table's open write is a trade.
 local Owner = setmetatable({}, Nobody)
 Owner.__index = Owner
 
@@ -43,6 +45,18 @@ end
 function Owner:after_merge(paths)
   if self.lease then
     callbacks.run(self.lease, "on_change", paths)
+  end
+end
+
+function Owner:entry(call, doc)
+  return trade.new(call, self, doc)
+end
+
+function Owner:after_write(coll, doc, has_landed)
+  local edits = self.trade
+  self.trade = nil
+  if edits and not has_landed then
+    trade.take_back(self, coll, doc, edits)
   end
 end
 
