@@ -4,6 +4,7 @@ local db = require "spec.support.db"
 local loop = require "spec.faults.support.loop"
 local occ = require "mongo_occ"
 local scope = require "spec.support.scope"
+local servers = require "spec.support.servers"
 local support = require "spec.many.support"
 
 local column, increment = support.column, support.increment
@@ -11,10 +12,10 @@ local column, increment = support.column, support.increment
 local INC = { ["$inc"] = { n = 1 } }
 
 -- With one thread, whatever arrives while a command is out must wait for it.
-local function open(client)
+local function open(client, server)
   client = client or {}
   client.host, client.threads = loop.host, client.threads or 1
-  local t = db.open { proxy = true, client = client }
+  local t = db.open { server = server, proxy = true, client = client }
   support.seed(t, 40)
   assert(t.coll:get(1))
   t.proxy:take_names()
@@ -303,5 +304,16 @@ describe("a large batch in an event loop", function()
       slices = slices + 1
     end
     assert.is_true(slices >= 10)
+  end)
+end)
+
+support.on_one_runtime(describe, "through mongos,", function()
+  it("waiting inserts each have a command of their own", function()
+    local t = open({}, servers.shared_cluster())
+    local results, names = together(t, 3, function(i)
+      return t.coll:insert { _id = 39 + i }
+    end)
+    assert.same({ "exists", "ok", "ok" }, kinds(results))
+    assert.same({ "insert", "insert", "insert" }, names)
   end)
 end)
