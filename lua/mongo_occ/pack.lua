@@ -82,6 +82,10 @@ local function layout_of(reading)
   return options and ok and layout or nil
 end
 
+local function is_bson(bytes)
+  return type(bytes) == "string" and core.decode(bytes, nil, "outside") ~= nil
+end
+
 ---@param list table
 ---@return table? doc
 local function revive_held(list)
@@ -99,9 +103,7 @@ local function revive_held(list)
     layout = layout_of(list[5]),
     scope = list[11],
   }
-  if
-    source.scope ~= nil and not (type(source.scope) == "string" and core.unpack_state(source.scope))
-  then
+  if source.scope ~= nil and not is_bson(source.scope) then
     return nil
   end
   local state, edits, boxes = core.unpack_state(list[7]), list[8], list[9] or {}

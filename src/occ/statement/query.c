@@ -69,7 +69,8 @@ static bool check_stages(bson_iter_t *list, bson_error_t *error) {
   return true;
 }
 
-/* The scope is a first $match. But $geoNear must come first, and has a filter of its own. */
+/* The scope joins the first stage if that has a filter, since $text and $geoNear must come first.
+ */
 static bool append_pipeline(const uint8_t *scope, const bson_t *stages, bson_t *pipeline,
                             bson_error_t *error) {
   bson_t given;
@@ -78,12 +79,15 @@ static bool append_pipeline(const uint8_t *scope, const bson_t *stages, bson_t *
   bson_iter_t rest;
   bson_iter_init(&rest, stages);
   occ_begin_element(pipeline, 0, &first);
-  if (occ_view_field(stages, "0", &given) && bson_count_keys(&given) == 1 &&
-      occ_view_field(&given, "$geoNear", &near)) {
+  bool is_stage = occ_view_field(stages, "0", &given) && bson_count_keys(&given) == 1;
+  if (is_stage && occ_view_field(&given, "$geoNear", &near)) {
     bson_t limited;
     BSON_APPEND_DOCUMENT_BEGIN(&first, "$geoNear", &limited);
     append_limited(scope, &near, "query", &limited);
     bson_append_document_end(&first, &limited);
+    bson_iter_next(&rest);
+  } else if (is_stage && bson_has_field(&given, "$match")) {
+    append_limited(scope, &given, "$match", &first);
     bson_iter_next(&rest);
   } else {
     append_limited(scope, &(bson_t)BSON_INITIALIZER, "$match", &first);
