@@ -63,8 +63,12 @@ describe("a lease's own saves", function()
         t.client:maintain()
       end
       t:command("profile", 0)
-      local filter =
-        { ns = "test." .. t.name, op = "query", ["command.projection"] = { ["$exists"] = false } }
+      local filter = {
+        ns = "test." .. t.name,
+        op = "query",
+        appName = t.app_name,
+        ["command.projection"] = { ["$exists"] = false },
+      }
       return t.other_client:collection("system.profile"):count(filter)
     end
     local reads = reads_during(function()
