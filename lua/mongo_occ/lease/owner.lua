@@ -2,6 +2,7 @@
 
 local Nobody = require("mongo_occ.store.owner").Nobody
 local callbacks = require("mongo_occ.lease.callbacks")
+local exit = require("mongo_occ.lease.exit")
 local merge = require("mongo_occ.store.merge")
 local trade = require("mongo_occ.lease.trade")
 
@@ -30,8 +31,16 @@ function Owner:refusal(stored)
     or nil
 end
 
+function Owner:before_save(is_last)
+  if self.lease and not self.fence.lost then
+    callbacks.on_save(self.lease, is_last)
+  end
+end
+
 function Owner:write(coll, before, after, is_last)
-  return self.fence:save(coll.rules, before, after, is_last)
+  local job, stored = self.fence:save(coll.rules, before, after, is_last)
+  exit.rearm()
+  return job, stored
 end
 
 function Owner:merge(coll, doc, base, stored, how)

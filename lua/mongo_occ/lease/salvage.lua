@@ -8,6 +8,7 @@ local values = require("mongo_occ.values")
 ---@class mongo_occ.Salvage
 ---@field layout any
 ---@field room integer The bytes that are left.
+---@field deadline number
 ---@field open table<table, true> The tables that contain the present value.
 ---@field replaced string[]
 
@@ -15,6 +16,8 @@ local salvage = {}
 
 -- The result goes into another document, with the paths of what was replaced.
 local ROOM, MOST_NAMED, LONGEST_PATH = 15 * 1024 * 1024, 100, 200
+-- In seconds. Tables that share their parts can unfold without bound.
+local LONGEST_WORK = 3
 local DEEPEST, LONGEST_KEY = 50, 1000
 -- What a field takes beside its key, at most, if its value is replaced.
 local FIELD = 64
@@ -124,6 +127,8 @@ function copy(self, value, wrap, path, depth)
     return unwrap(bytes, depth)
   elseif type(value) == "table" and (self.open[value] or depth > DEEPEST) then
     return replace(self, path, self.open[value] and "a cycle" or "nested too deeply")
+  elseif type(value) == "table" and depth > 0 and core.now() > self.deadline then
+    return replace(self, path, "too large")
   elseif type(value) == "table" then
     self.open[value] = true
     local result = copy_table(self, value, wrap, path, depth)
@@ -149,6 +154,7 @@ end
 ---@return string[] replaced Sorted paths of the parts that could not be kept as they were.
 function salvage.encode(doc, layout)
   local self = { layout = layout, room = ROOM, open = {}, replaced = core.array({}) }
+  self.deadline = core.now() + LONGEST_WORK
   local kept = copy(self, doc, function(whole)
     return whole
   end, "", 0)
