@@ -4,6 +4,7 @@ local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
 local inbox = require("mongo_occ.io.inbox")
+local log = require("mongo_occ.lease.log")
 local options = require("mongo_occ.options")
 local refresh = require("mongo_occ.call.refresh")
 local saving = require("mongo_occ.call.saving")
@@ -45,7 +46,7 @@ local function take_in_group(coll, leases, deadline)
   refresh.pull(call, items, function()
     return how
   end)
-  return items
+  return items, log.make_room(call, items)
 end
 
 ---Merges the stored documents into the tables, and saves nothing. What cannot be merged is left to
@@ -61,10 +62,13 @@ function changes.take_in(leases, deadline)
     table.insert(groups[coll], lease)
   end
   for coll, group in pairs(groups) do
-    for i, item in ipairs(take_in_group(coll, group, deadline)) do
+    local items, tries_again = take_in_group(coll, group, deadline)
+    for i, item in ipairs(items) do
       local lease = group[i]
       -- After a read that failed, the new waiter ends once the server is back.
-      changes.listen(lease, item.problem and item.stored or lease.record.state)
+      if not tries_again[item] then
+        changes.listen(lease, item.problem and item.stored or lease.record.state)
+      end
       problems[lease] = saving.finish(item).problem
       host.breathe(coll.client.host)
     end

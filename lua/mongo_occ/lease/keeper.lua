@@ -297,6 +297,19 @@ function Keeper:maintain(deadline)
   self:step(run_here, deadline)
 end
 
+---For an update that waits for room in a lease's log. If that lease is this client's and no loop
+---runs meanwhile, nobody else can make it.
+---@param id string
+---@param deadline number
+function Keeper:make_room(id, deadline)
+  local adapter = self.client.host
+  for found in pairs(self.holders) do
+    if found.leases[id] and not (adapter.spawn and host.suspends(adapter)) then
+      return self:maintain(deadline)
+    end
+  end
+end
+
 local function is_exiting(adapter)
   return adapter.is_exiting and adapter.is_exiting()
 end

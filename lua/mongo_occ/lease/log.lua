@@ -11,11 +11,12 @@ local CROWDED = 0.25
 local AUTOMATIC = { is_automatic = true }
 
 ---Clears the crowded logs that tables have taken in. Each write stores the content that is stored
----already, so the table keeps its edits. One that misses has met a change, which brings a new try.
+---already, so the table keeps its edits.
 ---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
+---@return table<mongo_occ.Saving, boolean> failed Not by a miss, whose change brings a new try.
 function log.make_room(call, items)
-  local writers, writes = {}, {}
+  local writers, writes, failed = {}, {}, {}
   for _, item in ipairs(items) do
     local record = item.record
     local is_due = not record.write and (item.coll.rules:log_fullness(record.state) or 0) >= CROWDED
@@ -26,10 +27,12 @@ function log.make_room(call, items)
     end
   end
   if writes[1] then
-    write.send_all(call, writes, function(i)
+    write.send_all(call, writes, function(i, problem)
       saving.absorb(writers[i], writes[i])
+      failed[writers[i]] = problem and problem.kind ~= "missed"
     end)
   end
+  return failed
 end
 
 return log
