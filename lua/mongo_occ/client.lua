@@ -31,6 +31,7 @@ local transact = require("mongo_occ.call.transact")
 ---@field noticed number The process's count of notices, when it last looked for its own.
 ---@field fingerprints? string What the servers had named themselves by when it was closed.
 ---@field keeper? mongo_occ.Keeper Of its leases.
+---@field end_dead_leases function For `store/leased.lua`: see `lease/expiry.lua`.
 ---@field lanes table<string, mongo_occ.Lane>
 ---@field constraints table<string, mongo_occ.Constraints> By the collection's `place`.
 ---@field may_block_loop? boolean Its calls block, and the program has not asked for that.
@@ -47,6 +48,10 @@ local function tell_ignored(self, message)
   return message:gsub(".+", function()
     notice.tell(self, "ignored_option", message)
   end)
+end
+
+local function end_dead_leases(...)
+  return require("mongo_occ.lease").end_dead(...)
 end
 
 ---Makes a client, with no I/O and no yield.
@@ -85,6 +90,7 @@ function client.connect(uri, opts)
     on_notice = given.on_notice,
     starting = false,
     noticed = 0,
+    end_dead_leases = end_dead_leases,
     lanes = setmetatable({}, { __mode = "v" }), -- A killed caller's lane is collected.
     unique_keys = {},
     constraints = {},
@@ -149,10 +155,10 @@ end
 
 ---Saves held documents of any collections: all of them, or none.
 ---@param docs table[]
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.WriteOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Client:save_atomically(docs, opts)
-  local call = begin(self, opts, options.call)
+  local call = begin(self, opts, options.computed)
   docs = check.list(docs, "the documents")
   local failed = docs[1] and save_atomically.run(call, docs)
   if failed then

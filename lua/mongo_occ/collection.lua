@@ -195,20 +195,20 @@ end
 ---@param key any
 ---@param version any
 ---@param doc table
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.WriteOptions
 ---@return any, string?, mongo_occ.Failure?
 function Collection:replace_if(key, version, doc, opts)
-  local call = begin(self, opts)
+  local call = begin(self, opts, options.computed)
   return report.results(self, key, primitive.replace_if(call, key, version, doc))
 end
 
 ---Deletes the document if it is at `version`.
 ---@param key any
 ---@param version any
----@param opts? mongo_occ.CallOptions
+---@param opts? mongo_occ.WriteOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Collection:delete_if(key, version, opts)
-  local call = begin(self, opts)
+  local call = begin(self, opts, options.computed)
   return report.results(self, key, primitive.delete_if(call, key, version))
 end
 

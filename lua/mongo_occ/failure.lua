@@ -33,6 +33,7 @@
 ---@field index? string With `duplicate_key`: the name of the index.
 ---@field fields? string[] With `duplicate_key`: its paths.
 ---@field holder? string With `leased`: the name of who has the lease.
+---@field matched? integer With `leased` from `update_many`: how many other documents it updated.
 ---@field code? integer The server's error code.
 ---@field detail? string The server's own text, which may quote values.
 ---@field items? (mongo_occ.Failure|false)[] With `partial`: the failure of each item.

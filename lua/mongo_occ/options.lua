@@ -12,6 +12,9 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.Defaults: mongo_occ.ReadOptions
 ---@field is_timeout_set boolean The program has chosen it.
 
+---@class mongo_occ.WriteOptions: mongo_occ.CallOptions
+---@field while_leased? boolean Allows computing a write from a leased document's stored copy.
+
 ---@class mongo_occ.ClientOptions: mongo_occ.CallOptions
 ---@field host? string|mongo_occ.Host How calls wait: a host's name, or an adapter.
 ---@field threads? integer Operations in flight at once; 32.
@@ -36,6 +39,7 @@ local core = require("mongo_occ.core")
 ---@field otherwise? "mine"|"theirs" The side that wins where no rule settles a path.
 
 ---@class mongo_occ.SaveOptions: mongo_occ.MergeOptions, mongo_occ.RetryOptions
+---@field while_leased? boolean As in `WriteOptions`.
 
 ---@class mongo_occ.RefreshOptions: mongo_occ.MergeOptions
 ---@field discard? boolean Drops the table's unsaved edits.
@@ -55,7 +59,7 @@ local core = require("mongo_occ.core")
 ---@field combine? boolean Whether `modify` calls on one key share writes; true.
 ---@field fair? boolean Whether a `modify` that keeps losing gets a turn; false.
 
----@class mongo_occ.TransactOptions: mongo_occ.RetryOptions
+---@class mongo_occ.TransactOptions: mongo_occ.RetryOptions, mongo_occ.WriteOptions
 ---@field once? string An idempotency key.
 ---@field fingerprint? string What must be the same in a repeat, such as the request's body.
 
@@ -83,7 +87,7 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.ScanOptions: mongo_occ.QueryOptions, mongo_occ.GetOptions
 ---@field after? any Resume after this `_id`.
 
----@class mongo_occ.UpdateIfOptions: mongo_occ.CallOptions
+---@class mongo_occ.UpdateIfOptions: mongo_occ.WriteOptions
 ---@field array_filters? table[] The conditions of each `$[name]` in the update's paths.
 
 ---@class mongo_occ.FindAndModifyOptions: mongo_occ.UpdateIfOptions
@@ -233,6 +237,8 @@ options.call = { timeout = at_least_zero(true) }
 
 options.read = extend(options.call, { linearizable = BOOLEAN })
 
+options.computed = extend(options.call, { while_leased = BOOLEAN })
+
 options.filter = extend(options.call, { collation = COLLATION, hint = either(STRING, TABLE) })
 
 options.client = extend(options.call, {
@@ -265,14 +271,17 @@ local retrying = extend(options.call, {
 })
 
 options.retry = retrying
-options.transact = extend(retrying, { once = STRING, fingerprint = STRING, linearizable = BOOLEAN })
+options.transact = extend(
+  retrying,
+  { while_leased = BOOLEAN, once = STRING, fingerprint = STRING, linearizable = BOOLEAN }
+)
 options.modify_many = extend(options.transact, { create = TABLE })
 options.modify = extend(options.modify_many, { from = TABLE, if_match = STRING })
 
 local merging =
   extend(options.read, { merge = either(BOOLEAN, TABLE), otherwise = one_of("mine", "theirs") })
 
-options.save = extend(retrying, extend(merging, {}))
+options.save = extend(retrying, extend(merging, { while_leased = BOOLEAN }))
 options.refresh = extend(merging, { discard = BOOLEAN, assume = one_of("landed", "lost") })
 
 options.collection = extend(options.save, {
@@ -300,11 +309,11 @@ options.collection = extend(options.save, {
   linearizable = BOOLEAN,
 })
 
-options.update_if = extend(options.call, { array_filters = TABLE })
+options.update_if = extend(options.computed, { array_filters = TABLE })
 options.find_and_modify = extend(options.update_if, { returning = one_of("before", "after") })
 options.update =
   extend(options.find_and_modify, { create = TABLE, once = STRING, fingerprint = STRING })
-options.update_many = extend(options.filter, { array_filters = TABLE })
+options.update_many = extend(options.filter, { array_filters = TABLE, while_leased = BOOLEAN })
 options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 
 options.get = extend(options.read, { fields = TABLE })

@@ -93,6 +93,7 @@ function settings.read(client, name, given)
       on_retry = opts.on_retry,
       linearizable = opts.linearizable == nil and client.defaults.linearizable or opts.linearizable,
       collation = opts.collation,
+      while_leased = opts.while_leased,
     },
   }
   self.settings = assert(core.encode({

@@ -55,7 +55,7 @@ describe("a lease", function()
     local t = db.open()
     local lease = assert(t.coll:acquire(1, { create = {} }))
     lease.doc.mine = 1
-    assert(t:rival():update_if(1, 1, { ["$set"] = { theirs = 2 } }))
+    assert(t:rival():update_if(1, 1, { ["$set"] = { theirs = 2 } }, support.WHILE_LEASED))
     assert(lease:release())
     assert.same({ 1, 2 }, { t:stored(1).mine, t:stored(1).theirs })
   end)
@@ -64,7 +64,13 @@ describe("a lease", function()
     local t = open()
     local lease = assert(t.coll:acquire(1, { name = "east" }))
     lease.doc.gold = 70
-    assert(t.rivals:update_many(occ.ALL, { { ["$replaceWith"] = { gold = 110, day = 2 } } }))
+    assert(
+      t.rivals:update_many(
+        occ.ALL,
+        { { ["$replaceWith"] = { gold = 110, day = 2 } } },
+        support.WHILE_LEASED
+      )
+    )
     assert(lease:save())
     assert.same({ 80, 2, "east" }, { lease.doc.gold, lease.doc.day, support.holder(t) })
   end)
@@ -231,7 +237,7 @@ describe("a lease", function()
     local t = open()
     local lease = assert(t.coll:acquire(1))
     lease.doc.name = "mine"
-    assert(t.rivals:update_if(1, 2, { ["$set"] = { name = "theirs" } }))
+    assert(t.rivals:update_if(1, 2, { ["$set"] = { name = "theirs" } }, support.WHILE_LEASED))
     db.fails("conflict", lease:release())
     assert.is_true(lease:is_held())
     assert(lease:release { otherwise = "mine" })
@@ -255,7 +261,10 @@ describe("a lease", function()
       return not t.rivals:holder(doc), t.rivals:holder(doc)
     end
     local lease = assert(t.coll:acquire(1, { name = "$east" }))
-    assert.equal("$east", db.fails("aborted", t.rivals:modify(1, offline_only)).reason)
+    assert.equal(
+      "$east",
+      db.fails("aborted", t.rivals:modify(1, offline_only, support.WHILE_LEASED)).reason
+    )
     assert(lease:release())
     assert(t.rivals:modify(1, offline_only))
   end)

@@ -1,7 +1,7 @@
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
 
-local support = {}
+local support = { WHILE_LEASED = { while_leased = true } }
 
 -- A fixture whose player 1 has 100 gold, which merges by "sum". `t.rivals` is the rival's view.
 function support.open(options)
@@ -37,7 +37,7 @@ end
 function support.pay(t, amount)
   assert(t.rivals:modify(1, function(doc)
     doc.gold = doc.gold + amount
-  end))
+  end, support.WHILE_LEASED))
 end
 
 function support.holder(t, id)

@@ -252,3 +252,29 @@ occ_effect occ_effect_on_key(const bson_t *change, bool is_pipeline, const bson_
   }
   return most;
 }
+
+static bool is_tested(const bson_t *operators, const occ_field *filter) {
+  occ_reader reader = occ_open(filter);
+  for (occ_field test; occ_read(&reader, &test);) {
+    bool is_list = test.type == BSON_TYPE_ARRAY &&
+                   (is_named(&test, "$and") || is_named(&test, "$or") || is_named(&test, "$nor"));
+    if (is_list) {
+      occ_reader branches = occ_open(&test);
+      for (occ_field branch; occ_read(&branches, &branch);) {
+        if (branch.type == BSON_TYPE_DOCUMENT && is_tested(operators, &branch)) {
+          return true;
+        }
+      }
+    } else if (test.key[0] == '$' /* An expression, or a text search, may read any path. */
+                   ? !is_named(&test, "$comment")
+                   : occ_effect_on_path(operators, false, test.key, NULL) != OCC_LEAVES) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool occ_effect_is_tested(const bson_t *operators, const bson_t *filter) {
+  occ_field root = occ_root_of(filter);
+  return is_tested(operators, &root);
+}

@@ -18,4 +18,7 @@ occ_effect occ_effect_on_path(const bson_t *change, bool is_pipeline, const char
 /* The greatest effect on any field of a key, which is a document of paths and their values. */
 occ_effect occ_effect_on_key(const bson_t *change, bool is_pipeline, const bson_t *key);
 
+/* Whether a filter, or a key, may test a path that the operators change. */
+bool occ_effect_is_tested(const bson_t *operators, const bson_t *filter);
+
 #endif

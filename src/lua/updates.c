@@ -1,4 +1,5 @@
 /* The methods of a collection's rules that take a mongo_occ.Update. */
+#include "bson/effect.h"
 #include "bson/fields.h"
 #include "lua/rules.h"
 #include "lua/writes.h"
@@ -38,6 +39,7 @@ static void check_arguments(lua_State *L, arguments *given) {
       .once = bson_field(L, "once_entry", &given->once),
       .seen = bson_field(L, "seen", &given->seen),
       .is_pipeline = has_field(L, "is_pipeline"),
+      .needs_free = has_field(L, "needs_free"),
       .is_sorted = has_field(L, "is_sorted"),
   };
   bson_t wrapped;
@@ -80,6 +82,16 @@ static int can_replay(lua_State *L) {
   return 1;
 }
 
+/* tests_own_change(update), for operators. */
+static int tests_own_change(lua_State *L) {
+  arguments given;
+  check_arguments(L, &given);
+  const occ_update *update = &given.update;
+  lua_pushboolean(L,
+                  occ_effect_is_tested(update->change, update->key ? update->key : update->filter));
+  return 1;
+}
+
 /* obstacles(update): a filter. */
 static int obstacles(lua_State *L) {
   arguments given;
@@ -107,8 +119,7 @@ static int preview(lua_State *L) {
   return occ_return_scratch(L, scratch);
 }
 
-const luaL_Reg occ_update_makers[] = {{"update", make_update},
-                                      {"obstacles", obstacles},
-                                      {"can_replay", can_replay},
-                                      {"preview", preview},
-                                      {NULL, NULL}};
+const luaL_Reg occ_update_makers[] = {
+    {"update", make_update},    {"obstacles", obstacles},
+    {"can_replay", can_replay}, {"tests_own_change", tests_own_change},
+    {"preview", preview},       {NULL, NULL}};

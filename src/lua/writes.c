@@ -139,6 +139,17 @@ static int swap_note(lua_State *L) {
   return occ_making_end(L, &made, 2);
 }
 
+/* end_lease(state) */
+static int end_lease(lua_State *L) {
+  const occ_rules *rules = occ_check_rules(L);
+  bson_t state;
+  occ_check_bson(L, 2, &state);
+  occ_making made;
+  occ_making_begin(L, &made);
+  occ_write_end_lease(rules, &state, &made.write);
+  return occ_making_end(L, &made, 2);
+}
+
 /* The Lua layer has checked the version's type. */
 static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key) {
   occ_target target = {.key = occ_check_bson(L, 2, key)};
@@ -148,11 +159,12 @@ static occ_target check_target(lua_State *L, const occ_rules *rules, bson_t *key
   return target;
 }
 
-/* delete_if(key, version) */
+/* delete_if(key, version, while_leased?) */
 static int delete_if(lua_State *L) {
   const occ_rules *rules = occ_check_rules(L);
   bson_t key;
   occ_target target = check_target(L, rules, &key);
+  target.needs_free = !lua_toboolean(L, 4);
   occ_making made;
   occ_making_begin(L, &made);
   occ_write_delete_if(rules, &target, &made.write);
@@ -216,6 +228,7 @@ static int query(lua_State *L) {
 }
 
 const luaL_Reg occ_job_makers[] = {
-    {"read", read_by_key},    {"edit", edit},           {"write", write_between}, {"touch", touch},
-    {"delete_if", delete_if}, {"swap_note", swap_note}, {"query", query},         {NULL, NULL},
+    {"read", read_by_key},    {"edit", edit},           {"write", write_between},
+    {"touch", touch},         {"delete_if", delete_if}, {"swap_note", swap_note},
+    {"end_lease", end_lease}, {"query", query},         {NULL, NULL},
 };

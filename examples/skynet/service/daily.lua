@@ -11,7 +11,7 @@ function commands.reset(day)
   local count, message = players:update_many(
     { day = { ["$lt"] = day } },
     { ["$set"] = { day = day, hunts = 0 } },
-    { timeout = 60 }
+    { timeout = 60, while_leased = true } -- the filter tests `day`, which play never changes
   )
   return count and ("ok reset %d"):format(count) or "error " .. message
 end

@@ -28,7 +28,7 @@ local function move(name, holder, amount, deadline)
       return nil, "not enough gold"
     end
     player.gold, bank.gold = player.gold - amount, bank.gold + amount
-  end, { timeout = timeout })
+  end, { timeout = timeout, while_leased = true })
 end
 
 -- Returns "done"; or "refused" or "unknown", and a message.

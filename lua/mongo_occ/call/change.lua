@@ -4,7 +4,7 @@ local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local report = require("mongo_occ.report")
+local leased = require("mongo_occ.store.leased")
 local retry = require("mongo_occ.call.retry")
 local step = require("mongo_occ.store.step")
 local transport = require("mongo_occ.io.transport")
@@ -20,6 +20,7 @@ local write = require("mongo_occ.store.write")
 ---@field key? string
 ---@field filter? string In place of a key.
 ---@field options? string Those that go with the filter.
+---@field needs_free? boolean It passes over a document that has a holder.
 ---@field is_sorted? boolean
 ---@field returning? "before"|"after"
 ---@field once_entry? string
@@ -64,6 +65,16 @@ function change.new(coll, update, array_filters)
   return self, message and failure.new("invalid", message)
 end
 
+---Decides whether a change that has its key or filter depends on what is stored. Only one that does
+---not can be passed on to a holder's table.
+---@param self mongo_occ.Change
+---@param while_leased? boolean
+function change.weigh(self, while_leased)
+  local rules = self.coll.rules
+  self.needs_free = not while_leased
+    and (not rules:can_replay(self) or rules:tests_own_change(self))
+end
+
 ---A copy with another filter.
 ---@param self mongo_occ.Change
 ---@param filter string
@@ -103,15 +114,33 @@ function change.fits_log(self, state)
   end
 end
 
+---Whether a state's lease keeps the change from it, for as long as the holder is alive.
+---@param self mongo_occ.Change
+---@param stored mongo_occ.State|false|nil
+---@return boolean
+function change.is_blocked(self, stored)
+  return self.needs_free and leased.note(self.coll.rules, stored) ~= nil
+    or change.fits_log(self, stored) == false
+end
+
+---Ends a lease that blocks the change, if its holder is dead. Read the document again then.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Change
+---@param stored mongo_occ.State|false|nil
+---@return any has_ended, mongo_occ.Failure?
+function change.clear_way(call, self, stored)
+  if change.is_blocked(self, stored) then
+    return leased.end_dead(call, { self }, { stored })
+  end
+end
+
 ---A miss, so that the caller waits and tries again.
 local function wait_for_room(call, coll, stored)
   local note = core.decode(coll.rules:note(stored, "lease"))
   if call.client.keeper then
     call.client.keeper:make_room(note.id, call.deadline)
   end
-  local problem = failure.new("leased", FULL:format(report.describe(note.name)))
-  problem.holder = note.name
-  return failure.missed(problem)
+  return failure.missed(leased.refusal({ coll = coll }, stored, FULL))
 end
 
 ---The write that applies the change to a known state. A full log counts as a miss.
@@ -125,6 +154,8 @@ function change.write(call, self, stored, create)
   local coll, state, made, message = self.coll, stored, nil, nil
   if not stored then
     state, message = coll.rules:first(create)
+  elseif self.needs_free and leased.note(coll.rules, stored) then
+    return nil, leased.refusal(self, stored)
   elseif change.fits_log(self, stored) == false then
     return nil, wait_for_room(call, coll, stored)
   end

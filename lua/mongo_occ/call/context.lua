@@ -34,6 +34,15 @@ function context.option(call, name)
   return value
 end
 
+---Whether a call may compute a write to this collection from the stored copy of a leased document.
+---@param call mongo_occ.Call
+---@param coll mongo_occ.Collection
+---@return boolean?
+function context.while_leased(call, coll)
+  local given = call.opts.while_leased
+  return given == nil and coll.defaults.while_leased or given
+end
+
 ---@param client? mongo_occ.Client
 ---@param defaults table
 ---@param opts any

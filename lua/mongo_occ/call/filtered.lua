@@ -3,11 +3,13 @@
 local budget = require("mongo_occ.store.budget")
 local change = require("mongo_occ.call.change")
 local check = require("mongo_occ.check")
+local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local filters = require("mongo_occ.store.filter")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
+local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local transport = require("mongo_occ.io.transport")
 local write = require("mongo_occ.store.write")
@@ -19,6 +21,7 @@ local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
 local AS_WRITES_SEE = { level = "local" }
 local IDS = core.encode({ projection = { _id = 1 }, readConcern = AS_WRITES_SEE })
 local HAS_LOG = { ["_occ.lease.logged"] = { ["$exists"] = true } }
+local IS_FREE = { ["_occ.lease.holder"] = { ["$exists"] = false } }
 local FIRST_WRITABLE = core.encode({ limit = 1, readConcern = AS_WRITES_SEE })
 
 ---The filter of a write, and its options.
@@ -65,6 +68,26 @@ function filtered.first(call, self, how)
   return transport.fetch(call, find(self, self.filter, how or FIRST))
 end
 
+local function narrow(filter, condition)
+  return core.encode({ ["$and"] = { core.decode(filter), condition } })
+end
+
+---The match that `update_first` is to write. One that it would have to refuse comes last.
+---@param call mongo_occ.Call
+---@param self mongo_occ.Change
+---@return mongo_occ.State|false|nil, mongo_occ.Failure?
+function filtered.choose(call, self)
+  local first, problem = filtered.first(call, self)
+  local narrowed = self.needs_free
+    and leased.note(self.coll.rules, first)
+    and narrow(self.filter, IS_FREE)
+  if not narrowed then
+    return first, problem
+  end
+  local free, unread = filtered.first(call, change.with_filter(self, narrowed))
+  return free or not unread and first or nil, unread
+end
+
 ---Returns how many documents matched.
 local function send(call, self, form)
   local made, problem = write.new(call.coll.rules:update(self, form))
@@ -90,11 +113,10 @@ end
 local LEASE_FIELDS =
   { "_occ.lease.id", "_occ.lease.holder", "_occ.lease.name", "_occ.lease.logged" }
 
----A write for each match of `filter`, at the version that it has now.
----@param pending? table<string, any> Only for these `_id`s.
----@param missed table<string, mongo_occ.Failure> Gets those that can have no write yet.
----@return mongo_occ.Write[], string[] ids, mongo_occ.Failure?
-local function writes_for_each(call, self, filter, pending, missed)
+---The matches of `filter`, with as much of each as its write needs.
+---@param pending? table<string, any> Only these `_id`s.
+---@return mongo_occ.State[], mongo_occ.Failure?
+local function find_each(call, self, filter, pending)
   local fields = not self.previews and { [self.coll.field] = 1 } or {}
   for _, path in ipairs(not self.previews and self.coll.shard_fields or {}) do
     fields[path] = 1
@@ -103,25 +125,60 @@ local function writes_for_each(call, self, filter, pending, missed)
     fields[path] = 1
   end
   local how = core.encode_query({ projection = fields, readConcern = AS_WRITES_SEE })
-  local job = find(self, filter, how)
-  local each, writes, ids, bytes = by_id_alone(self), {}, {}, 0
+  local job, states, bytes = find(self, filter, how), {}, 0
   local state, problem = transport.fetch(call, job)
   while state and not problem do
-    local id = core.id_key(state)
-    if not pending or pending[id] then
-      local made, failed = change.write(call, each, state)
-      if made then
-        ids[#ids + 1], writes[#ids + 1] = id, made
-        bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
-        bytes = bytes + #(made.state or "")
-        problem = budget.check(bytes)
-      elseif failed and failed.kind == "missed" then
-        missed[id] = failed
-      else
-        problem = failed
-      end
+    if not pending or pending[core.id_key(state)] then
+      states[#states + 1], bytes = state, bytes + #state
+      problem = budget.check(bytes)
     end
     state = job:next()
+    host.breathe(call.client.host)
+  end
+  return states, problem
+end
+
+---Ends the leases that block the change, where their holders are dead.
+local function clear_ways(call, self, states)
+  local tasks, blocked = {}, {}
+  for i, state in ipairs(states) do
+    tasks[i], blocked[i] = self, change.is_blocked(self, state) and state
+    host.breathe(call.client.host)
+  end
+  return leased.end_dead(call, tasks, blocked)
+end
+
+---A write for each match of `filter`, at the version that it has now.
+---@param pending? table<string, any> Only for these `_id`s.
+---@param missed table<string, mongo_occ.Failure> Gets those that can have no write yet.
+---@param refused mongo_occ.Failure[] Gets one for each that is leased.
+---@return mongo_occ.Write[], string[] ids, mongo_occ.Failure?
+local function writes_for_each(call, self, filter, pending, missed, refused)
+  local each, writes, ids, bytes, ended = by_id_alone(self), {}, {}, 0, nil
+  local states, problem = find_each(call, self, filter, pending)
+  if not problem then
+    ended, problem = clear_ways(call, self, states)
+  end
+  if ended and not problem then
+    return writes_for_each(call, self, filter, pending, missed, refused)
+  end
+  for _, state in ipairs(states) do
+    if problem then
+      break
+    end
+    local id, made, failed = core.id_key(state), change.write(call, each, state)
+    if made then
+      ids[#ids + 1], writes[#ids + 1] = id, made
+      bytes = bytes + #each.filter + #each.change + #(each.array_filters or "")
+      bytes = bytes + #(made.state or "")
+      problem = budget.check(bytes)
+    elseif failed and failed.kind == "missed" then
+      missed[id] = failed
+    elseif failed and failed.kind == "leased" then
+      refused[#refused + 1] = failed
+    else
+      problem = failed
+    end
     host.breathe(call.client.host)
   end
   return problem and {} or writes, ids, problem
@@ -129,10 +186,10 @@ end
 
 ---@param count integer The documents that the call has updated already.
 local function update_each(call, self, filter, count)
-  local pending
+  local pending, refused = nil, {}
   local problem = change.retry(call, { coll = self.coll } --[[@as any]], function()
     local missed = {}
-    local writes, ids, worst = writes_for_each(call, self, filter, pending, missed)
+    local writes, ids, worst = writes_for_each(call, self, filter, pending, missed, refused)
     pending, worst = missed, worst or select(2, next(missed))
     write.send_all(call, writes, function(i, failed)
       count, pending[ids[i]] = count + (failed and 0 or 1), failed
@@ -142,7 +199,9 @@ local function update_each(call, self, filter, count)
     end)
     return worst
   end)
+  problem = problem or refused[1]
   if problem and problem.kind == "leased" then
+    problem.matched = count
     problem.message = ("%s; %d other documents were updated"):format(problem.message, count)
   elseif problem and count > 0 then
     problem.kind = "unknown"
@@ -171,10 +230,6 @@ local function may_match_others(self)
     or self.filter:find("[%c$]" .. self.coll.field:gsub("%p", "%%%0") .. "%c")
 end
 
-local function narrow(filter, condition)
-  return core.encode({ ["$and"] = { core.decode(filter), condition } })
-end
-
 ---Parts the matches into those that have a lease with a log now, and the rest. They are named by
 ---`_id`, so none changes sides when a lease begins or ends.
 ---@return string? leased, string? rest, mongo_occ.Failure?
@@ -185,13 +240,13 @@ local function part_by_lease(call, self, searched)
     ids[#ids + 1], state = core.decode(state)._id, job:next()
     host.breathe(call.client.host)
   end
-  local leased, message = narrow(self.filter, { _id = { ["$in"] = ids } })
+  local named, message = narrow(self.filter, { _id = { ["$in"] = ids } })
   local rest = narrow(self.filter, { _id = { ["$nin"] = ids } })
-  return leased, rest, problem or message and failure.new("invalid", message)
+  return named, rest, problem or message and failure.new("invalid", message)
 end
 
 local function update_all(call, self)
-  local coll, most, leased = self.coll, self, nil
+  local coll, most, logged = self.coll, self, nil
   -- A bad update is refused before any document is primed, and even if none matches.
   local _, problem = write.new(coll.rules:update(self, "all"))
   if not problem and (self.previews or coll.version_type == "date" and not self.is_pipeline) then
@@ -205,11 +260,12 @@ local function update_all(call, self)
       filtered.first(call, change.with_filter(self, coll.rules:obstacles(searched)), FIRST_WRITABLE)
     if not obstacle then
       break
-    elseif not leased and change.fits_log(self, obstacle) ~= nil then
-      leased, rest, problem = part_by_lease(call, self, searched)
+    elseif not logged and change.fits_log(self, obstacle) ~= nil then
+      logged, rest, problem = part_by_lease(call, self, searched)
       most, self.seen = change.with_filter(self, rest --[[@as string]]), obstacle
     elseif
       may_match_others(self)
+      or self.needs_free and coll.rules:note(obstacle, "lease")
       or not coll.rules:version(obstacle)
       or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
@@ -222,8 +278,8 @@ local function update_all(call, self)
     return nil, problem
   end
   local count, failed = send(call, most, "all")
-  if count and leased then
-    return update_each(call, self, leased, count)
+  if count and logged then
+    return update_each(call, self, logged, count)
   end
   return count, failed
 end
@@ -245,6 +301,7 @@ function filtered.update(call, given, update)
   if not self then
     return nil, problem
   end
+  change.weigh(self, context.while_leased(call, call.coll))
   return warn(update_all(call, self))
 end
 

@@ -10,6 +10,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local insert = require("mongo_occ.call.insert")
+local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local new_task = require("mongo_occ.call.task").new
 local options = require("mongo_occ.options")
@@ -95,7 +96,11 @@ local function item_of(call, wanted)
   if wanted.change then
     local task = new_task(call, coll, wanted.given)
     task.problem = wanted.problem or task.problem
-    return { task = task, change = setmetatable({}, { __index = wanted.change }) }
+    local own = setmetatable({ key = task.key }, { __index = wanted.change })
+    if not task.problem then
+      change.weigh(own, task.while_leased)
+    end
+    return { task = task, change = own }
   end
   local first, problem = insert.first_state(coll, wanted.content, wanted.message)
   local id = first and core.decode(core.id_key(first))._id
@@ -171,9 +176,14 @@ function further.read(call, items, after_miss)
   local states, problem, culprit = read.many(call, tasks)
   for i, stored in ipairs(states or {}) do
     local item = readers[i]
+    local has_ended, unsure = change.clear_way(call, item.change, stored)
+    if has_ended and not unsure then
+      return further.read(call, items, after_miss)
+    end
+    problem = unsure or item.change.needs_free and leased.refusal(item.task, stored) or nil
     item.stored, item.change.key = stored, stored and pin.key_of(item.task, stored) or nil
     item.needs_version = stored and needs_version(item, after_miss)
-    if stored and item.change.previews then
+    if stored and item.change.previews and not problem then
       item.previewed, problem = change.write(call, item.change, stored)
     end
     if problem then

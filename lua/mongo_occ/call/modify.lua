@@ -7,6 +7,7 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local lane = require("mongo_occ.combine.lane")
+local leased = require("mongo_occ.store.leased")
 local origin = require("mongo_occ.store.origin")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
@@ -114,6 +115,7 @@ local function assume(task, doc)
     local must_read = coll.fair
       or task.once
       or record.write
+      or leased.refusal(task, record.state)
       or origin.is_foreign(coll.client, record)
     return not must_read and record.state or nil
   elseif not (coll.defaults.collation and type(task.given) == "table") then

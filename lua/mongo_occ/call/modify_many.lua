@@ -7,7 +7,7 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
-local read = require("mongo_occ.store.read")
+local leased = require("mongo_occ.store.leased")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
 local retry = require("mongo_occ.call.retry")
@@ -77,7 +77,7 @@ local function confirm_unchanged(call, batch, tasks, missed)
 end
 
 local function attempt(call, batch, tasks)
-  local states, unread, culprit = read.many(call, tasks)
+  local states, unread, culprit = leased.read_many(call, tasks)
   if states and call.opts.once then
     states, unread = recall.many(call, tasks, states)
   end

@@ -6,11 +6,11 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local merge_patch = require("mongo_occ.merge_patch")
 local new_task = require("mongo_occ.call.task").new
 local pin = require("mongo_occ.store.pin")
-local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -38,6 +38,12 @@ function primitive.encode_version(coll, version)
 end
 
 ---`build(call, task, version, ...)` makes the write. Returns it once it has landed.
+local function send(call, task, version, build, ...)
+  local made, problem = build(call, task, version, ...)
+  problem = problem or write.send(call, made)
+  return not problem and made or nil, problem
+end
+
 local function attempt(call, given, version, build, ...)
   if call.coll.guards_document then
     check.misuse('a version alone cannot keep guard = "document"; use save or modify')
@@ -46,21 +52,30 @@ local function attempt(call, given, version, build, ...)
   local task = new_task(call, call.coll, given)
   local made, problem = nil, task.problem
   if not problem then
-    made, problem = build(call, task, version_bytes, ...)
+    made, problem = send(call, task, version_bytes, build, ...)
   end
-  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
-  if problem and problem.kind == "missed" then
-    problem = conflict.explain(call, { task }) or assert(task.problem)
-    local counts = call.client.counts
-    counts.conflicts = counts.conflicts + (problem.current and 1 or 0)
+  if not (problem and problem.kind == "missed") then
+    return made, problem
   end
-  return not problem and made or nil, problem
+  problem = conflict.explain(call, { task }) or assert(task.problem)
+  local current = held.find(problem.current)
+  if current and task.coll.rules:is_current(version_bytes, current.state) then
+    -- Only a dead holder's lease was in the way, and the read has ended that.
+    made, problem = send(call, task, version_bytes, build, ...)
+    if problem and problem.kind == "missed" then
+      problem = conflict.explain(call, { task }) or task.problem
+    end
+  end
+  local counts = call.client.counts
+  counts.conflicts = counts.conflicts + (problem and problem.current and 1 or 0)
+  return made, problem
 end
 
 ---A write from a whole document needs the stored one, for its receipts at least.
 local function read_at(call, task, version)
-  local stored, problem = read.one(call, task)
-  if stored and task.coll.rules:is_current(version, stored) then
+  local stored, problem = leased.read(call, task)
+  problem = problem or leased.refusal(task, stored)
+  if stored and not problem and task.coll.rules:is_current(version, stored) then
     return stored
   end
   return nil, problem or failure.missed()
@@ -72,7 +87,7 @@ local function update_at(call, given, version, operators, returning)
   local made, failed = attempt(call, given, version, function(_, task, version_bytes)
     local problem
     wanted, problem = change.new(task.coll, operators, call.opts.array_filters)
-    wanted.returning = returning
+    wanted.returning, wanted.needs_free = returning, not task.while_leased
     if not problem and wanted.previews then
       wanted.key, stored, problem = task.key, read_at(call, task, version_bytes)
     elseif not problem then
@@ -141,7 +156,7 @@ local function build_delete(call, task, version)
   if not key then
     return nil, missing
   end
-  return write.new(task.coll.rules:delete_if(key, version))
+  return write.new(task.coll.rules:delete_if(key, version, task.while_leased))
 end
 
 ---@param call mongo_occ.Call

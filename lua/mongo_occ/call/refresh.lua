@@ -6,6 +6,7 @@ local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
+local leased = require("mongo_occ.store.leased")
 local merge = require("mongo_occ.store.merge")
 local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
@@ -42,7 +43,7 @@ local function fetch(call, items, freshness)
   for _, item in ipairs(items) do
     item.key = item.record.state
   end
-  local states, unread = read.many(call, items, freshness)
+  local states, unread = leased.read_many(call, items, freshness)
   local suspect = {}
   for i, item in ipairs(items) do
     item.problem, item.stored = unread, states and states[i]
@@ -62,7 +63,7 @@ local function take_in(item, how, base)
   if not (stored and coll.rules:version(stored)) then
     return nil, conflict.with(coll, stored)
   end
-  local paths, problem = nil, owner.of(record):refusal(stored)
+  local paths, problem = nil, leased.refusal(item, stored) or owner.of(record):refusal(stored)
   if not (problem or how.discard) and was_remade(item) then
     problem = not how.trusts
         and coll.rules:edit(coll.layout, base, item.doc)

@@ -4,6 +4,7 @@ local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
+local leased = require("mongo_occ.store.leased")
 local merge = require("mongo_occ.store.merge")
 local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
@@ -33,7 +34,8 @@ local REFUSED = ", once merged with another writer's changes; refresh(doc) bring
 
 ---Returns the tables that missed, or were not found at the state that they started from.
 local function find_stale(call, items, versions_only)
-  local states, unread = read.many(call, items, nil, versions_only)
+  local read_many = versions_only and read.many or leased.read_many
+  local states, unread = read_many(call, items, nil, versions_only)
   local stale = {}
   for i, item in ipairs(items) do
     item.problem, item.stored = unread, states and states[i]
@@ -62,8 +64,9 @@ local function confirm(self, unedited, open, missed)
     elseif self.merges then
       item.problem, missed[#missed + 1] = failure.missed(), item
     else
-      item.problem = conflict.with(item.coll, item.stored)
-      call.client.counts.conflicts = call.client.counts.conflicts + 1
+      local refusal = leased.refusal(item, item.stored)
+      item.problem = refusal or conflict.with(item.coll, item.stored)
+      call.client.counts.conflicts = call.client.counts.conflicts + (refusal and 0 or 1)
     end
   end
 end

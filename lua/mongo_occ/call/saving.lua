@@ -5,9 +5,11 @@
 -- calls on one table queue, and none needs a lock that a killed caller could keep.
 
 local check = require("mongo_occ.check")
+local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
+local leased = require("mongo_occ.store.leased")
 local merge_patch = require("mongo_occ.merge_patch")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
@@ -26,6 +28,7 @@ local write = require("mongo_occ.store.write")
 ---@field unedited? boolean The call has nothing to write for it.
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
+---@field outdated? mongo_occ.State Its state, if that shows a lease which has been found gone.
 ---@field may_be_foreign? boolean Its document may be another cluster's.
 
 local saving = {}
@@ -154,6 +157,8 @@ function saving.prepare(item, how, content)
     return false
   elseif after and record.shared == "owner" then
     return nil, failure.new("leased", OWNED_COPY)
+  elseif after and not rawequal(state, item.outdated) and leased.refusal(item, state) then
+    return nil, leased.refusal(item, state)
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
     if problem then
@@ -187,13 +192,28 @@ local function collection_for(call, record)
   return own.client.closed and setmetatable({ client = call.client }, { __index = own }) or own
 end
 
+---For tables that were read while their documents were leased: that lease may have ended since.
+local function refuse_leased(call, items)
+  local states, unread = leased.read_many(call, items)
+  for i, item in ipairs(items) do
+    local rules, record, stored = item.coll.rules, item.record, states and states[i]
+    item.problem, item.outdated = item.problem or unread or leased.refusal(item, stored), item.key
+    -- The end of a dead holder's lease changes only its note, so the table is still current.
+    local freed = stored and rules:with_note(item.key, "lease", rules:note(stored, "lease"))
+    local is_idle = not (item.problem or record.write) and rawequal(record.state, item.key)
+    if stored and is_idle and rules:is_current(freed, stored) then
+      record.state, item.key = freed, freed
+    end
+  end
+end
+
 ---@param call mongo_occ.Call
 ---@param docs table[]
 ---@param use? "save"|"refresh"
 ---@return mongo_occ.Saving[]
 function saving.items(call, docs, use)
   host.suspends(call.client.host) -- Where a call cannot wait, it raises before a table is touched.
-  local items, seen, foreign = {}, {}, {}
+  local items, seen, foreign, suspect = {}, {}, {}, {}
   for i, doc in ipairs(docs) do
     local record = held.record(doc, call.coll, use)
     if seen[doc] then
@@ -206,12 +226,20 @@ function saving.items(call, docs, use)
       doc = doc,
       record = record,
     }
+    item.while_leased = use == "refresh"
+      or record.owner ~= nil
+      or context.while_leased(call, item.coll)
     seen[doc], items[i] = i, item
+    local is_settled = not record.write and record.shared ~= "owner"
+    suspect[#suspect + 1] = is_settled and leased.refusal(item, record.state) and item or nil
     foreign[#foreign + 1] = origin.is_foreign(item.coll.client, record) and item or nil
     host.breathe(call.client.host)
   end
   if foreign[1] then
     origin.check(call, foreign)
+  end
+  if suspect[1] then
+    refuse_leased(call, suspect)
   end
   return items
 end

@@ -1,6 +1,7 @@
 -- One document's part in a call. Every key that a caller gives is checked and encoded here.
 
 local check = require("mongo_occ.check")
+local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local indexes = require("mongo_occ.call.indexes")
@@ -13,6 +14,7 @@ local once = require("mongo_occ.store.once")
 ---@field fn? function
 ---@field create? string The content of the document to start from.
 ---@field if_match? string
+---@field while_leased? boolean It may be computed from the stored copy of a leased document.
 ---@field once? mongo_occ.Once
 ---@field once_entry? string The BSON that records that key.
 ---@field archive? mongo_occ.Archive Where its old keys are.
@@ -80,6 +82,7 @@ function task.new(call, coll, given, opts, fn)
   end
   local where = type(given) == "table" and markers.fields_of(given) or nil
   local self = { coll = coll, given = given, where = where, fn = fn }
+  self.while_leased = context.while_leased(call, coll)
   self.problem = encode_key(self) or opts and take_options(call, self, opts)
   return self
 end

@@ -9,6 +9,7 @@ local entry = require("mongo_occ.call.entry")
 local failure = require("mongo_occ.failure")
 local further = require("mongo_occ.call.further")
 local held = require("mongo_occ.store.held")
+local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
 local read = require("mongo_occ.store.read")
@@ -78,7 +79,7 @@ end
 ---@param freshness? mongo_occ.Freshness
 ---@return mongo_occ.Failure?, mongo_occ.Task? culprit
 local function read_entries(call, self, freshness)
-  local states, problem, culprit = read.many(call, self.tasks, freshness)
+  local states, problem, culprit = leased.read_many(call, self.tasks, freshness)
   if states and self.once then
     states, problem = recall.many(call, self.tasks, states, true)
   end

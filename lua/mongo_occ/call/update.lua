@@ -3,6 +3,7 @@
 
 local change = require("mongo_occ.call.change")
 local conflict = require("mongo_occ.store.conflict")
+local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
 local filtered = require("mongo_occ.call.filtered")
 local held = require("mongo_occ.store.held")
@@ -41,7 +42,7 @@ end
 local function read_stored(call, self, freshness)
   local task = self.task
   if not task.key then
-    return filtered.first(call, self.change)
+    return filtered.choose(call, self.change)
   end
   local stored, problem = read.one(call, task, freshness)
   if stored ~= nil and task.once then
@@ -87,6 +88,10 @@ local function read_and_send(call, self)
     task.doc, problem = held.open(task.coll, stored)
     return problem
   end
+  local has_ended, unsure = change.clear_way(call, self.change, stored)
+  if has_ended or unsure then
+    return unsure or read_and_send(call, self)
+  end
   local had_room = change.fits_log(self.change, self.change.seen)
   self.change.seen = stored
   if not had_room and change.fits_log(self.change, stored) then
@@ -104,7 +109,7 @@ function attempt(call, self)
   end
   local problem = send_at_any_version(call, self)
   local kind = problem and problem.kind
-  if kind == "missed" and self.change.is_sorted then
+  if kind == "missed" and self.change.is_sorted and not self.change.needs_free then
     return conflict.with(self.task.coll, false)
   elseif kind == "missed" or kind == "needs_read" then
     return read_and_send(call, self)
@@ -122,6 +127,7 @@ local function run(call, task, wanted)
   local self = { task = task, change = wanted, created = false, replayed = false }
   wanted.key = task.key --[[@as string]]
   wanted.returning = call.opts.returning or "after"
+  change.weigh(wanted, context.while_leased(call, task.coll))
   local problem = change.retry(call, task, function()
     return attempt(call, self)
   end)

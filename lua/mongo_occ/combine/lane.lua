@@ -163,6 +163,7 @@ function lane.attempt(caller, attempt_alone)
       .. (coll.scope or "")
       .. (call.freshness or "")
       .. (coll.fair and "fair" or "")
+      .. (caller.task.while_leased and "while_leased" or "")
     found = call.client.lanes[name]
     if found then
       proposal = join(found, caller)

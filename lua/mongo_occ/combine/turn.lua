@@ -3,7 +3,7 @@
 
 local core = require("mongo_occ.core")
 local host = require("mongo_occ.host")
-local read = require("mongo_occ.store.read")
+local leased = require("mongo_occ.store.leased")
 local step = require("mongo_occ.store.step")
 local transport = require("mongo_occ.io.transport")
 
@@ -55,7 +55,7 @@ function Turn:read(call, task, freshness)
   local is_due, watched, ends, looks = self.losses >= turn.LOSSES, nil, 0, 0
   self.marked = nil
   while true do
-    local state, problem = read.one(call, task, freshness)
+    local state, problem = leased.read(call, task, freshness)
     local mark, now = state and task.coll.rules:note(state, NOTE), core.now()
     if mark and mark ~= self.mark then
       if mark ~= watched then

@@ -8,6 +8,7 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local keeper = require("mongo_occ.lease.keeper")
 local lease = require("mongo_occ.lease.lease")
+local leased = require("mongo_occ.store.leased")
 local orphan = require("mongo_occ.lease.orphan")
 local read = require("mongo_occ.store.read")
 local records = require("mongo_occ.lease.records")
@@ -46,7 +47,7 @@ local ASKED = ", who has not let go in time; try again, or outwait a holder that
   .. " timeout longer than its ttl"
 local NOT_ASKED = "; try again later, or ask for it with hand_over = true"
 
-local function leased(self, note)
+local function held_by(self, note)
   local message = "the lease is held by " .. report.describe(note.name)
   local problem = failure.new("leased", message .. (self.settings.hand_over and ASKED or NOT_ASKED))
   problem.holder = note.name
@@ -68,7 +69,7 @@ local function ask(self, note, is_waiting)
   end
   local standing, problem = records.is_alive(call, db, note.holder, is_waiting)
   if standing and not (hand_over or standing.is_silent) then
-    return true, leased(self, note)
+    return true, held_by(self, note)
   elseif standing and self.outwaits then
     call.deadline, self.outwaits = math.max(call.deadline, now() + standing.seconds + MARGIN), false
   end
@@ -96,10 +97,10 @@ local function read_when_free(self)
     local stored, problem = read.one(call, self.task, "all_seen")
     if problem then
       return nil,
-        note and is_passing(problem) and call.deadline - now() < READ and leased(self, note)
+        note and is_passing(problem) and call.deadline - now() < READ and held_by(self, note)
           or problem
     end
-    note = fence.of(call.coll.rules, stored or false)
+    note = leased.note(call.coll.rules, stored)
     local is_alive = note ~= nil ---@type any
     if note and (note.id ~= asked or now() > ask_again) then
       ask_again = now() + ASK
@@ -114,7 +115,7 @@ local function read_when_free(self)
     end
     pause(call)
   until now() >= call.deadline
-  return nil, leased(self, note)
+  return nil, held_by(self, note)
 end
 
 ---A holder whose record is stored and has time left.
@@ -249,6 +250,7 @@ function acquire.run(call, given)
     outwaits = not (call.opts.timeout or call.defaults.is_timeout_set),
     task = task.new(call, call.coll, given, call.opts),
   }
+  self.task.while_leased = true -- It deals with the holder itself.
   if not self.task.problem then
     retry.run(call, function(_, tasks)
       return attempt(self) and tasks or nil

@@ -3,6 +3,7 @@
 
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local leased = require("mongo_occ.store.leased")
 
 ---@class mongo_occ.LeaseNote
 ---@field id string
@@ -28,15 +29,6 @@ local function read(rules, state, name)
   return bytes and core.decode(bytes) or {}
 end
 
----The lease that a state is under, if any.
----@param rules any
----@param state mongo_occ.State|false
----@return mongo_occ.LeaseNote?
-function fence.of(rules, state)
-  local note = read(rules, state, LEASE)
-  return type(note.holder) == "string" and note or nil
-end
-
 ---@param rules any
 ---@param holder string
 ---@param name string
@@ -49,7 +41,7 @@ end
 ---@param state mongo_occ.State|false
 ---@return boolean
 function Fence:holds(state)
-  local note = fence.of(self.rules, state)
+  local note = leased.note(self.rules, state)
   return note ~= nil and note.id == self.id
 end
 

@@ -1,21 +1,22 @@
 -- What collections and clients call. Nothing in this folder is loaded until they do.
 
 local acquire = require("mongo_occ.lease.acquire")
-local fence = require("mongo_occ.lease.fence")
+local expiry = require("mongo_occ.lease.expiry")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local keeper = require("mongo_occ.lease.keeper")
+local leased = require("mongo_occ.store.leased")
 local report = require("mongo_occ.report")
 local shutdown = require("mongo_occ.lease.shutdown")
 local unsaved = require("mongo_occ.lease.unsaved")
 
-local leases = { acquire = acquire.run, unsaved = unsaved.find }
+local leases = { acquire = acquire.run, end_dead = expiry.end_dead, unsaved = unsaved.find }
 
 ---@param coll mongo_occ.Collection
 ---@param doc table
 ---@return string?
 function leases.holder(coll, doc)
-  local note = fence.of(coll.rules, held.record(doc, coll, "inspect").state)
+  local note = leased.note(coll.rules, held.record(doc, coll, "inspect").state)
   return note and note.name
 end
 

@@ -2,6 +2,7 @@
 
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local leased = require("mongo_occ.store.leased")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 
@@ -55,11 +56,11 @@ end
 ---@param targets mongo_occ.Task[]
 ---@return mongo_occ.Failure? unread Why the read failed; each problem is then a bare conflict.
 function conflict.explain(call, targets)
-  local states, unread = read.many(call, targets)
+  local states, unread = leased.read_many(call, targets)
   for i, target in ipairs(targets) do
     target.problem = states
         and (states[i] or not target.create)
-        and conflict.with(target.coll, states[i])
+        and (leased.refusal(target, states[i]) or conflict.with(target.coll, states[i]))
       or failure.new("conflict", "conflict: another write came first")
   end
   return unread

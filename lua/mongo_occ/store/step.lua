@@ -5,10 +5,10 @@ local conflict = require("mongo_occ.store.conflict")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local merge_patch = require("mongo_occ.merge_patch")
 local once = require("mongo_occ.store.once")
-local read = require("mongo_occ.store.read")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
 
@@ -55,8 +55,9 @@ function step.open(task, stored)
   if task.once then
     replayed, reused = once.is_repeat(task.once, state)
   end
-  if reused then
-    return failed(stored, reused)
+  local refusal = reused or not replayed and leased.refusal(task, stored)
+  if refusal then
+    return failed(stored, refusal)
   end
   if
     task.if_match
@@ -200,7 +201,7 @@ step.Direct = {}
 ---@param freshness? mongo_occ.Freshness
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
 function step.Direct.read(_, call, task, freshness)
-  return read.one(call, task, freshness)
+  return leased.read(call, task, freshness)
 end
 
 ---@param call mongo_occ.Call

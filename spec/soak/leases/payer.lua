@@ -22,7 +22,7 @@ local function by_modify(collection, key)
   repeat
     local call, _, opts =
       writer:begin { op = "modify", id = id, collection = collection, keys = { key } }
-    opts.once, opts.create = id, world.blank(key)
+    opts.once, opts.create, opts.while_leased = id, world.blank(key), true
     local doc, _, failure = collections[collection]:modify(key, function(player)
       table.insert(player.payments, id)
       player.gold = player.gold + world.PRICE

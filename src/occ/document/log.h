@@ -6,6 +6,8 @@
 #include "occ/document/rules.h"
 
 #define OCC_LEASE_PATH OCC_RECEIPTS_FIELD ".lease"
+/* A note has this until its lease ends. */
+#define OCC_HOLDER_PATH OCC_LEASE_PATH ".holder"
 /* The size of the entries. A note has it only while its holder takes a log. */
 #define OCC_LOGGED_PATH OCC_LEASE_PATH ".logged"
 

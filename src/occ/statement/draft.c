@@ -1,6 +1,7 @@
 #include "occ/statement/draft.h"
 
 #include "bson/fields.h"
+#include "occ/document/log.h"
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
 #include "occ/document/scope.h"
@@ -11,7 +12,7 @@
 #define PARTS(draft)                                                                               \
   {                                                                                                \
     &(draft)->filter, &(draft)->change, &(draft)->receipt, &(draft)->options, &(draft)->set,       \
-        &(draft)->unset, &(draft)->inc, &(draft)->push, &(draft)->current_date                     \
+        &(draft)->unset, &(draft)->inc, &(draft)->push, &(draft)->pop, &(draft)->current_date      \
   }
 
 void occ_draft_begin(occ_draft *draft, const occ_rules *rules, occ_action action,
@@ -110,6 +111,13 @@ void occ_draft_guard(occ_draft *draft, const occ_version *version) {
   occ_draft_receipt(draft, version);
 }
 
+void occ_draft_require_free(occ_draft *draft) {
+  bson_t test;
+  BSON_APPEND_DOCUMENT_BEGIN(&draft->filter, OCC_HOLDER_PATH, &test);
+  BSON_APPEND_BOOL(&test, "$exists", false);
+  bson_append_document_end(&draft->filter, &test);
+}
+
 /* It keeps the last `most` entries, or all of them if that is 0. */
 typedef void list_adder(const char *list, const bson_t *entries, uint32_t most, bson_t *out);
 
@@ -199,13 +207,14 @@ void occ_draft_operators(occ_draft *draft, const bson_t *update, const occ_versi
   add_version(draft, next);
   add_to_record(draft, add_by_operator, &draft->push);
   if (update) {
-    bson_copy_to_excluding_noinit(update, &draft->change, "$set", "$unset", "$inc", "$push",
+    bson_copy_to_excluding_noinit(update, &draft->change, "$set", "$unset", "$inc", "$push", "$pop",
                                   "$currentDate", NULL);
   }
   merge_operator(&draft->change, "$set", update, &draft->set);
   merge_operator(&draft->change, "$unset", update, &draft->unset);
   merge_operator(&draft->change, "$inc", update, &draft->inc);
   merge_operator(&draft->change, "$push", update, &draft->push);
+  merge_operator(&draft->change, "$pop", update, &draft->pop);
   merge_operator(&draft->change, "$currentDate", update, &draft->current_date);
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
   bson_t filter, change, receipt, options;
   /* The library's own operands, which join the caller's in occ_draft_operators. */
-  bson_t set, unset, inc, push, current_date;
+  bson_t set, unset, inc, push, pop, current_date;
   uint32_t kept_commits;  /* How long the list of commits may be afterwards. */
   const bson_t *once;     /* The entry of a `once` key to record, or NULL. */
   const uint8_t *earlier; /* The newest receipt of the state that it is made from, or NULL. */
@@ -25,6 +25,8 @@ occ_statement *occ_draft_end(occ_draft *draft, const bson_t *stored);
 bool occ_draft_receipt(occ_draft *draft, const occ_version *base);
 /* Adds the version to the filter, and makes the receipt. */
 void occ_draft_guard(occ_draft *draft, const occ_version *version);
+/* Adds to the filter that the document has no holder. */
+void occ_draft_require_free(occ_draft *draft);
 /* For a pipeline: appends the expression for `_occ`, with the receipt and the `once` key added. */
 void occ_draft_record_expression(const occ_draft *draft, bson_t *fields);
 

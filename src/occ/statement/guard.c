@@ -1,16 +1,21 @@
 #include "occ/statement/guard.h"
 
 #include "bson/diff.h"
+#include "occ/document/log.h"
 #include "occ/document/notes.h"
 #include "occ/document/receipts.h"
 
-/* A document that is deleted and made again may repeat its versions, but never a lease's id. */
+/* A document that is deleted and made again may repeat its versions, but never a lease's id.
+ * A dead holder's lease ends at the same version, so the holder is tested too. */
 static void require_lease(occ_draft *draft, const bson_t *before) {
   bson_t lease;
   bson_iter_t id;
   if (occ_note_read(before, "lease", &lease) && bson_has_field(&lease, "holder") &&
       bson_iter_init_find(&id, &lease, "id") && BSON_ITER_HOLDS_UTF8(&id)) {
     bson_append_iter(&draft->filter, OCC_RECEIPTS_FIELD ".lease.id", -1, &id);
+    BCON_APPEND(&draft->filter, OCC_HOLDER_PATH, "{", "$exists", BCON_BOOL(true), "}");
+  } else {
+    occ_draft_require_free(draft);
   }
 }
 

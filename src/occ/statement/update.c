@@ -53,7 +53,7 @@ bool occ_update_can_replay(const occ_rules *rules, const occ_update *update) {
   occ_field operators = occ_root(bson_get_data(update->change), update->change->len);
   bool has_collation = update->key ? occ_statement_on(rules, OCC_READ, update->key).options != NULL
                                    : bson_has_field(update->options, "collation");
-  return !update->is_pipeline && occ_can_replay(&operators, has_collation);
+  return !update->needs_free && !update->is_pipeline && occ_can_replay(&operators, has_collation);
 }
 
 static bool has_log(const bson_t *state) {
@@ -171,6 +171,9 @@ bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_
     }
   }
   occ_draft_guard(&draft, &version);
+  if (update->needs_free) {
+    occ_draft_require_free(&draft);
+  }
   if (has_log(basis) && occ_update_can_replay(rules, update)) {
     occ_log_add(update->change, &draft.set, &draft.inc);
   }
@@ -260,6 +263,9 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
       occ_log_add(update->change, &draft.set, &draft.inc);
     }
   }
+  if (update->needs_free) {
+    occ_draft_require_free(&draft);
+  }
   append_admission(update, &tests, true, &draft.filter);
   draft.statement.tests_version = update->is_sorted;
   bson_destroy(&tests);
@@ -312,6 +318,21 @@ bool occ_update_new(const occ_rules *rules, const occ_update *update, const bson
   return is_valid;
 }
 
+/* Makes the write fail on a document that has a holder, and changes no other. The holder is text,
+ * which neither $pop nor $size takes. */
+static void fail_on_holder(const occ_update *update, occ_draft *draft) {
+  if (!update->is_pipeline) {
+    BSON_APPEND_INT32(&draft->pop, OCC_HOLDER_PATH, 1);
+    return;
+  }
+  // clang-format off
+  BCON_APPEND(&draft->set, "_id", "{", "$cond", "[",
+    "{", "$size", "{", "$ifNull", "[", "$" OCC_HOLDER_PATH, "[", "]", "]", "}", "}",
+    BCON_NULL, "$_id",
+  "]", "}");
+  // clang-format on
+}
+
 bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write *write,
                     bson_error_t *error) {
   advance step = unread_advance(rules);
@@ -327,6 +348,8 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
   if (occ_update_can_replay(rules, update)) {
     occ_log_add_if_present(update->change,
                            &draft.change); /* For a lease that is taken meanwhile. */
+  } else if (update->needs_free) {
+    fail_on_holder(update, &draft);
   }
   occ_draft_receipt(&draft, NULL);
   return end(&draft, update, &step, write, error);
@@ -339,6 +362,8 @@ void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson
   append_test(rules, update, &step, &tests);
   if (occ_update_can_replay(rules, update) && !has_log(update->seen)) {
     append_log_test(false, &tests);
+  } else if (update->needs_free) {
+    BCON_APPEND(&tests, "1", "{", "$lt", "[", "$" OCC_LEASE_PATH, BCON_NULL, "]", "}");
   }
   append_admission(update, &tests, false, filter);
   bson_destroy(&tests);

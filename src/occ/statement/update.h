@@ -14,6 +14,7 @@ typedef struct {
   occ_returning returning;
   bool is_pipeline;
   bool is_sorted;
+  bool needs_free; /* It depends on what is stored, so it passes over a document with a holder. */
 } occ_update;
 
 /* A repeat would not find the document, and might change or create another. */
@@ -46,11 +47,13 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
 bool occ_update_new(const occ_rules *rules, const occ_update *update, const bson_t *first,
                     occ_write *write, bson_error_t *error);
 
-/* For every match. It is right only while the filter of occ_update_obstacles finds nothing. */
+/* For every match. It is right only while the filter of occ_update_obstacles finds nothing. With
+ * `needs_free`, it fails on a match that has a holder, since nobody would learn of one left out. */
 bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write *write,
                     bson_error_t *error);
 /* The filter for the matches whose versions occ_update_all could not advance. Unless `seen` has a
- * log, it is also for those that have one: occ_update_all cannot count on room in a log. */
+ * log, it is also for those that have one: occ_update_all cannot count on room in a log. With
+ * `needs_free` it is for all that have ever been leased, as they may be again at any moment. */
 void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson_t *filter);
 /* Gives the unversioned matches the counter just before their first, for $inc to advance. */
 void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_write *write);

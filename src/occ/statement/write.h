@@ -26,6 +26,10 @@ void occ_write_touch(const occ_rules *rules, const bson_t *before, occ_write *wr
 void occ_write_swap_note(const occ_rules *rules, const bson_t *state, const char *name,
                          const bson_t *from, const bson_t *to, occ_write *write);
 
+/* Takes the holder and the log out of the lease that the state shows, at any version, and leaves
+ * the version as it is. */
+void occ_write_end_lease(const occ_rules *rules, const bson_t *state, occ_write *write);
+
 /* Takes out the `once` keys that the archive has. It lands at any version and leaves the version
  * alone, so it conflicts with no other write. A write of the whole document may undo it, which
  * loses no key. */
@@ -36,6 +40,7 @@ void occ_write_trim(const occ_rules *rules, const bson_t *state, const char *arc
 typedef struct {
   const bson_t *key;
   occ_version version;
+  bool needs_free; /* It passes over a document that has a holder. */
 } occ_target;
 
 void occ_write_delete_if(const occ_rules *rules, const occ_target *target, occ_write *write);

@@ -2,6 +2,7 @@
 #include "bson/diff.h"
 #include "bson/fields.h"
 #include "occ/document/key.h"
+#include "occ/document/log.h"
 #include "occ/document/notes.h"
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
@@ -180,5 +181,21 @@ void occ_write_swap_note(const occ_rules *rules, const bson_t *state, const char
     BCON_APPEND(&draft.change, "$unset", "{", path, BCON_BOOL(true), "}");
   }
   bson_free(path);
+  end(&draft, &key, NULL, write);
+}
+
+void occ_write_end_lease(const occ_rules *rules, const bson_t *state, occ_write *write) {
+  occ_draft draft;
+  bson_t key = BSON_INITIALIZER;
+  begin(&draft, rules, OCC_UPDATE, state, &key);
+  bson_t note;
+  bson_iter_t holder;
+  if (occ_note_read(state, "lease", &note) && bson_iter_init_find(&holder, &note, "holder")) {
+    occ_append_wrapped(&draft.filter, OCC_HOLDER_PATH, "$eq", bson_iter_value(&holder));
+  } else {
+    occ_draft_require_free(&draft);
+  }
+  BCON_APPEND(&draft.change, "$unset", "{", OCC_HOLDER_PATH, "", OCC_LEASE_PATH ".name", "",
+              OCC_LOGGED_PATH, "", OCC_LEASE_PATH ".log", "", OCC_LEASE_PATH ".spare", "", "}");
   end(&draft, &key, NULL, write);
 }
