@@ -55,6 +55,7 @@ function trade.new(call, owner, doc)
     coll = setmetatable({ client = call.client }, { __index = coll }),
     key = key,
     given = core.decode(key)._id,
+    while_leased = true, -- It computes from the table, not from the stored copy.
   }
   local item = { coll = coll, doc = doc, record = record }
   return setmetatable({ task = task, owner = owner, item = item }, Trade)
