@@ -12,6 +12,7 @@ local held = require("mongo_occ.store.held")
 local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
+local queue = require("mongo_occ.call.queue")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
@@ -282,7 +283,9 @@ function transact.run(call, given, fn)
   local task = prepare(call, self, given)
   if not task then
     retry.run(call, function()
+      local place, expiry = queue.enter(call, self.tasks, task)
       local problem, culprit = attempt(call, self)
+      queue.leave(place, expiry)
       task = culprit or self.tasks[1]
       return retry.note(call, task, problem) and { task } or nil
     end)

@@ -103,6 +103,7 @@ function Trade:catch_up(call)
 end
 
 function Trade:open()
+  self.owner:before_save(false)
   local coll, record = self.task.coll, self.item.record
   local played, message = coll.rules:edit(coll.layout, record.state, self.item.doc, "creates")
   local problem = self.owner:refusal(record.state) or message and failure.new("invalid", message)
