@@ -29,7 +29,7 @@ local OPTIONS = { create = "table", if_match = "string" }
 ---@param place integer
 ---@return mongo_occ.Entry
 function entry.new(call, given, place)
-  local coll = type(given) == "table" and given[1]
+  local coll = type(given) == "table" and given[1] ---@type any
   local record = coll == nil and held.find(given.doc)
   if record and record.owner then
     return record.owner:entry(call, given.doc)
@@ -106,7 +106,8 @@ end
 ---@return mongo_occ.Failure?
 function Entry:write()
   local made, problem = write.new(job_of(self))
-  self.made, self.last_update = made, nil
+  self.made = made --[[@as mongo_occ.Write]]
+  self.last_update = nil
   return problem
 end
 

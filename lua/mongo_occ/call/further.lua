@@ -30,7 +30,7 @@ local write = require("mongo_occ.store.write")
 ---@field follows? boolean An earlier member of the transaction writes its document.
 
 ---What the members so far leave of one document. `state` is nil where only the server knows.
----@alias mongo_occ.Latest { state: mongo_occ.State|string|false|nil, entry: mongo_occ.Entry? }
+---@alias mongo_occ.Latest { state: mongo_occ.State|false|nil, entry: mongo_occ.Entry? }
 
 local further = {}
 
@@ -195,7 +195,7 @@ end
 
 ---@param item mongo_occ.Further
 ---@param earlier? mongo_occ.Latest
----@return mongo_occ.Write?, mongo_occ.Failure?, string? state What it leaves, if that is known.
+---@return mongo_occ.Write?, mongo_occ.Failure?, mongo_occ.State? state What it leaves, if that is known.
 local function write_update(call, item, earlier)
   local wanted, coll = assert(item.change), item.task.coll
   local basis = item.needs_version and item.stored
@@ -207,7 +207,8 @@ local function write_update(call, item, earlier)
     -- Only the server knows the timestamp that the earlier write gets.
     basis = coll.version_type ~= "timestamp" and earlier.state
   end
-  wanted.key, wanted.seen = wanted.key or item.task.key, earlier and earlier.state or item.stored
+  wanted.key = wanted.key or item.task.key --[[@as string]]
+  wanted.seen = earlier and earlier.state or item.stored or nil
   wanted.returning = earlier and earlier.entry and "after" or nil
   if not basis then
     return write.new(coll.rules:update(wanted, "unread"))

@@ -23,7 +23,7 @@ local markers = require("mongo_occ.markers")
 ---@field kind mongo_occ.TableKind
 ---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
----@field key? string Of an argument: the key whose fields a replacement keeps.
+---@field key? string|mongo_occ.State Of an argument: the key whose fields a replacement keeps.
 ---@field problem? mongo_occ.Failure Of an argument: why `occ.replace` could not replace it.
 ---@field is_deleted? boolean Of an entry: `occ.delete` was called on it.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
