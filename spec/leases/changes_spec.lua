@@ -75,7 +75,7 @@ describe("a lease's own saves", function()
       t.proxy:inject("hold_reply", { commands = { "update" }, delay = 0.3 })
       for gold = 1, 10 do
         lease.doc.gold = gold
-        assert(lease:save())
+        assert(gold % 2 == 0 and t.coll:save(lease.doc) or lease:save())
         t.client:maintain()
       end
     end)

@@ -16,11 +16,12 @@ local ID = "_occ.lease.id"
 -- In seconds. The event of a lease's own save can come this much sooner than the reply.
 local PATIENCE = 0.1
 
----Gives a held lease a waiter that knows `stored`, which is therefore no news.
+---Sees that a held lease has a waiter, which knows its latest state.
 ---@param lease mongo_occ.Lease
----@param stored mongo_occ.State
+---@param stored? mongo_occ.State|false A later state, which the table could not take in.
 function changes.listen(lease, stored)
-  if lease.state ~= "held" or lease.waiter and lease.waiter:know(stored) then
+  stored = lease.state == "held" and (stored or lease.record.state)
+  if not stored or lease.waiter and lease.waiter:know(stored) then
     return
   end
   local client, keeper = lease.holder.client, lease.holder.keeper
@@ -67,7 +68,7 @@ function changes.take_in(leases, deadline)
       local lease = group[i]
       -- After a read that failed, the new waiter ends once the server is back.
       if not tries_again[item] then
-        changes.listen(lease, item.problem and item.stored or lease.record.state)
+        changes.listen(lease, item.problem and item.stored)
       end
       problems[lease] = saving.finish(item).problem
       host.breathe(coll.client.host)

@@ -2,6 +2,7 @@
 
 local Nobody = require("mongo_occ.store.owner").Nobody
 local callbacks = require("mongo_occ.lease.callbacks")
+local changes = require("mongo_occ.lease.changes")
 local exit = require("mongo_occ.lease.exit")
 local merge = require("mongo_occ.store.merge")
 local trade = require("mongo_occ.lease.trade")
@@ -66,6 +67,8 @@ function Owner:after_write(coll, doc, has_landed)
   self.trade = nil
   if edits and not has_landed then
     trade.take_back(self, coll, doc, edits)
+  elseif has_landed and self.lease then
+    changes.listen(self.lease)
   end
 end
 

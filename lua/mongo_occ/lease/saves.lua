@@ -77,7 +77,7 @@ local function conclude(lease, item, how)
   local is_overtaken = item.problem and item.unedited and not lease.fence:holds(lease.record.state)
   lease.saving_until = 0
   if not item.problem then
-    changes.listen(lease, lease.record.state)
+    changes.listen(lease)
     lease.last_failure = nil
     lease.due = lease.opts.save_every and lease.due or math.huge
   elseif (how.in_background or how.releases) and not is_overtaken then

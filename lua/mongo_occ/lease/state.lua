@@ -57,7 +57,7 @@ function state.change(lease, to, why)
     core.count_leases(saved and -1 or 1)
   end
   if to == "held" then
-    changes.listen(lease, lease.record.state)
+    changes.listen(lease)
   elseif from == "held" then
     lease.waiter:stop()
   end
