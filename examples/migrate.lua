@@ -5,6 +5,9 @@
 --
 -- Stop it at any moment: the next run resumes. A run after a finished one starts again, and takes
 -- in the gold that the other program has paid since.
+--
+-- A player who is online is leased, and is left as it is. So first deploy a game that calls
+-- `migrate(lease.doc)` after each `acquire`.
 local occ = require "mongo_occ"
 
 local BATCH = 1000
@@ -23,28 +26,33 @@ local function migrate(player)
   end
 end
 
+-- Returns whether the player is online.
 local function migrate_again(id)
   local done, message, failure = players:modify(id, migrate)
-  assert(done or failure.kind == "not_found", message)
+  assert(done or failure.kind == "not_found" or failure.kind == "leased", message)
+  return not done and failure.kind == "leased"
 end
 
--- The scan has read the documents, so only those that have changed since are read again.
+-- The scan has read the documents, so only those that have changed since are read again. Returns
+-- how many players were online.
 local function save(batch)
   local saved, message, failure = players:save_many(batch)
   assert(saved or failure.kind == "partial", message)
+  local online = 0
   for i, problem in ipairs(saved and {} or failure.items) do
-    if problem then
-      migrate_again(batch[i]._id)
+    if problem and (problem.kind == "leased" or migrate_again(batch[i]._id)) then
+      online = online + 1
     end
   end
+  return online
 end
 
 local progress = assert(migrations:modify(name .. ".wallet", function() end, { create = {} }))
 local total = assert(client:command { count = name }).n
-progress.done = progress.done or 0
+progress.done, progress.online = progress.done or 0, progress.online or 0
 
 local function finish_batch(batch)
-  save(batch)
+  progress.online = progress.online + save(batch)
   progress.after, progress.done = batch[#batch]._id, progress.done + #batch
   assert(migrations:save(progress)) -- A second runner would conflict here, and stop.
   io.write(("\r%s: %d of about %d"):format(name, progress.done, total))
@@ -65,5 +73,10 @@ if #batch > 0 then
 end
 
 assert(migrations:delete_if(progress._id, progress.version))
-print(("\n%s: migrated %d documents"):format(name, progress.done))
+print(("\n%s: migrated %d documents"):format(name, progress.done - progress.online))
+if progress.online > 0 then
+  print(
+    ("%d were online, and are left for their next login or the next run"):format(progress.online)
+  )
+end
 client:close()

@@ -66,6 +66,16 @@ describe("examples/migrate.lua", function()
     assert.same({ _id = 1001, wallet = { gold = 11 }, version = stored.version }, stored)
   end)
 
+  it("leaves an online player's unsaved gold for the next run", function()
+    local lease = assert(t:rival():acquire(7, { save_every = false }))
+    lease.doc.gold = 55
+    local output = start("migrate", t.uri, t.name):finish()
+    assert.matches("migrated 2499 documents\n1 were online", output)
+    assert(lease:release())
+    assert.matches("migrated 1 documents", start("migrate", t.uri, t.name):finish())
+    assert.same({ gold = 55 }, t:stored(7).wallet)
+  end)
+
   it("resumes after a kill, and migrates no document twice", function()
     -- From here, a version counts the writes to its document.
     local from_zero = { q = {}, u = { ["$set"] = { version = 0 } }, multi = true }

@@ -284,10 +284,14 @@ local function update_all(call, self)
   return count, failed
 end
 
+local OVERTAKEN = "one was leased for the first time while the update ran, which stopped it;"
+  .. " repeat it only if its filter passes over those that have changed"
+
 local function warn(count, problem)
   if problem and problem.kind == "unknown" then
     local cause = problem.message:gsub("^the write may or may not have landed: ", "")
-    problem.message = "some documents may have changed: " .. cause
+    local is_overtaken = (problem.detail or ""):find("_occ.lease.holder", 1, true)
+    problem.message = "some documents may have changed: " .. (is_overtaken and OVERTAKEN or cause)
   end
   return count, problem
 end

@@ -319,7 +319,7 @@ bool occ_update_new(const occ_rules *rules, const occ_update *update, const bson
 }
 
 /* Makes the write fail on a document that has a holder, and changes no other. The holder is text,
- * which neither $pop nor $size takes. */
+ * which is no array and no number. Either way, the server's message names its path. */
 static void fail_on_holder(const occ_update *update, occ_draft *draft) {
   if (!update->is_pipeline) {
     BSON_APPEND_INT32(&draft->pop, OCC_HOLDER_PATH, 1);
@@ -327,7 +327,7 @@ static void fail_on_holder(const occ_update *update, occ_draft *draft) {
   }
   // clang-format off
   BCON_APPEND(&draft->set, "_id", "{", "$cond", "[",
-    "{", "$size", "{", "$ifNull", "[", "$" OCC_HOLDER_PATH, "[", "]", "]", "}", "}",
+    "{", "$toInt", "{", "$concat", "[", OCC_HOLDER_PATH " ", "$" OCC_HOLDER_PATH, "]", "}", "}",
     BCON_NULL, "$_id",
   "]", "}");
   // clang-format on
