@@ -1,4 +1,6 @@
 -- The documents that the benchmarks work on.
+local occ = require "mongo_occ"
+
 local documents = {}
 
 function documents.item(i)
@@ -22,6 +24,21 @@ function documents.players(items)
     player._id, player.version = id, 1
     return player
   end
+end
+
+-- A player who is a tenant's only one, with a value of each of these types.
+documents.TYPES =
+  { _id = "integer", joined = "date", guild = "object_id", spent = "decimal", badges = "array" }
+
+function documents.tenant_of(id)
+  return "tenant " .. id
+end
+
+function documents.tenants_player(id)
+  local player = documents.players()(id)
+  player.tenant, player.joined = documents.tenant_of(id), occ.date("2024-01-31")
+  player.guild, player.spent, player.badges = occ.object_id(), occ.decimal("19.90"), { "first" }
+  return player
 end
 
 function documents.add_gold(player)

@@ -11,6 +11,7 @@ local USUAL = {
   "save",
   "contention",
   "many_callers",
+  "scopes",
   "held_reads",
   "safe_reads",
   "large_document",

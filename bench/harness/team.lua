@@ -80,9 +80,9 @@ function Team.start(setup, contender, size, player)
   return assemble(contender, database, size)
 end
 
--- Starts one process with `size` callers, and warms it up.
-function Team.of_callers(setup, contender, size)
-  return assemble(contender, setup:database():fill(size), 1, size)
+-- Starts one process with `size` callers, and warms it up. `make(id)` may give their players.
+function Team.of_callers(setup, contender, size, make)
+  return assemble(contender, setup:database():fill(size, make), 1, size)
 end
 
 -- Runs `count` of the writers, or all. Gives `rate`, `failures`, `retries` (for each success) and

@@ -4,7 +4,7 @@ local caller = require "bench.writers.caller"
 local obey = require "bench.writers.obey"
 
 local work, sharing = os.getenv("BENCH_WORK"), os.getenv("BENCH_SHARING")
-local call = caller(os.getenv("BENCH_URI"), "openresty", work, sharing)
+local call = caller(os.getenv("BENCH_URI"), "openresty", work, sharing, os.getenv("BENCH_TENANCY"))
 local loop, callers = {}, {}
 
 function loop.now()

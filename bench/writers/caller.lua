@@ -1,12 +1,14 @@
 -- The call that each of many callers makes on its own player. `work` is "modify", "save" or
--- "get", and `sharing` is "shared" or "unshared".
+-- "get", and `sharing` is "shared" or "unshared". If `tenancy` is "scoped", the collection declares
+-- types, and each call makes a scope.
 local documents = require "bench.harness.documents"
 local occ = require "mongo_occ"
 
-return function(uri, host, work, sharing)
+return function(uri, host, work, sharing, tenancy)
   local client = assert(occ.connect(uri, { host = host, batch = sharing == "shared" }))
-  local players = client:collection("players")
-  local held = {}
+  local is_scoped = tenancy == "scoped"
+  local players = client:collection("players", is_scoped and { types = documents.TYPES } or nil)
+  local held, tenants = {}, {}
   local function save(id)
     held[id] = held[id] or assert(players:get(id))
     documents.add_gold(held[id])
@@ -17,7 +19,9 @@ return function(uri, host, work, sharing)
   end
   local method, fn = players[work], work == "modify" and documents.add_gold or nil
   return function(id)
-    assert(assert(method(players, id, fn))._id == id, "another player came back")
+    tenants[id] = tenants[id] or documents.tenant_of(id)
+    local coll = is_scoped and players:scoped("tenant", tenants[id]) or players
+    assert(assert(method(coll, id, fn))._id == id, "another player came back")
     return true, 0
   end
 end

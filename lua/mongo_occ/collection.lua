@@ -19,12 +19,16 @@ local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local save = require("mongo_occ.call.save")
 local scan = require("mongo_occ.call.scan")
+local scope = require("mongo_occ.store.scope")
 local settings = require("mongo_occ.settings")
 local updates = require("mongo_occ.call.update")
 local wait = require("mongo_occ.call.wait")
 local watch = require("mongo_occ.call.watch")
 
 ---@class mongo_occ.Collection: mongo_occ.Settings
+---@field scope? string The BSON of the paths and values that `scoped` has limited it to.
+---@field whole? mongo_occ.Collection With a scope: the collection that has none.
+---@field scoping table The metatable of its scopes, which inherit all but their rules.
 local Collection = { __name = "mongo_occ.collection" }
 Collection.__index = Collection
 
@@ -35,14 +39,32 @@ local collection = {}
 ---@param opts? mongo_occ.CollectionOptions
 ---@return mongo_occ.Collection
 function collection.new(client, name, opts)
-  return setmetatable(settings.read(client, name, opts), Collection) --[[@as mongo_occ.Collection]]
+  local self = settings.read(client, name, opts) --[[@as mongo_occ.Collection]]
+  self.scoping = { __index = self, __metatable = Collection, __name = Collection.__name }
+  return setmetatable(self, Collection)
 end
 
-local function begin(self, opts, rules)
+local function check_self(self)
   if getmetatable(self) ~= Collection then
     check.misuse("call a collection's methods with a colon, as in coll:get(key)")
   end
+end
+
+local function begin(self, opts, rules)
+  check_self(self)
   return context.begin(self.client, self.defaults, opts, rules or options.call, self)
+end
+
+---A collection that has only the documents with these values, such as one tenant's.
+---@param ... any Paths and values in turn.
+---@return mongo_occ.Collection?, string?, mongo_occ.Failure?
+function Collection:scoped(...)
+  check_self(self)
+  local fields, message = scope.encode(self, check.fields("scoped", ...))
+  if not fields then
+    return report.failed(self, nil, failure.new("invalid", "the scope: " .. message))
+  end
+  return scope.narrow(self, fields)
 end
 
 ---The document with this key.
@@ -346,6 +368,7 @@ function Collection:etag(doc_or_version)
   if type(version) == "table" and not rawequal(version, markers.UNVERSIONED) then
     local record = held.find(version)
     if record then
+      held.check_scope(record, self)
       local tag, message = self.rules:etag(record.state)
       return report.results(self, version._id, tag, message and failure.new("invalid", message))
     end

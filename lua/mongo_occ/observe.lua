@@ -24,7 +24,7 @@ local function set_of(words)
 end
 
 -- These are not about stored data, but for the iterators, which tell of each page themselves.
-local UNWRAPPED = set_of("collection stats close is_held scan cursor")
+local UNWRAPPED = set_of("collection scoped stats close is_held scan cursor")
 local TAKES_KEY = set_of([[
   get update delete modify acquire unsaved update_if replace_if delete_if find_and_modify_if wait
 ]])

@@ -106,6 +106,18 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
     end)
   end
 
+  it("keeps scopes apart whose documents have one _id on two shards", function()
+    local t = open("realm", { shard_key = "realm" })
+    t:put { _id = 1, realm = 9, n = 0, version = 1 }
+    for _, realm in ipairs { 1, 9 } do
+      local mine = t.coll:scoped("realm", realm)
+      assert.same({ realm, false }, column(assert(mine:get_many { 1, 2 }), "realm"))
+      assert.equal(1, assert(mine:modify(1, support.increment)).n)
+      assert.equal(2, assert(mine:update(1, { ["$inc"] = { n = 1 } })).n)
+      assert.equal(1, mine:count())
+    end
+  end)
+
   it("moves a document whose shard key changes in a batch", function()
     local t = open("realm", { shard_key = "realm" })
     local docs = edited(t.coll, { 1, 2, 3 })

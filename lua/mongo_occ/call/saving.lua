@@ -13,6 +13,7 @@ local leased = require("mongo_occ.store.leased")
 local merge_patch = require("mongo_occ.merge_patch")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
+local scope = require("mongo_occ.store.scope")
 local settings = require("mongo_occ.settings")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -181,13 +182,15 @@ function saving.prepare(item, how, content)
   return made, problem
 end
 
----A table whose client has been closed is saved by the same rules through the call's.
+---A table keeps its scope. One whose client has been closed is saved by the same rules through the
+---call's.
 local function collection_for(call, record)
   local own = record.coll
   if call.coll or not own.client then
-    return call.coll
+    local coll = call.coll
       or settings.opened(call.client, own)
       or check.misuse("open %s on this client, with the options that its table had", own.name)
+    return scope.narrow(coll, own.scope)
   end
   return own.client.closed and setmetatable({ client = call.client }, { __index = own }) or own
 end
