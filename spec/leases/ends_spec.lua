@@ -135,6 +135,35 @@ describe("a script with an unsaved edit", function()
     end)
   end
 
+  local function crash_loop(t, host, run)
+    local source = [[
+      local uri, name, host = ...
+      local client = require("mongo_occ").connect(uri, { host = host })
+      local function play()
+        assert(client:collection(name):acquire(1)).doc.gold = 7
+        assert(client:collection(name):get(1))
+        error("oops")
+      end
+    ]]
+    local child = process.lua_source(source .. run, { t.uri, t.name, host })
+    child:wait(30)
+    assert.matches("oops", child:stderr())
+    return child:stderr()
+  end
+
+  local with_cqueues = pcall(require, "cqueues") and it or pending
+  with_cqueues("saves and releases when an error ends the loop of cqueues", function()
+    local t = open()
+    crash_loop(t, "cqueues", "assert(require('cqueues').new():wrap(play):loop())")
+    assert.same({ 7 }, { t:stored(1).gold, support.holder(t) })
+  end)
+
+  local with_luv = pcall(require, "luv") and it or pending
+  with_luv("says so when luv exits on an error", function()
+    local log = crash_loop(open(), "luv", "coroutine.wrap(play)() require('luv').run()")
+    assert.matches("exits with 1 lease", log)
+  end)
+
   it("says so when os.exit leaves it no time", function()
     local t = open()
     local child = start(t, "os.exit(0)")

@@ -69,6 +69,16 @@ describe("an nginx worker with a lease", function()
     assert.matches(t.name .. ' 1: .*edits to "gold"', server:log())
   end)
 
+  it("saves and releases it by a close in a phase that cannot wait", function()
+    local t = support.open()
+    local server = app.start(t, {
+      locations = { ["/enter"] = "assert(coll:acquire(1)).doc.gold = 7" },
+      server = "location /close { return 200; header_filter_by_lua_block { client:close() } }",
+    })
+    assert.same({ 200, 200 }, { server:get("/enter").status, server:get("/close").status })
+    assert.same({ 7 }, { t:stored(1).gold, support.holder(t) })
+  end)
+
   it("saves and releases it at a fast stop too", function()
     local t = support.open()
     local server = start(t)

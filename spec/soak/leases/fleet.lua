@@ -22,7 +22,7 @@ end
 function Game:freeze_one()
   local writer, from = self.writers[math.random(SERVERS)], clock.now()
   writer.child:signal("STOP")
-  clock.sleep(world.TTL + math.random())
+  clock.sleep(2 * world.TTL + math.random()) -- A waiter gives it a grace as long as the ttl.
   writer.child:signal("CONT")
   table.insert(writer.halts, { from = from, to = clock.now() })
 end
