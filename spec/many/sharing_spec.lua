@@ -67,6 +67,33 @@ describe("waiting calls", function()
     end
   end)
 
+  it("share commands across scopes, and get only their own scope's documents", function()
+    local t = open()
+    assert(t:rival():update_many(occ.ALL, { { ["$set"] = { tenant = "$_id" } } }))
+    local function each(call)
+      return together(t, 20, function(i)
+        return call(t.coll:scoped("tenant", i), i)
+      end)
+    end
+    local results, names = each(function(mine, i)
+      return mine:get(i % 2 == 0 and i or i + 1)
+    end)
+    assert.same({ "find" }, names)
+    for i, kind in ipairs(kinds(results)) do
+      assert.equal(i % 2 == 0 and "ok" or "not_found", kind)
+    end
+    local docs = assert(t.coll:get_many(support.range(20)))
+    t.proxy:take_names()
+    names = select(
+      2,
+      each(function(mine, i)
+        return assert(mine:modify(i, increment, { from = docs[i] }))
+      end)
+    )
+    assert.same({ "update" }, names)
+    assert.equal(20, #t:all { n = 1 })
+  end)
+
   it("write in one command, with an outcome each", function()
     local t = open()
     t:remove(3)
