@@ -11,7 +11,6 @@ local merge = require("mongo_occ.store.merge")
 local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
-local write = require("mongo_occ.store.write")
 
 local refresh = {}
 
@@ -118,27 +117,13 @@ function refresh.pull(call, items, how_for)
   return overtaken
 end
 
----While the document is as a write in doubt expects it, that write has not landed but still can.
----A new version with the same content shuts it out for good.
----@return mongo_occ.State?, mongo_occ.Failure?
-local function shut_out(call, coll, stored)
-  local after, job =
-    coll.rules:edit(coll.layout, stored, held.decode(coll, stored), "overwrites", nil, true)
-  local made, problem = write.new(after and job, after or job)
-  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
-  if problem and problem.kind == "missed" then
-    problem = failure.new("unknown", "the save in doubt may have landed just now")
-  end
-  return made and made.state or nil, problem
-end
-
 ---Ends a doubt on the caller's word, together with the merge or not at all.
 local function assume(call, item, how)
   local record, made = item.record, item.record.write
   local base = call.opts.assume == "landed" and made.state or record.state
   fetch(call, { item }, "linearizable")
   if not item.problem and read.confirms(item.coll, item.key, item.stored) then
-    base, item.stored, item.problem = item.key, shut_out(call, item.coll, item.stored)
+    base, item.stored, item.problem = item.key, saving.shut_out(call, item.coll, item.stored)
   end
   -- Another call may be sending the write again, and may yet learn its fate.
   local job = (made.whole or made).job

@@ -6,6 +6,7 @@
 
 local check = require("mongo_occ.check")
 local context = require("mongo_occ.call.context")
+local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
@@ -14,6 +15,7 @@ local merge_patch = require("mongo_occ.merge_patch")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
 local scope = require("mongo_occ.store.scope")
+local read = require("mongo_occ.store.read")
 local settings = require("mongo_occ.settings")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -81,12 +83,46 @@ function saving.absorb(item, made)
   end
 end
 
+---While the document is as a write in doubt expects it, that write has not landed but still can.
+---A new version with the same content shuts it out for good.
+---@param call mongo_occ.Call
+---@param coll mongo_occ.Collection
+---@param stored mongo_occ.State
+---@return mongo_occ.State?, mongo_occ.Failure?
+function saving.shut_out(call, coll, stored)
+  local after, job =
+    coll.rules:edit(coll.layout, stored, held.decode(coll, stored), "overwrites", nil, true)
+  local made, problem = write.new(after and job, after or job)
+  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
+  if problem and problem.kind == "missed" then
+    problem = failure.new("unknown", "the save in doubt may have landed just now")
+  end
+  return made and made.state or nil, problem
+end
+
+---An owner's write stays in doubt if it misses on a value that changed without the version, since
+---that value could come back. Its document shows its fate once it has been shut out.
+local function shut_out_stuck(call, doubted)
+  local states = doubted[1] and core.now() < call.deadline and read.many(call, doubted, "all_seen")
+  for i, stored in ipairs(states or {}) do
+    local item = doubted[i]
+    local coll, state = item.coll, item.record.state
+    if
+      read.confirms(coll, state, stored)
+      and owner.of(item.record):holds(stored)
+      and not coll.rules:has_same_values(state, stored)
+    then
+      item.problem = select(2, saving.shut_out(call, coll, stored)) and item.problem
+    end
+  end
+end
+
 ---Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
 ---write that did not land is no failure of this call: the table still has those edits.
 ---@param call mongo_occ.Call
 ---@param items mongo_occ.Saving[]
 function saving.settle(call, items)
-  local open, writes, earlier = {}, {}, {}
+  local open, writes, earlier, doubted = {}, {}, {}, {}
   for _, item in ipairs(items) do
     local made = not item.problem and item.record.write
     if made then
@@ -106,8 +142,10 @@ function saving.settle(call, items)
       -- An owner's write shows in its document, so the caller's word is never needed.
       item.advised = not item.record.owner and saving.advise(assert(problem), IN_DOUBT) or nil
       item.problem = item.advised or problem
+      doubted[#doubted + 1] = item.record.owner and item
     end
   end)
+  shut_out_stuck(call, doubted)
   return saving.settle(call, items)
 end
 
