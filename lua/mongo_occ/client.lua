@@ -208,7 +208,8 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Client:close(opts)
-  local call, done, message, problem = begin(self, opts, options.call), true, nil, nil
+  local call = begin(self, opts, options.call)
+  local done, message, problem = true, nil, nil ---@type true?, string?, mongo_occ.Failure?
   if self.keeper and not self.closed then
     done, message, problem = require("mongo_occ.lease").close(call)
   end

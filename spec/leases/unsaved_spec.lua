@@ -57,6 +57,13 @@ describe("a lease whose second background save fails too", function()
     assert.same({ { 5, "(not stored: a function)" }, { [7] = true } }, { kept.bag, kept.quests })
   end)
 
+  it("keeps a value that cannot take its declared type", function()
+    local kept, info = spoiled("invalid", function(doc)
+      doc.at = "junk"
+    end, { types = { at = "date" } })
+    assert.same({ "junk", { "at" } }, { kept.at, info.replaced })
+  end)
+
   it("keeps the small fields of a table that is too large", function()
     local kept, info = spoiled("invalid", function(doc)
       doc.log = ("x"):rep(17 * 1024 * 1024)
@@ -187,6 +194,18 @@ describe("coll:unsaved", function()
     local expire = { ["$set"] = { expires = occ.date_ms((os.time() - 60) * 1000) } }
     t:command("update", "occ_leases", "updates", { { q = { _id = record._id }, u = expire } })
     assert.equal(1, t.coll:unsaved(1)[1].n)
+  end)
+
+  it("finds a table only in its document's scope, whatever the table says", function()
+    local t = open()
+    local ours, theirs = t.coll:scoped("realm", "east"), t.coll:scoped("realm", "west")
+    assert(ours:insert { _id = 2 })
+    keep(t, ours, 2, function(doc)
+      doc.realm = "west"
+    end)
+    assert(ours:delete(2))
+    assert(theirs:insert { _id = 2 })
+    assert.same({ 1, 0, 1 }, { #ours:unsaved(2), #theirs:unsaved(2), #t.coll:unsaved(2) })
   end)
 
   it("has the table of a hand-over that could not be saved", function()
