@@ -1,5 +1,6 @@
--- An orphan is a lease that no program will release: its `acquire` failed or was killed, or its
--- table cannot be saved. The client's other leases keep it from expiring, so it must be removed.
+-- An orphan is a lease that no program will release: its `acquire` failed or was killed, its table
+-- cannot be saved, or its document has left its scope. The client's other leases keep it from
+-- expiring, so it must be removed.
 
 local core = require("mongo_occ.core")
 local held = require("mongo_occ.store.held")
@@ -41,7 +42,8 @@ function orphan.is_in_flight(self)
 end
 
 local function is_cleared(self, deadline)
-  local coll, call, first = self.coll, self.holder:begin(deadline), self.first_write
+  local coll = self.coll.whole or self.coll
+  local call, first = self.holder:begin(deadline), self.first_write
   local before = first and first.before
   local key = first and first.after or self.record.state
   local stored = read.one(call, { coll = coll, key = key }, "all_seen")

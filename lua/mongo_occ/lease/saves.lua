@@ -41,7 +41,8 @@ function saves.end_if_over(lease)
       notice.tell(lease.coll.client, "lease_not_saved", LATE_EDITS:format(lease.coll.name))
     end
   elseif lease.fence.lost then
-    state.change(lease, "ended", "lost")
+    -- A document that has only left the scope still has the lease's note.
+    state.change(lease, lease.coll.scope and "orphaned" or "ended", "lost")
   end
 end
 

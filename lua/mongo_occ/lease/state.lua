@@ -17,8 +17,8 @@ local state = {}
 
 local NEXT = {
   acquiring = { held = true, orphaned = true, ended = true },
-  held = { leaving = true, unsaveable = true, ended = true },
-  leaving = { last_save = true, unsaveable = true, ended = true },
+  held = { leaving = true, unsaveable = true, orphaned = true, ended = true },
+  leaving = { last_save = true, unsaveable = true, orphaned = true, ended = true },
   last_save = { orphaned = true, ended = true },
   unsaveable = { orphaned = true, ended = true },
   orphaned = { ended = true },
