@@ -195,7 +195,7 @@ end
 
 ---@param item mongo_occ.Further
 ---@param earlier? mongo_occ.Latest
----@return mongo_occ.Write?, mongo_occ.Failure?, mongo_occ.State? state What it leaves, if that is known.
+---@return mongo_occ.Write?, mongo_occ.Failure?, mongo_occ.State? after If that is known.
 local function write_update(call, item, earlier)
   local wanted, coll = assert(item.change), item.task.coll
   local basis = item.needs_version and item.stored
