@@ -31,7 +31,9 @@ end
 ---@param ... table
 ---@return table?
 function replacement.replace(doc, ...)
-  if select("#", ...) > 0 then
+  -- A nil may only trail a call's result, as in `occ.replace(assert(occ.from_json(text)))`.
+  local is_argument = held.find(doc, "argument") or held.find(doc, "entry")
+  if ... ~= nil or is_argument and select("#", ...) > 0 then
     return put_in_place(doc, ...)
   end
   held.record(doc, nil, "replace")
