@@ -36,6 +36,18 @@ describe("a replacement", function()
     assert.same({ title = "new" }, body)
   end)
 
+  it("cannot be an empty list, which would wipe the document", function()
+    local body, before = assert(occ.from_json("[]", { plain = true })), t:stored(1)
+    local function in_place(doc)
+      occ.replace(doc, body)
+    end
+    assert.matches("is an empty list", db.fails("invalid", t.coll:modify(1, in_place)).message)
+    db.fails("invalid", t.coll:modify(1, replacing(body)))
+    db.fails("invalid", t.coll:replace_if(1, 1, body))
+    db.fails("invalid", t.coll:insert(body))
+    assert.same({ before, 1 }, { t:stored(1), t.coll:count() })
+  end)
+
   it("keeps them as they are stored, inside documents and arrays too", function()
     local key = occ.where("owner.name", "ada", "tags", "x")
     assert(t.coll:modify(key, replacing { owner = { age = 4 } }))

@@ -174,6 +174,10 @@ bool occ_write_table(occ_encoder *e, occ_place *place, int index, uint8_t *type)
     return true;
   }
   occ_shape origin = occ_origin_push(e->codec, index);
+  if (place->parent == NULL && !e->takes_list && table.count == 0 &&
+      origin.kind == OCC_SHAPE_DECLARED) {
+    return occ_refuse(e, place, "is an empty list; for an empty document, write {}");
+  }
   if (origin.kind == OCC_SHAPE_DOCUMENT && place->parent != NULL && !place->is_parsed &&
       !place->wants_list && place->role == OCC_AS_VALUE && occ_write_flat(e, &table, origin)) {
     *type = BSON_TYPE_DOCUMENT;
