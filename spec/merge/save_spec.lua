@@ -1,5 +1,6 @@
 -- Refreshes and merging saves, against a server.
 local db = require "spec.support.db"
+local occ = require "mongo_occ"
 local player = require "spec.merge.player"
 
 local SUM = { gold = "sum" }
@@ -19,6 +20,12 @@ describe("refresh", function()
     assert(t.coll:save(doc))
     assert.same({ _id = 1, version = 3, gold = 105, bag = { gem = 2 } }, t:stored(1))
     assert.same({}, t.coll:changes(doc))
+  end)
+
+  it("lists no change as an array, so that it is stored and sent as one", function()
+    local t, doc = open()
+    local lists = { t.coll:changes(doc), (select(2, t.coll:refresh(doc))) }
+    assert.equal("[[],[]]", occ.to_json(lists, { plain = true }))
   end)
 
   it("leaves the table alone on a conflict, which otherwise or discard ends", function()

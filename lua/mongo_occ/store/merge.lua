@@ -204,7 +204,7 @@ function merge.into(coll, doc, base, stored, how, updates)
     end
     mine = now
   end
-  local paths = core.differences(base, stored, coll.layout, coll.field)
+  local paths = core.array(core.differences(base, stored, coll.layout, coll.field))
   local done, refusal = core.patch(doc, mine, target, coll.layout)
   if not done then
     return failure.invalid(refusal)
@@ -236,7 +236,7 @@ function merge.changes(coll, doc, state)
   if not content then
     return failure.invalid(message)
   end
-  return core.differences(state, content, coll.layout, coll.field)
+  return core.array(core.differences(state, content, coll.layout, coll.field))
 end
 
 return merge
