@@ -44,7 +44,7 @@ function metrics.record(event)
   if event.failure then
     add("failures", labels .. "," .. label("kind", event.failure.kind), 1)
   end
-  if event.seconds >= SLOW then
+  if event.seconds >= SLOW and event.call ~= "wait" then -- A long poll is meant to be slow.
     log_slow(event)
   end
 end

@@ -1,228 +1,267 @@
--- A small shop. Its checkout needs a replica set; one node will do. Prices are in cents.
--- It has no logins: put yours in front of it. To fill its shelves:
---
---   MONGODB_URI=mongodb://127.0.0.1/shop lua ../import.lua products products.jsonl
---
---   GET    /products?category=tea&max_price=1000&page=1
---   GET    /products/ID         the product, with its ETag
---   PUT    /products/ID         replaces it, under If-Match
---   POST   /products/ID/stock   {"add":10}, with an Idempotency-Key
---   GET    /carts/ID            the cart, with its ETag
---   PUT    /carts/ID            {"sencha":2,"mug":1}, under If-Match unless the cart is new
---   POST   /carts/ID/checkout   makes an order of it, under If-Match, with an Idempotency-Key
---   POST   /jobs                claims an order to pack, for a minute
---   DELETE /jobs/ID             reports it packed, under the claim's ETag as If-Match
---   GET    /sales?since=2024-01-31
---
--- After a 503, send the same request again.
+-- A ticket shop that several tenants share. README.md lists its requests.
 local metrics = require "metrics"
 local occ = require "mongo_occ"
-local web = require "web"
 
-local check = web.check
+local PLAIN = { plain = true }
+local PAGE_SIZE = 100
+local LONGEST_WAIT = 25
 
-local PAGE_SIZE = 20
-local CLAIM_MS = 60 * 1000
+-- Each secret token stands for a tenant and a user. Nothing else in a request can name them.
+local CALLERS = assert(occ.from_json(assert(os.getenv("SHOP_TOKENS"), "set SHOP_TOKENS"), PLAIN))
 
 local function is_whole(n, least)
-  return type(n) == "number" and n % 1 == 0 and n >= least and n <= 1e9
+  return type(n) == "number" and n % 1 == 0 and n >= least
+end
+
+local function validate_event(event)
+  if type(event.name) ~= "string" then
+    return false, "name must be text"
+  elseif not event.starts_at or event.starts_at == occ.null then
+    return false, "starts_at must be a date"
+  elseif not tostring(event.price):find("^%d+%.?%d?%d?$") then
+    return false, "price must be an amount, such as 19.90"
+  end
+  return is_whole(event.seats, 0), "seats must be a whole number, from 0"
 end
 
 local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
 local client = assert(occ.connect(uri, { timeout = 5, on_call = metrics.record }))
-local products = client:collection("products", {
-  validate = function(product)
-    local valid = is_whole(product.price, 0) and is_whole(product.stock, 0)
-    return valid, "price and stock must be whole numbers, from 0 to a billion"
-  end,
-})
-local carts = client:collection("carts")
-local orders = client:collection("orders")
-local jobs = client:collection("jobs")
 
-local function expect(condition, message)
-  return condition or web.refuse(400, "invalid", message)
+local all = {
+  events = client:collection("events", {
+    types = { starts_at = "date", price = "decimal", seats = "integer" },
+    validate = validate_event,
+  }),
+  orders = client:collection("orders", { types = { _id = "object_id", at = "date" } }),
+  audit = client:collection("audit", { types = { at = "date" } }),
+}
+
+assert(all.events:create_index(occ.ordered("tenant", 1, "slug", 1), { unique = true }))
+assert(all.events:create_index(occ.ordered("tenant", 1, "starts_at", 1, "_id", 1)))
+assert(all.orders:create_index(occ.ordered("tenant", 1, "at", 1)))
+assert(all.audit:create_index(occ.ordered("tenant", 1, "at", 1, "_id", 1)))
+
+-- Answers
+
+local STATUS = {
+  invalid = 400,
+  not_found = 404,
+  aborted = 409,
+  conflict = 412,
+  closed = 503,
+  exhausted = 503,
+  overloaded = 503,
+  unavailable = 503,
+  unknown = 503,
+}
+
+local function send(status, object)
+  local text = assert(occ.to_json(object, PLAIN))
+  ngx.status = status
+  ngx.header["Content-Type"] = "application/json"
+  ngx.header["Content-Length"] = #text + 1
+  ngx.say(text)
 end
 
-local function if_match()
-  return web.conditions() or web.refuse(428, "precondition", "send If-Match")
+local function refuse(status, kind, message)
+  send(status, { error = kind, message = message })
 end
 
-local function idempotency_key()
-  return expect(ngx.var.http_idempotency_key, "send an Idempotency-Key")
+local function fail(failure)
+  local status = failure.reused and 422 or STATUS[failure.kind] or 500
+  if status < 500 then
+    return refuse(status, failure.kind, failure.reason or failure.message)
+  end
+  ngx.log(ngx.ERR, failure.message)
+  ngx.header["Retry-After"] = status == 503 and 1 or nil
+  refuse(status, failure.kind, status == 503 and "send the same request again" or "see the log")
 end
 
--- A value of the query string, as text or nil. nginx gives a table for ?a=1&a=2, and true for ?a.
-local function argument(name)
-  local value = ngx.req.get_uri_args()[name]
-  expect(type(value) ~= "table", "give " .. name .. " only once")
-  return value ~= true and value ~= "" and value or nil
+local function send_event(status, event)
+  ngx.header["ETag"] = all.events:etag(event)
+  send(status, event)
 end
 
-local function whole_argument(name, least)
-  local text = argument(name)
-  local n = text and tonumber(text)
-  expect(not text or is_whole(n, least), name .. " must be a whole number, from " .. least)
-  return n
-end
-
-local function answer(coll, ...)
-  local doc = check(...)
-  ngx.header["ETag"] = coll:etag(doc)
-  web.send(200, doc)
-end
+-- Routes. Each gets the request, with the tenant's own `events`, `orders` and `audit`.
 
 local routes = {}
 
-routes["GET /products"] = function()
-  -- Every name and operator in the filter is written here. The request gives only values.
-  local max_price, page = whole_argument("max_price", 0), whole_argument("page", 1) or 1
-  local filter = { category = argument("category"), price = max_price and { ["$lte"] = max_price } }
-  local items = check(products:find(filter, {
-    fields = { "name", "price" },
-    sort = occ.ordered("price", 1, "_id", 1), -- With _id, equal prices keep their pages.
+local function audit_row(request, action, event, order_id)
+  return occ.insert(request.audit, {
+    at = occ.date_ms(),
+    user = request.user,
+    action = action,
+    event = event.slug,
+    paths = request.events:changes(event),
+    order = order_id,
+  })
+end
+
+routes["PUT /events/ID"] = function(request, slug)
+  local entry = { request.events, occ.where("slug", slug), create = {} }
+  local docs, _, failure = client:transact({ entry }, function(event)
+    if event.name then
+      return nil, "the event exists; change it with PATCH"
+    end
+    occ.replace(event, request.body)
+    return { audit_row(request, "create", event) }
+  end, { once = request.once, fingerprint = request.fingerprint })
+  if not docs then
+    return fail(failure)
+  end
+  send_event(201, docs[1])
+end
+
+routes["PATCH /events/ID"] = function(request, slug)
+  local tag = ngx.var.http_if_match
+  if not tag or ngx.var.http_if_none_match or ngx.var.http_if_unmodified_since then
+    return refuse(428, "precondition", "send If-Match, and no other condition")
+  end
+  ngx.req.clear_header("If-Match") -- nginx would test it again, against the new ETag.
+
+  local entry = { request.events, occ.where("slug", slug), if_match = tag }
+  local docs, _, failure = client:transact({ entry }, function(event)
+    occ.merge_patch(event, request.body)
+    return { audit_row(request, "patch", event) }
+  end, { once = request.once, fingerprint = request.fingerprint })
+  if not docs then
+    return fail(failure)
+  end
+  send_event(200, docs[1])
+end
+
+-- nginx answers 304 by itself when the ETag is the one in If-None-Match.
+routes["GET /events/ID"] = function(request, slug)
+  local key, seen = occ.where("slug", slug), ngx.var.http_if_none_match
+  local seconds = tonumber((ngx.var.http_prefer or ""):match("wait=([1-9]%d*)"))
+  local event, _, failure
+  if seen and seconds then
+    event, _, failure =
+      request.events:wait(key, seen, { timeout = math.min(seconds, LONGEST_WAIT) })
+  end
+  if not event and (not failure or failure.kind == "unchanged") then
+    event, _, failure = request.events:get(key)
+  end
+  if not event then
+    return fail(failure)
+  end
+  send_event(200, event)
+end
+
+-- The seats, the order and its audit row are stored together or not at all.
+routes["POST /events/ID/orders"] = function(request, slug)
+  local quantity = request.body.quantity
+  if not request.once then
+    return refuse(400, "invalid", "send an Idempotency-Key")
+  elseif not is_whole(quantity, 1) then
+    return refuse(400, "invalid", "quantity must be a whole number, from 1")
+  end
+
+  local entry = { request.events, occ.where("slug", slug) }
+  local docs, info, failure = client:transact({ entry }, function(event)
+    if event.seats < quantity then
+      return nil, ("seats left: %d"):format(event.seats)
+    end
+    event.seats = event.seats - quantity
+    local order = {
+      _id = occ.object_id(),
+      at = occ.date_ms(),
+      user = request.user,
+      event = event.slug,
+      quantity = quantity,
+      price = event.price,
+    }
+    return { occ.insert(request.orders, order), audit_row(request, "order", event, order._id) }
+  end, { once = request.once, fingerprint = request.fingerprint })
+  if not docs then
+    return fail(failure)
+  end
+  send(201, { order = info.inserted[1] }) -- In a repeat, this is the first request's order.
+end
+
+routes["GET /orders/ID"] = function(request, id)
+  local order, _, failure = request.orders:get(id)
+  if not order then
+    return fail(failure)
+  end
+  send(200, order)
+end
+
+local function period()
+  local query = ngx.req.get_uri_args()
+  return { ["$gte"] = query.from or "0001-01-01", ["$lt"] = query.to or "9999-12-31" }
+end
+
+local function send_page(coll, date_field)
+  local page = tonumber(ngx.var.arg_page or 1)
+  if not is_whole(page, 1) or page > 1e6 then
+    return refuse(400, "invalid", "page must be a whole number, from 1 to a million")
+  end
+  local docs, _, failure = coll:find({ [date_field] = period() }, {
+    sort = occ.ordered(date_field, 1, "_id", 1), -- With _id, equal dates keep their pages.
     skip = (page - 1) * PAGE_SIZE,
     limit = PAGE_SIZE,
-  }))
-  web.send(200, { items = items, page = page, total = check(products:count(filter)) })
-end
-
-routes["GET /products/ID"] = function(id)
-  answer(products, products:get(id))
-end
-
--- JSON has no dates, but a string that replaces a stored date is stored as a date.
-routes["PUT /products/ID"] = function(id)
-  local options, body = { if_match = if_match() }, web.body()
-  local function replace()
-    return occ.replace(body)
-  end
-  answer(products, products:modify(id, replace, options))
-end
-
--- The server adds, so nothing conflicts. The version advances, so no checkout or PUT undoes it.
-routes["POST /products/ID/stock"] = function(id)
-  local options, add = idempotency_key() and web.idempotent {}, web.body().add
-  expect(is_whole(add, 1), "add must be a whole number, from 1")
-  answer(products, products:update(id, { ["$inc"] = { stock = add } }, options))
-end
-
-routes["GET /carts/ID"] = function(id)
-  answer(carts, carts:get(id))
-end
-
-routes["PUT /carts/ID"] = function(id)
-  local tag, items = web.conditions(), web.body()
-  for _, quantity in pairs(items) do
-    expect(is_whole(quantity, 1), "each quantity must be a whole number, from 1")
-  end
-  local function fill(cart)
-    if cart.items and not tag then
-      return nil, "the cart exists; send If-Match"
-    end
-    cart.items = items
-  end
-  answer(carts, carts:modify(id, fill, { if_match = tag, create = not tag and {} or nil }))
-end
-
--- Fills in an order and takes its goods from stock, or declines.
-local function sell(order, items, goods)
-  order.at, order.total, order.lines = occ.date_ms(), 0, {}
-  for i, product in ipairs(goods) do
-    local quantity = items[product._id]
-    if product.stock < quantity then
-      return nil, ("%s: only %d in stock"):format(product._id, product.stock)
-    end
-    product.stock = product.stock - quantity
-    order.lines[i] = { product = product._id, quantity = quantity, cost = quantity * product.price }
-    order.total = order.total + order.lines[i].cost
-  end
-  return #goods > 0, "the cart is empty"
-end
-
--- The order, its job, the stock and the end of the cart are stored together or not at all.
-routes["POST /carts/ID/checkout"] = function(id)
-  local tag, order_id = if_match(), ngx.md5(id .. "/" .. idempotency_key())
-  -- The cart names the products to read. A late repeat finds no cart, but finds its order. One that
-  -- races the first request has the same entries, and `once` answers it.
-  local seen = check(carts:get_many { id })[1] or { items = {} }
-  local made = check(orders:get_many { order_id })[1]
-  if made then
-    return web.send(200, made)
-  end
-  -- Products come first and in one order, so a checkout that loses a race for one loses it early.
-  local entries = {}
-  for product_id in pairs(seen.items) do
-    table.insert(entries, { products, product_id })
-  end
-  table.sort(entries, function(a, b)
-    return a[2] < b[2]
-  end)
-  table.insert(entries, { jobs, order_id, create = { due = occ.date_ms() } })
-  table.insert(entries, { carts, id, if_match = tag })
-  table.insert(entries, { orders, order_id, create = { customer = id } })
-
-  local docs, info = check(client:transact(entries, function(...)
-    local goods = { ... }
-    local order, cart, _ = table.remove(goods), table.remove(goods), table.remove(goods)
-    if cart.version ~= seen.version then
-      return nil, "the cart has changed"
-    end
-    occ.delete(cart)
-    return sell(order, cart.items, goods)
-  end, { once = order_id }))
-  web.send(info.replayed and 200 or 201, docs[#docs])
-end
-
--- A claim puts the job off, so the job of a worker that dies comes up again.
-routes["POST /jobs"] = function()
-  local now = occ.date_ms()
-  local due = { due = { ["$lte"] = now } }
-  local claim = { ["$set"] = { due = occ.date_ms(now.ms + CLAIM_MS) } }
-  local job, message, failure = jobs:update_first(due, claim, { sort = { due = 1 } })
-  if failure and failure.kind == "not_found" then
-    return ngx.exit(204)
-  end
-  ngx.header["ETag"] = jobs:etag(check(job, message, failure))
-  web.send(200, check(orders:get(job._id)))
-end
-
--- Each claim advances the version, so a worker whose job has gone to another gets 412.
-routes["DELETE /jobs/ID"] = function(id)
-  check(jobs:modify(id, function()
-    return occ.DELETE
-  end, { if_match = if_match() }))
-  ngx.exit(204)
-end
-
-routes["GET /sales"] = function()
-  local since = check(occ.parse("date", argument("since") or "1970-01-01"))
-  local units, revenue = { ["$sum"] = "$lines.quantity" }, { ["$sum"] = "$lines.cost" }
-  local sales = check(orders:aggregate {
-    { ["$match"] = { at = { ["$gte"] = since } } },
-    { ["$unwind"] = "$lines" },
-    { ["$group"] = { _id = "$lines.product", units = units, revenue = revenue } },
-    { ["$sort"] = occ.ordered("revenue", -1, "_id", 1) },
   })
-  web.send(200, sales)
+  if not docs then
+    return fail(failure)
+  end
+  send(200, docs)
 end
 
-local shop = {}
-
-function shop.create_indexes()
-  assert(products:create_index(occ.ordered("category", 1, "price", 1, "_id", 1)))
-  assert(orders:create_index { at = 1 })
-  assert(jobs:create_index { due = 1 })
+routes["GET /events"] = function(request)
+  send_page(request.events, "starts_at")
 end
 
-function shop.serve()
+routes["GET /audit"] = function(request)
+  send_page(request.audit, "at")
+end
+
+routes["GET /sales"] = function(request)
+  local revenue = { ["$sum"] = { ["$multiply"] = { "$price", "$quantity" } } }
+  local sales, _, failure = request.orders:aggregate {
+    { ["$match"] = { at = period() } },
+    { ["$group"] = { _id = "$event", seats = { ["$sum"] = "$quantity" }, revenue = revenue } },
+    { ["$sort"] = { _id = 1 } },
+  }
+  if not sales then
+    return fail(failure)
+  end
+  send(200, sales)
+end
+
+local function serve()
+  local caller = CALLERS[(ngx.var.http_authorization or ""):match("^[Bb]earer +(%S+)$")]
+  if not caller then
+    ngx.header["WWW-Authenticate"] = "Bearer"
+    return refuse(401, "unauthorized", "send your token, as Authorization: Bearer TOKEN")
+  end
+
   local method = ngx.req.get_method():gsub("HEAD", "GET")
   local kind, id, rest = ngx.var.uri:match("^(/[^/]*)/?([^/]*)(.*)$")
   local route = routes[method .. " " .. kind .. (id ~= "" and "/ID" or "") .. rest]
   if not route then
-    web.refuse(404, "not_found", "the shop has no such request")
+    return refuse(404, "not_found", "the shop has no such request")
   end
-  route(id)
+
+  local request = { user = caller.user }
+  for name, coll in pairs(all) do
+    request[name] = coll:scoped("tenant", caller.tenant)
+  end
+  if method ~= "GET" then
+    ngx.req.read_body()
+    local text, key = ngx.req.get_body_data() or "", ngx.var.http_idempotency_key or ""
+    local body, _, failure = occ.from_json(text, PLAIN)
+    if not body then
+      return fail(failure)
+    elseif body.slug and body.slug ~= id then
+      return refuse(400, "invalid", "slug must be the one in the URL")
+    end
+    request.body, request.fingerprint = body, method .. " " .. text
+    if key ~= "" then
+      request.once = caller.user .. ":" .. key -- Users share an event, so a key names its user too.
+    end
+  end
+  route(request, id)
 end
 
-return shop
+return { serve = serve }

@@ -25,22 +25,21 @@ end
 describe("/metrics", function()
   it("counts the example's calls, with no key among the labels, and logs slow ones", function()
     local t = db.open()
-    local server = start_example(t.uri)
-    assert.equal(404, server:get("/documents/private").status)
+    local server = start_example(t.server:uri(db.unique_name(), { appName = t.app_name }))
+    local ada = { headers = { Authorization = "Bearer secret-of-ada" } }
+    local id = ("ab"):rep(12)
+    assert.equal(404, server:get("/orders/" .. id, ada).status)
     t:fail_command { failCommands = { "find" }, blockConnection = true, blockTimeMS = 520 }
-    assert.equal(404, server:get("/documents/private%22key").status)
+    assert.equal(404, server:get("/orders/" .. id, ada).status)
 
-    local samples, labels = scrape(server), '{call="get",collection="documents"'
+    local samples, labels = scrape(server), '{call="get",collection="orders"'
     assert.equal(2, samples["call_seconds_count" .. labels .. "}"])
     assert.equal(2, samples["call_seconds_bucket" .. labels .. ',le="+Inf"}'])
     assert.is_true(samples["call_seconds_bucket" .. labels .. ',le="0.5"}'] < 2)
     assert.is_true(samples["call_seconds_sum" .. labels .. "}"] > 0.5)
     assert.equal(2, samples["failures_total" .. labels .. ',kind="not_found"}'])
-    assert.not_matches("private", server:get("/metrics").body)
-    assert.matches(
-      'slow call: [%d.]+ s, 1 attempts, not_found: {[^\n]*"private\\"key"',
-      server:log()
-    )
+    assert.not_matches(id, server:get("/metrics").body)
+    assert.matches('slow call: [%d.]+ s, 1 attempts, not_found: {[^\n]*"' .. id, server:log())
   end)
 
   it("sums over the workers, and escapes its labels", function()

@@ -116,7 +116,7 @@ function run.session.nginx(files)
     for name, value in command:gmatch("%-H '(.-): (.-)'") do
       request.headers[name] = value
     end
-    local method, path = command:match("%-X (%u+)") or "GET", command:match(":8080(/%S*)")
+    local method, path = command:match("%-X (%u+)") or "GET", command:match(":8080(/[^%s']*)")
     local response = server:request(method, path, request)
     local shown = command:match("%-w '%%header{(.-)}")
     return response.body .. (shown and response.headers[shown] .. "\n" or "")
