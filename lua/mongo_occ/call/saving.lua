@@ -108,7 +108,8 @@ local function shut_out_stuck(call, doubted)
     local item = doubted[i]
     local coll, state = item.coll, item.record.state
     if
-      read.confirms(coll, state, stored)
+      stored
+      and read.confirms(coll, state, stored)
       and owner.of(item.record):holds(stored)
       and not coll.rules:has_same_values(state, stored)
     then
