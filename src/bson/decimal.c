@@ -38,7 +38,7 @@ static bool is_zero(const decimal *n) {
 
 /* Lowers the exponent, and keeps the value. */
 static void add_zeros(decimal *n, int count) {
-  int moved = BSON_MIN(count, ROOM);
+  int moved = BSON_MAX(BSON_MIN(count, ROOM), 0);
   memmove(n->digits + moved, n->digits, (size_t)(ROOM - moved));
   memset(n->digits, 0, (size_t)moved);
   n->exponent -= count;
@@ -46,7 +46,7 @@ static void add_zeros(decimal *n, int count) {
 
 /* Raises the exponent. Returns whether a digit that fell off was not zero. */
 static bool drop_digits(decimal *n, int count) {
-  int moved = BSON_MIN(count, ROOM);
+  int moved = BSON_MAX(BSON_MIN(count, ROOM), 0);
   bool is_inexact = false;
   for (int i = 0; i < moved; i++) {
     is_inexact |= n->digits[i] != 0;
