@@ -28,7 +28,7 @@ local watch = require("mongo_occ.call.watch")
 ---@class mongo_occ.Collection: mongo_occ.Settings
 ---@field scope? string The BSON of the paths and values that `scoped` has limited it to.
 ---@field whole? mongo_occ.Collection With a scope: the collection that has none.
----@field scoping table The metatable of its scopes, which inherit all but their rules.
+---@field scoping mongo_occ.Scoping
 local Collection = { __name = "mongo_occ.collection" }
 Collection.__index = Collection
 
@@ -40,7 +40,7 @@ local collection = {}
 ---@return mongo_occ.Collection
 function collection.new(client, name, opts)
   local self = settings.read(client, name, opts) --[[@as mongo_occ.Collection]]
-  self.scoping = { __index = self, __metatable = Collection, __name = Collection.__name }
+  self.scoping = scope.metatable(self, Collection)
   return setmetatable(self, Collection)
 end
 
@@ -60,11 +60,11 @@ end
 ---@return mongo_occ.Collection?, string?, mongo_occ.Failure?
 function Collection:scoped(...)
   check_self(self)
-  local fields, message = scope.encode(self, check.fields("scoped", ...))
-  if not fields then
+  local scoped, message = scope.of(self, ...)
+  if not scoped then
     return report.failed(self, nil, failure.new("invalid", "the scope: " .. message))
   end
-  return scope.narrow(self, fields)
+  return scoped
 end
 
 ---The document with this key.
