@@ -1,5 +1,6 @@
 -- No write takes a document out of its scope, and no failure shows another's.
 local db = require "spec.support.db"
+local leases = require "spec.leases.support"
 local many = require "spec.many.support"
 local occ = require "mongo_occ"
 local support = require "spec.scopes.support"
@@ -198,6 +199,32 @@ describe("another tenant's document", function()
     end))
   end)
 
+  it("is out of the reach of further writes, also as an entry", function()
+    local t = support.open()
+    local function further(entry, write)
+      return t.client:transact({ entry }, function(doc)
+        increment(doc)
+        return { write() }
+      end, { timeout = 5 })
+    end
+    for _, entry in ipairs { { t.mine, 1 }, { t.theirs, 2 } } do
+      discreet(
+        "not_found",
+        further(entry, function()
+          return occ.update(t.mine, 2, INC)
+        end)
+      )
+    end
+    refused(further({ t.mine, 1 }, function()
+      return occ.update(t.mine, 1, { ["$set"] = { tenant = "b" } })
+    end))
+    assert(further({ t.mine, 1 }, function()
+      return occ.insert(t.mine, { _id = 3 })
+    end))
+    assert.same({ "a", "b", "a" }, column(t:all(), "tenant"))
+    assert.equal(1, t:stored(2).version)
+  end)
+
   it("gives no replay of a transaction to a tenant who names it", function()
     local t, bank = support.open(), db.open()
     local shared = t.client:collection(bank.name)
@@ -259,6 +286,18 @@ describe("a table that was read through a scope", function()
     assert.equal(0, t:stored(1).n)
   end)
 
+  it("loses its lease, and frees its document, when that is moved out", function()
+    local t, options, events = support.open(), leases.watched()
+    assert(t.mine:acquire(3, { create = {} })) -- It keeps the holder alive.
+    local lease = assert(t.mine:acquire(1, options))
+    assert(t:rival():update(1, { ["$set"] = { tenant = "b", note = support.SECRET } }))
+    lease.doc.n = 5
+    assert.is_nil((lease:save()))
+    assert.same({ "lost" }, events)
+    assert.is_false(lease:is_held() or support.shows_secret(lease.doc))
+    assert.equal(0, assert(t.theirs:acquire(1, { timeout = 5 })).doc.n)
+  end)
+
   it("stays in it under a lease", function()
     local t = support.open()
     local lease = assert(t.mine:acquire(1, { save_every = false }))
@@ -266,6 +305,9 @@ describe("a table that was read through a scope", function()
     refused(lease:save())
     refused(t.coll:save(lease.doc))
     lease.doc.tenant, lease.doc.n = "a", 5
+    refused(t.client:transact({ lease }, function(doc)
+      doc.tenant = "b"
+    end))
     assert(lease:release())
     assert.same({ "a", 5 }, { t:stored(1).tenant, t:stored(1).n })
   end)

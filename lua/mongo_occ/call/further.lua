@@ -256,8 +256,10 @@ function further.take_miss(item, missed)
     item.has_missed = true
     return nil
   end
-  -- No rival can write between two members, so the earlier one has moved it away from its key.
-  return item.follows and item.task.where and conflict.with(item.task.coll, false) or missed
+  -- No rival can write between two members, so the earlier one has moved it away from its key,
+  -- or was for a document outside this one's scope.
+  local is_elsewhere = item.task.where or item.stored == false
+  return item.follows and is_elsewhere and conflict.with(item.task.coll, false) or missed
 end
 
 return further
