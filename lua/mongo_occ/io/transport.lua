@@ -14,6 +14,8 @@ local server_text = require("mongo_occ.io.server_text")
 ---@field block fun(self, moment: number)
 ---@field watch fun(self, inbox: any): number?
 ---@field stop fun(self)
+---@field add_evidence fun(self, landed: string, lost?: string) Signs, before it is submitted.
+---@field is_traceless fun(self): boolean Its document has been read, and showed none of its signs.
 ---@field result fun(self): any, integer, string?, string?, integer?, string?, mongo_occ.State?
 ---@field next fun(self): mongo_occ.State|false Its documents after the first.
 
