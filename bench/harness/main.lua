@@ -29,6 +29,8 @@ local USUAL = {
   "waiter_growth",
   "lease_hand_over",
   "lease_renewal",
+  "lease_changes",
+  "waiters",
 }
 local LONG = {
   "against_release",
