@@ -90,6 +90,23 @@ describe("a lease's own saves", function()
   end)
 end)
 
+describe("a background save with no edits", function()
+  it("reads nothing", function()
+    local t, saves = support.open(), 0
+    local function count()
+      saves = saves + 1
+    end
+    assert(t.coll:acquire(1, { save_every = 0.05, on_save = count }))
+    t:command("profile", 2)
+    support.maintain_until(t.client, "three saves", function()
+      return saves >= 3
+    end)
+    t:command("profile", 0)
+    local reads = { ns = "test." .. t.name, ["command.comment"] = { ["$ne"] = "mongo_occ: feed" } }
+    assert.equal(0, t.other_client:collection("system.profile"):count(reads))
+  end)
+end)
+
 describe("a change that a lease cannot merge", function()
   it("is read once", function()
     local t = support.open()

@@ -129,7 +129,7 @@ bool occ_waiter_know(occ_job *job, const bson_t *state) {
   sighting known = sight(waiter, state);
   occ_lock();
   bool is_active = occ_job_is_active_here(job);
-  if (is_active) {
+  if (is_active && known.version != waiter->known.version) {
     waiter->known = known;
     waiter->updates++;
     occ_node_leave(&waiter->among_suspects); /* Its patience starts again. */

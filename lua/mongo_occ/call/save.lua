@@ -19,6 +19,7 @@ local write = require("mongo_occ.store.write")
 ---@field always_merges? boolean Even where the collection has no rules.
 ---@field is_last? boolean Each write also ends its table's ownership.
 ---@field is_automatic? boolean The program has not asked for these very tables to be saved.
+---@field trusts_unedited? boolean A table with no edits is not read: its owner hears of changes.
 ---@field keeps_errors? boolean An error from the user's code fails its table, and is not raised.
 
 ---One save, of any number of tables.
@@ -89,7 +90,7 @@ local function save_round(self, items, missed)
     if made then
       grown = grown + math.max(#made.state - #item.key, 0)
       item.record.write, writes[#writes + 1], writers[#writes + 1] = made, made, item
-    elseif made == false and not (item.settled or item.paths) then
+    elseif made == false and not (item.settled or item.paths or self.how.trusts_unedited) then
       unedited[#unedited + 1] = item
     end
     host.breathe(call.client.host)

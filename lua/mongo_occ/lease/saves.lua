@@ -93,12 +93,16 @@ local function save_group(coll, leases, how, is_batch)
   local defaults = setmetatable({ attempts = false }, { __index = coll.defaults })
   local call, docs = context.begin(coll.client, defaults, how.opts, options.save, coll), {}
   call.deadline = math.min(call.deadline, how.deadline or math.huge)
+  -- That guard also sees changes that leave the version alone, which a waiter does not.
+  local are_current = how.in_background and not coll.guards_document
   for i, lease in ipairs(leases) do
     docs[i], lease.saving_until = lease.doc, call.deadline
+    are_current = are_current and lease.waiter:limit() ~= nil
   end
   return save.each(call, docs, {
     always_merges = true,
     is_last = how.releases,
+    trusts_unedited = are_current,
     is_automatic = how.in_background or how.is_automatic,
     keeps_errors = how.keeps_errors or how.in_background or is_batch,
   })
