@@ -66,6 +66,16 @@ function failure.copy(problem)
   return setmetatable(copy, Failure)
 end
 
+---A copy whose message goes on to name the way on.
+---@param problem mongo_occ.Failure Which other calls may share.
+---@param advice string
+---@return mongo_occ.Failure
+function failure.advise(problem, advice)
+  problem = failure.copy(problem)
+  problem.message = problem.message .. advice
+  return problem
+end
+
 ---The results of an inner call that met bad data.
 ---@param message string
 ---@return nil

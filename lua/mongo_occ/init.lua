@@ -3,6 +3,7 @@
 local client = require("mongo_occ.client")
 local further = require("mongo_occ.call.further")
 local markers = require("mongo_occ.markers")
+local merge_patch = require("mongo_occ.store.merge_patch")
 local pack = require("mongo_occ.pack")
 local replacement = require("mongo_occ.store.replacement")
 local retry = require("mongo_occ.call.retry")
@@ -46,7 +47,7 @@ local occ = {
   to_json = values.to_json,
   from_json = values.from_json,
   to_plain = values.to_plain,
-  merge_patch = values.merge_patch,
+  merge_patch = merge_patch.apply,
 }
 
 return occ

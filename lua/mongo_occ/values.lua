@@ -4,7 +4,6 @@
 local check = require "mongo_occ.check"
 local core = require "mongo_occ.core"
 local failure = require "mongo_occ.failure"
-local merge_patch = require "mongo_occ.merge_patch"
 
 ---A BSON value with no Lua counterpart. It is immutable, and has `==`, `tostring` and `..`.
 ---@class mongo_occ.Value
@@ -297,16 +296,6 @@ function values.to_plain(value, opts)
   local cjson = package.loaded["cjson"] or package.loaded["cjson.safe"]
   local of_arrays = type(cjson) == "table" and cjson.empty_array_mt or nil
   return checked(core.to_plain(value, layout_of(opts, CODEC_OPTIONS), of_arrays))
-end
-
----Applies a JSON Merge Patch in place, or changes nothing if it is invalid.
----@param doc table
----@param patch table From `from_json`.
----@return table? doc, string?, mongo_occ.Failure?
-function values.merge_patch(doc, patch)
-  check_type(doc, "table", "the document")
-  check_type(patch, "table", "the patch")
-  return checked(merge_patch.apply(doc, patch))
 end
 
 return values

@@ -48,7 +48,10 @@ describe("once", function()
 
   it("records the key of a no-op or a replacement, but not of a decline or an error", function()
     assert(t.coll:modify(1, function() end, { once = "no-op" }))
-    assert(t.coll:modify(1, occ.replace, { once = "replacement" }))
+    local function replace(doc)
+      return occ.replace(doc)
+    end
+    assert(t.coll:modify(1, replace, { once = "replacement" }))
     local function decline()
       return false
     end

@@ -8,7 +8,6 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
-local merge_patch = require("mongo_occ.merge_patch")
 local new_task = require("mongo_occ.call.task").new
 local pin = require("mongo_occ.store.pin")
 local report = require("mongo_occ.report")
@@ -134,7 +133,7 @@ local function build_replacement(call, task, version, doc)
     return nil, problem
   end
   local after, job = coll.rules:edit(coll.layout, stored, doc, "overwrites", nil, true, task.key)
-  local refused = merge_patch.refusal(doc)
+  local refused = held.take_failed_edit(doc)
     or not after and failure.new("invalid", job)
     or validate.state(coll, after)
   return not refused and write.new(job, after) or nil, refused

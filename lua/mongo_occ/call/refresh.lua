@@ -8,6 +8,7 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
 local merge = require("mongo_occ.store.merge")
+local open_write = require("mongo_occ.call.open_write")
 local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
 local saving = require("mongo_occ.call.saving")
@@ -106,7 +107,7 @@ function refresh.pull(call, items, how_for)
   for _, item in ipairs(items) do
     host.breathe(call.client.host)
     if item.record.write then
-      saving.settle(call, { item })
+      open_write.settle(call, { item })
     end
     if not item.problem and rawequal(item.record.state, item.key) then
       apply(item, how_for(item), item.key)
@@ -123,7 +124,7 @@ local function assume(call, item, how)
   local base = call.opts.assume == "landed" and made.state or record.state
   fetch(call, { item }, "linearizable")
   if not item.problem and read.confirms(item.coll, item.key, item.stored) then
-    base, item.stored, item.problem = item.key, saving.shut_out(call, item.coll, item.stored)
+    base, item.stored, item.problem = item.key, open_write.shut_out(call, item.coll, item.stored)
   end
   -- Another call may be sending the write again, and may yet learn its fate.
   local job = (made.whole or made).job
@@ -164,7 +165,7 @@ function refresh.run(call, doc)
     -- The truth is better than the caller's word, but must leave time for the rest.
     local assumes = opts.assume and item.record.write and not item.record.owner
     call.deadline = assumes and (core.now() + deadline) / 2 or deadline
-    saving.settle(call, items)
+    open_write.settle(call, items)
     call.deadline = deadline
     if assumes and item.problem and item.problem.kind == "unknown" and item.record.write then
       assume(call, item, how)

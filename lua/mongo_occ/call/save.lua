@@ -6,6 +6,7 @@ local failure = require("mongo_occ.failure")
 local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
 local merge = require("mongo_occ.store.merge")
+local open_write = require("mongo_occ.call.open_write")
 local owner = require("mongo_occ.store.owner")
 local read = require("mongo_occ.store.read")
 local refresh = require("mongo_occ.call.refresh")
@@ -96,7 +97,7 @@ local function save_round(self, items, missed)
     host.breathe(call.client.host)
   end
   write.send_all(call, writes, function(i, problem)
-    saving.absorb(writers[i], writes[i])
+    open_write.absorb(writers[i], writes[i])
     writers[i].problem = problem
     missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
   end)
@@ -111,7 +112,7 @@ local function send(self, items)
   local missed = {}
   local open = save_round(self, items, missed)
   while open[1] do
-    saving.settle(self.call, open)
+    open_write.settle(self.call, open)
     open = save_round(self, open, missed)
   end
   return missed
@@ -123,7 +124,7 @@ local function merge_stale(self, stale)
   if checked then
     function checked.validate(copy)
       local problem = validate.table(coll, copy)
-      return problem and saving.advise(problem, REFUSED)
+      return problem and failure.advise(problem, REFUSED)
     end
   end
   refresh.pull(self.call, stale, function(item)

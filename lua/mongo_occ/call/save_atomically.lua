@@ -3,6 +3,7 @@
 local budget = require("mongo_occ.store.budget")
 local check = require("mongo_occ.check")
 local conflict = require("mongo_occ.store.conflict")
+local open_write = require("mongo_occ.call.open_write")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
 
@@ -45,7 +46,7 @@ local function save_together(call, items)
   end
   local problem = write.send(call, whole)
   for i, item in ipairs(items) do
-    saving.absorb(item, writes[i])
+    open_write.absorb(item, writes[i])
   end
   local culprit = items[whole.culprit]
   culprit.problem = problem
@@ -69,7 +70,7 @@ function save_atomically.run(call, docs)
   end
   write.check_members(call, items, states)
   if not first_failed(items) then
-    saving.settle(call, items)
+    open_write.settle(call, items)
   end
   local failed = first_failed(items) or save_together(call, items)
   return failed and saving.finish(failed, true)

@@ -1,21 +1,15 @@
--- What saves and refreshes share: their tables, and each table's open write.
---
--- A table has at most one write whose fate is open, which its record keeps. A call first sees that
--- write to its end, whether another save is waiting for it, was killed, or returned `unknown`. So
--- calls on one table queue, and none needs a lock that a killed caller could keep.
+-- What saves and refreshes share: their tables, the write for each, and how they end.
 
 local check = require("mongo_occ.check")
 local context = require("mongo_occ.call.context")
-local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
-local merge_patch = require("mongo_occ.merge_patch")
+local open_write = require("mongo_occ.call.open_write")
 local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
 local scope = require("mongo_occ.store.scope")
-local read = require("mongo_occ.store.read")
 local settings = require("mongo_occ.settings")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -36,9 +30,6 @@ local write = require("mongo_occ.store.write")
 
 local saving = {}
 
--- The open writes that the program did not ask for, and so is not told of.
-local automatic = setmetatable({}, { __mode = "k" })
-
 local AGAIN = "; the table keeps its edits, so try the call again"
 local CORRECT = "; save again once that is corrected, or call refresh(doc, { discard = true })"
 local ADVICE_BY_KIND = {
@@ -52,103 +43,9 @@ local ADVICE_BY_KIND = {
   not_found = "; to store the table again, insert a copy without its version",
   unknown = "; save the table again to find out",
 }
-local IN_DOUBT = "; if saving again cannot tell, look at the stored document, then call"
-  .. ' refresh(doc, { assume = "landed" }) or refresh(doc, { assume = "lost" })'
 local OWNED_COPY = "this is a copy of a leased table with unsaved edits, which the lease saves;"
   .. " refresh(doc, { discard = true }) drops them from the copy"
-local UNENDED = "an earlier save of this table has not ended"
 local DISOWNED = "; the lease has ended, and only the stored document can show whether it did"
-
----@param problem mongo_occ.Failure Which other calls may share.
----@param advice string
----@return mongo_occ.Failure
-function saving.advise(problem, advice)
-  problem = failure.copy(problem)
-  problem.message = problem.message .. advice
-  return problem
-end
-
----Moves a table to its write's state if that landed, and forgets the write unless its fate is open.
----@param item mongo_occ.Saving
----@param made mongo_occ.Write
-function saving.absorb(item, made)
-  local record, whole = item.record, made.whole or made
-  if record.write == made and not whole.job then
-    record.write = nil
-    if not whole.problem and not rawequal(made.state, record.state) then
-      record.state, record.shared = made.state, nil
-      item.doc[item.coll.field] = held.version(item.coll, made.state)
-    end
-    owner.of(record):after_write(item.coll, item.doc, not whole.problem)
-  end
-end
-
----While the document is as a write in doubt expects it, that write has not landed but still can.
----A new version with the same content shuts it out for good.
----@param call mongo_occ.Call
----@param coll mongo_occ.Collection
----@param stored mongo_occ.State
----@return mongo_occ.State?, mongo_occ.Failure?
-function saving.shut_out(call, coll, stored)
-  local after, job =
-    coll.rules:edit(coll.layout, stored, held.decode(coll, stored), "overwrites", nil, true)
-  local made, problem = write.new(after and job, after or job)
-  problem = problem or write.send(call, made --[[@as mongo_occ.Write]])
-  if problem and problem.kind == "missed" then
-    problem = failure.new("unknown", "the save in doubt may have landed just now")
-  end
-  return made and made.state or nil, problem
-end
-
----An owner's write stays in doubt if it misses on a value that changed without the version, since
----that value could come back. Its document shows its fate once it has been shut out.
-local function shut_out_stuck(call, doubted)
-  local states = doubted[1] and core.now() < call.deadline and read.many(call, doubted, "all_seen")
-  for i, stored in ipairs(states or {}) do
-    local item = doubted[i]
-    local coll, state = item.coll, item.record.state
-    if
-      stored
-      and read.confirms(coll, state, stored)
-      and owner.of(item.record):holds(stored)
-      and not coll.rules:has_same_values(state, stored)
-    then
-      item.problem = select(2, saving.shut_out(call, coll, stored)) and item.problem
-    end
-  end
-end
-
----Sees the tables' open writes to their end. Afterwards each table has none, or has a problem. A
----write that did not land is no failure of this call: the table still has those edits.
----@param call mongo_occ.Call
----@param items mongo_occ.Saving[]
-function saving.settle(call, items)
-  local open, writes, earlier, doubted = {}, {}, {}, {}
-  for _, item in ipairs(items) do
-    local made = not item.problem and item.record.write
-    if made then
-      open[#open + 1], earlier[#open + 1], writes[#open + 1] = item, made, made.whole or made
-    end
-  end
-  if not open[1] then
-    return
-  end
-  write.send_all(call, writes, function(i, problem)
-    local item, job = open[i], writes[i].job
-    saving.absorb(item, earlier[i])
-    item.settled = item.settled or not (problem or automatic[earlier[i]])
-    if job and job:limit() then
-      item.problem = failure.new("unavailable", UNENDED)
-    elseif job and item.record.write == earlier[i] then
-      -- An owner's write shows in its document, so the caller's word is never needed.
-      item.advised = not item.record.owner and saving.advise(assert(problem), IN_DOUBT) or nil
-      item.problem = item.advised or problem
-      doubted[#doubted + 1] = item.record.owner and item
-    end
-  end)
-  shut_out_stuck(call, doubted)
-  return saving.settle(call, items)
-end
 
 ---Calls `fn(...)`, which runs the user's code and returns `value, problem`. An error becomes the
 ---problem, since raising it here would hide what became of the call's other tables.
@@ -180,7 +77,7 @@ end
 function saving.prepare(item, how, content)
   local coll, record, state = item.coll, item.record, item.record.state
   content = content or item.doc
-  local unpatched = not (how.is_automatic or how.is_last) and merge_patch.refusal(item.doc)
+  local unpatched = not (how.is_automatic or how.is_last) and held.take_failed_edit(item.doc)
   if unpatched then
     return nil, unpatched
   end
@@ -216,7 +113,7 @@ function saving.prepare(item, how, content)
   end
   local made, problem = write.new(job, after)
   if made then
-    automatic[made] = how.is_automatic
+    open_write.automatic[made] = how.is_automatic
   end
   return made, problem
 end
@@ -308,7 +205,7 @@ function saving.finish(item, raises)
   elseif problem then
     local is_disowned = problem.kind == "unknown" and own:refusal(item.record.state)
     local advice = is_disowned and DISOWNED or ADVICE_BY_KIND[problem.kind]
-    problem = saving.advise(problem, problem ~= item.advised and advice or "")
+    problem = failure.advise(problem, problem ~= item.advised and advice or "")
     if item.settled then
       local has_failed = problem.kind ~= "unknown" and not item.unedited
       local rest = has_failed and ", but not the newer edits: " or "; after it: "

@@ -1,6 +1,7 @@
 -- Keeps room in the logs of leases. Each save clears one, so this is for the time between saves.
 
 local held = require("mongo_occ.store.held")
+local open_write = require("mongo_occ.call.open_write")
 local saving = require("mongo_occ.call.saving")
 local write = require("mongo_occ.store.write")
 
@@ -28,7 +29,7 @@ function log.make_room(call, items)
   end
   if writes[1] then
     write.send_all(call, writes, function(i, problem)
-      saving.absorb(writers[i], writes[i])
+      open_write.absorb(writers[i], writes[i])
       failed[writers[i]] = problem and problem.kind ~= "missed"
     end)
   end

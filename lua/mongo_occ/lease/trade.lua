@@ -13,11 +13,11 @@ local core = require("mongo_occ.core")
 local exit = require("mongo_occ.lease.exit")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
+local open_write = require("mongo_occ.call.open_write")
 local origin = require("mongo_occ.store.origin")
 local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local saves = require("mongo_occ.lease.saves")
-local saving = require("mongo_occ.call.saving")
 local step = require("mongo_occ.store.step")
 local unsaved = require("mongo_occ.lease.unsaved")
 local validate = require("mongo_occ.store.validate")
@@ -63,7 +63,7 @@ end
 
 local function settle(call, self)
   local item = self.item
-  saving.settle(call, { item })
+  open_write.settle(call, { item })
   local problem = item.problem
   item.problem = nil
   return problem and failure.new("unavailable", UNSETTLED)
@@ -187,7 +187,7 @@ function Trade:begin()
 end
 
 function Trade:finish()
-  saving.absorb(self.item, self.made)
+  open_write.absorb(self.item, self.made)
 end
 
 function Trade:deliver()

@@ -24,7 +24,6 @@ local markers = require("mongo_occ.markers")
 ---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field key? string|mongo_occ.State Of an argument: the key whose fields a replacement keeps.
----@field problem? mongo_occ.Failure Of an argument: why `occ.replace` could not replace it.
 ---@field is_deleted? boolean Of an entry: `occ.delete` was called on it.
 ---@field write? mongo_occ.Write A save that is in flight, or ended unknown.
 ---@field owner? mongo_occ.Owner What has a say in its saves.
@@ -36,6 +35,11 @@ local held = {}
 
 ---@type table<table, mongo_occ.Record>
 local records = lasting("records", setmetatable({}, { __mode = "k" }))
+
+---The tables that `occ.merge_patch` or `occ.replace` could not edit. They may be in a document,
+---and so have no record. `field` is the one that a later patch must have; false if none will do.
+---@type table<table, { message: string, field: any }>
+held.failed_edits = setmetatable({}, { __mode = "k" })
 
 local NOT_RETURNED =
   "this table is not a document that the library returned; use insert or replace_if"
@@ -202,6 +206,27 @@ function held.record(doc, coll, use)
     held.check_scope(record, coll)
   end
   return record
+end
+
+---The failure for a write of a document in which an edit has failed, since the program may not have
+---noticed. It is given only once.
+---@param doc any
+---@return mongo_occ.Failure?
+function held.take_failed_edit(doc)
+  local failed = held.failed_edits
+  if next(failed) == nil or type(doc) ~= "table" then
+    return nil
+  end
+  local tables, seen, found = { doc }, { [doc] = true }, nil
+  for _, inner in ipairs(tables) do
+    found, failed[inner] = found or failed[inner], nil
+    for _, value in next, inner do
+      if type(value) == "table" and not seen[value] then
+        tables[#tables + 1], seen[value] = value, true
+      end
+    end
+  end
+  return found and failure.new("invalid", found.message)
 end
 
 ---@param coll mongo_occ.Collection

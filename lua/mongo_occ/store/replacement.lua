@@ -1,10 +1,8 @@
 -- A whole document in the place of a stored one.
 
 local core = require("mongo_occ.core")
-local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
-local merge_patch = require("mongo_occ.merge_patch")
 
 local replacement = {}
 
@@ -19,7 +17,9 @@ local function put_in_place(doc, new)
   if not message then
     message = select(2, core.patch(doc, core.encode(doc, layout, state), after or state, layout))
   end
-  record.problem = message and failure.new("invalid", message) or merge_patch.refusal(new)
+  local unpatched = not message and held.take_failed_edit(new)
+  local failed = message or unpatched and unpatched.message
+  held.failed_edits[doc] = failed and { message = failed, field = false } or nil
   for name, box in pairs(message and {} or boxes) do
     doc[name] = box
   end

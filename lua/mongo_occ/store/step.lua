@@ -7,7 +7,6 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
-local merge_patch = require("mongo_occ.merge_patch")
 local once = require("mongo_occ.store.once")
 local validate = require("mongo_occ.store.validate")
 local write = require("mongo_occ.store.write")
@@ -84,8 +83,7 @@ function step.close(task, proposal, once_entry, with_write)
   local coll, state, created = task.coll, proposal.state, proposal.created
   local how = proposal.replaces and (created and "recreates" or "replaces")
     or (created and "creates" or "edits")
-  local record = held.find(proposal.doc, "argument")
-  local refusal = merge_patch.refusal(proposal.doc) or record and record.problem
+  local refusal = held.take_failed_edit(proposal.doc)
   if refusal then
     return failed(not created and state, refusal)
   end

@@ -1,16 +1,14 @@
 -- JSON Merge Patch (RFC 7396), applied in place.
 
+local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
 
 local merge_patch = {}
 
 local MAX_DEPTH, MAX_SIZE = 180, 16 * 1024 * 1024
 local OPEN = -1
-
----The tables whose last patch failed. A program that ignored that must not be told that it saved.
----@type table<table, { problem: string, field: any }>
-local unpatched = setmetatable({}, { __mode = "k" })
 
 ---The fewest bytes that a table takes as BSON. Each table is entered once, however many places
 ---lead to it, so a patch that doubles at each level is refused before it is unfolded.
@@ -118,36 +116,24 @@ end
 
 ---Changes nothing if it fails. A later patch puts that right, if it has the field that was bad.
 ---@param doc table
----@param patch table
----@return table? doc, string? problem
+---@param patch table From `from_json`.
+---@return table? doc, string?, mongo_occ.Failure?
 function merge_patch.apply(doc, patch)
-  local patched, problem, field = apply(doc, patch)
-  local earlier = unpatched[doc]
-  if problem then
-    unpatched[doc] = { problem = problem, field = field }
-  elseif earlier and (earlier.field == nil or patch[earlier.field] ~= nil) then
-    unpatched[doc] = nil
+  check.argument(doc, "table", "the document")
+  check.argument(patch, "table", "the patch")
+  local _, message, field = apply(doc, patch)
+  local earlier = held.failed_edits[doc]
+  if message then
+    held.failed_edits[doc] = { message = "occ.merge_patch failed: " .. message, field = field }
+    return failure.results(failure.new("invalid", message))
+  elseif
+    earlier
+    and earlier.field ~= false
+    and (earlier.field == nil or patch[earlier.field] ~= nil)
+  then
+    held.failed_edits[doc] = nil
   end
-  return patched, problem
-end
-
----The failure for a write of a document in which a patch has failed. It is given only once.
----@param doc table
----@return mongo_occ.Failure?
-function merge_patch.refusal(doc)
-  if next(unpatched) == nil or type(doc) ~= "table" then
-    return nil
-  end
-  local tables, seen, found = { doc }, { [doc] = true }, nil
-  for _, inner in ipairs(tables) do
-    found, unpatched[inner] = found or unpatched[inner], nil
-    for _, value in next, inner do
-      if type(value) == "table" and not seen[value] then
-        tables[#tables + 1], seen[value] = value, true
-      end
-    end
-  end
-  return found and failure.new("invalid", "occ.merge_patch failed: " .. found.problem)
+  return doc
 end
 
 return merge_patch
