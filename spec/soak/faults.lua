@@ -341,6 +341,11 @@ function faults.freeze_server(stage, fleet)
   fleet:freeze_one()
 end
 
+function faults.retire_server(stage, fleet)
+  stage:count("retire_server")
+  fleet:retire_one()
+end
+
 -- Cuts every connection, sometimes for long enough that all leases expire.
 function faults.cut_off(stage)
   stage:count("cut_off")

@@ -5,6 +5,7 @@
 --         `part` marks the further items of one call.
 --         `raw` marks a plain command, which leaves the version alone and is promised nothing.
 --         `follows` is the id in doubt that a table had when it got this newer edit.
+--         `gets` and `gives` are the items of a deed; see spec.soak.leases.world.
 -- During: deleting, the ids of the document that it is about to delete
 -- After:  ended, outcome ("ok", "killed", "raised" or a failure's kind), message, and
 --   seen      for each key, the document that was returned; see spec.soak.sighting
@@ -30,7 +31,7 @@ local function words(text)
   return list
 end
 
-local BEFORE = words "op collection keys began deadline id amount part raw follows"
+local BEFORE = words "op collection keys began deadline id amount part raw follows gets gives"
 local AFTER = words [[ended outcome message seen origins place ran replayed inserted total
   again edited failed settled moved]]
 local LISTS = { keys = true, seen = true, origins = true, deleting = true }

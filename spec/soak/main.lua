@@ -20,9 +20,9 @@ local VALUES = {
   ["--seconds"] = { "a whole number up to 99999", whole_number },
   ["--seed"] = { "a whole number up to 99999", whole_number },
   ["--sabotage"] = {
-    "guard, retry, fence or token",
+    "guard, retry, slip, fence, undo or token",
     function(text)
-      return (sabotage[text] or text == "fence" or text == "token") and text
+      return (sabotage[text] or text == "fence" or text == "undo" or text == "token") and text
     end,
   },
   ["--keep"] = {
@@ -83,7 +83,8 @@ local function play(scenario, options)
   io.stdout:flush()
   if options.keep and result.violations[1] then
     for _, call in ipairs(result.history.calls) do
-      call.writer = { killed = call.writer.killed }
+      local writer = call.writer
+      call.writer = { killed = writer.killed, retired = writer.retired, halts = writer.halts }
     end
     for _, docs in pairs(result.history.stored) do
       for _, doc in pairs(docs) do

@@ -71,7 +71,7 @@ local function listed(counts)
 end
 
 -- Rules that a busy machine can break by itself. The short runs among the specs leave them out.
-local TIMED = { stuck = true, locked = true, needless = true, unsaved = true }
+local TIMED = { stuck = true, locked = true, needless = true, unsaved = true, stalled = true }
 
 function report.without_timed_rules(result)
   local kept = {}

@@ -75,6 +75,9 @@ local function play(scenario, options)
   for collection in pairs(layout.COLLECTIONS) do
     history.stored[collection] = stage:documents(collection)
   end
+  if fleet.inspect then
+    fleet:inspect(stage, history)
+  end
   local result = (scenario.checker or checker).check(history)
   result.name, result.history, result.combined = scenario.name, history, fleet:combined()
   result.tally, result.faults = report.tally(history.calls), stage:faults()

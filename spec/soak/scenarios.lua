@@ -11,13 +11,16 @@
 --   fleet, checker   other writers than the usual ones, and the rules for them
 local servers = require "spec.support.servers"
 
-local function leases(name, start)
+local function leases(name, start, outage)
+  local faults = { kill_writer = 4, retire_server = 3, freeze_server = 2, [outage] = 1 }
+  faults.network, faults.lost_reply, faults.cut_off, faults.calm = 2, 3, 1, 1
   return {
     name = name,
     start = start,
     proxy = true,
-    pause = 1.5,
-    faults = { kill_writer = 4, freeze_server = 3, network = 2, lost_reply = 2, cut_off = 1 },
+    bank = start == servers.replica_set,
+    pause = 1.2,
+    faults = faults,
     fleet = require "spec.soak.leases.fleet",
     checker = require "spec.soak.leases.checker",
   }
@@ -141,8 +144,8 @@ return {
     pause = 0.5,
     faults = { crash_after_read = 3, crash = 1 },
   },
-  leases("leases", servers.replica_set),
-  leases("leases_standalone", servers.standalone),
+  leases("leases", servers.replica_set, "step_down"),
+  leases("leases_standalone", servers.standalone, "crash"),
   changes("changes", servers.replica_set, true, { break_stream = 5, blackout = 1, calm = 2 }),
   changes("changes_failover", function()
     return servers.replica_set(3)
