@@ -2,19 +2,12 @@
 -- client of their own, and share its threads and connections.
 local occ = require "mongo_occ"
 
-local uri = assert(os.getenv("MONGODB_URI"), "set MONGODB_URI")
-local client = assert(occ.connect(uri, { timeout = 5 }))
+local client = assert(occ.connect((assert(os.getenv("MONGODB_URI"), "set MONGODB_URI"))))
 local db = os.getenv("GAME_DB") or "game"
 
 return {
   client = client,
+  players = client:collection("players", { db = db }),
   guilds = client:collection("guilds", { db = db }),
-  players = client:collection("players", {
-    db = db,
-    -- Every field that both the agent and somebody else may change needs a rule.
-    merge = { gold = "sum", hunts = "sum", mail = "items" },
-    validate = function(player)
-      return player.gold >= 0, "not enough gold"
-    end,
-  }),
+  offers = client:collection("offers", { db = db, types = { _id = "object_id" } }),
 }

@@ -2,7 +2,7 @@
 local occ = require "mongo_occ"
 local players = require("store").players
 
-local USAGE = "usage: tool.lua pay NAME GOLD ORDER | gift NAME GOLD | ban NAME"
+local USAGE = "usage: tool.lua pay NAME GOLD ORDER | ban NAME | unsaved NAME"
 
 local function fail(message)
   io.stderr:write(message, "\n")
@@ -21,13 +21,17 @@ function commands.pay(name, gold, order)
   return players:update(name, update, { once = order or fail(USAGE), fingerprint = gold })
 end
 
-function commands.gift(name, gold)
-  local letter = { id = occ.object_id(), gold = amount(gold) }
-  return players:update(name, { ["$push"] = { mail = letter } })
-end
-
 function commands.ban(name)
   return players:update(name, { ["$set"] = { banned = true } })
+end
+
+-- The tables of leases that ended as "unsaveable", from which support can make good the loss.
+function commands.unsaved(name)
+  local tables, infos = players:unsaved(name)
+  for i, kept in ipairs(tables or fail(infos)) do
+    print(occ.to_json(kept), infos[i].reason)
+  end
+  return players:get(name)
 end
 
 local command = arg[2] and commands[arg[1]] or fail(USAGE)

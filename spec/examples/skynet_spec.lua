@@ -6,6 +6,7 @@ elseif not os.getenv("SKYNET_DIR") then
 end
 
 local db = require "spec.support.db"
+local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local proxy = require "spec.support.proxy"
 local scope = require "spec.support.scope"
@@ -27,46 +28,92 @@ describe("the Skynet example", function()
     end
   end)
 
-  it("keeps all gold while players move between servers and replies are lost", function()
-    local PLAYERS, ROUNDS = 24, 2
-    local server, database = servers.shared_replica_set(), db.unique_name()
-    local faults = proxy.start(server, { record = false })
-    local settings = { MONGODB_URI = faults:uri(), GAME_DB = database, GAME_SAVE_EVERY = 0.2 }
-    settings.OCC_SKYNET_BUILD = skynet.build()
+  local function open(server, uri)
+    local database = db.unique_name()
     scope.defer(world.kill_all)
+    return db.connect(server:uri(database)),
+      {
+        MONGODB_URI = uri,
+        GAME_DB = database,
+        GAME_SAVE_EVERY = 0.2,
+        OCC_SKYNET_BUILD = skynet.build(),
+        LUA_PATH = "./?.lua;" .. package.path,
+      }
+  end
+
+  it("keeps all goods while players trade, move between servers and replies are lost", function()
+    local PLAYERS, ROUNDS = 12, 2
+    local server = servers.shared_replica_set()
+    local faults = proxy.start(server, { record = false })
+    local client, settings = open(server, faults:uri())
     local games = { world.start(settings), world.start(settings) }
-    local client = db.connect(server:uri(database))
     local players = client:collection("players", { receipts = 50 })
+    local offers = client:collection("offers")
     faults:inject("cut_reply", { commands = { "update", "commitTransaction" }, fraction = 0.03 })
 
-    local kept, deposited = {}, 0
+    local kept = {}
     for round = 1, ROUNDS do
-      local asks = {}
+      local asks, connections = {}, {}
       for i = 1, PLAYERS do
-        local ask, connection = world.connect(games[(i + round) % 2 + 1].port)
-        connection:send(("login p%d\nhunt\nhunt\ndeposit 7\n"):format(i))
-        asks[i], kept[#kept + 1] = ask, connection
+        -- A player's neighbour is on the same server or on the other, in turns.
+        asks[i], connections[i] = world.connect(games[(math.floor(i / 2) + round) % 2 + 1].port)
+        local lines = "login p%d\nhunt\ndeposit 7\noffer p%d 1 swords for %d gold\n"
+        connections[i]:send(lines:format(i, i % PLAYERS + 1, i))
       end
       for i, ask in ipairs(asks) do
         assert.matches("^ok", ask())
         assert(players:update("p" .. i, { ["$inc"] = { gold = 1000 } }))
-        assert.matches("^ok", ask())
-        assert.matches("^ok", ask())
-        deposited = deposited + (ask():find("^ok") and 7 or 0) -- the bank may be busy
+        for _ = 1, 3 do
+          assert.matches("^ok", ask())
+        end
       end
+      for _, offer in ipairs(assert(offers:find())) do
+        local line = ("accept %s\n"):format(tostring(offer._id))
+        connections[tonumber(offer.to:sub(2))]:send(line .. line .. "hunt\n")
+      end
+      for _, ask in ipairs(asks) do
+        assert.matches("^ok.*swords 1$", ask())
+        assert.matches("^error", ask())
+        assert.matches("^ok", ask())
+      end
+      kept[round] = connections
     end
     for _, game in ipairs(games) do
       assert.equal("ok", world.console(game, "shutdown"))
     end
 
-    local gold = 0
-    for _, player in ipairs(assert(players:find())) do
-      gold = gold + player.gold
+    for i = 1, PLAYERS do
+      local player, paid = assert(players:get("p" .. i)), (i - 2) % PLAYERS + 1
+      assert.same({ 100 + ROUNDS * (1013 + i - paid), 1 }, { player.gold, player.swords })
       assert.is_nil(players:holder(player))
     end
-    local bank = assert(client:collection("guilds"):get("bank")).gold
-    assert.is_true(deposited > 0 and bank >= deposited)
-    assert.equal(PLAYERS * (100 + ROUNDS * 1020), gold + bank)
+    assert.equal(PLAYERS * #kept * 7, assert(client:collection("guilds"):get("bank")).gold)
+    assert.equal(0, #assert(offers:find()))
+  end)
+
+  it("refuses bad offers, takes one back, and keeps a table that cannot be saved", function()
+    local server = servers.shared_replica_set()
+    local client, settings = open(server, server:uri())
+    assert(client:command(occ.ordered("create", "players", "validator", { potions = 0 })))
+    local game = world.start(settings)
+    local ada, bob = world.connect(game.port), world.connect(game.port)
+    assert.matches("^ok", ada("login ada"))
+    assert.matches("^ok", bob("login bob"))
+    assert.equal("error bad command", ada("offer bob -1 gold for 1 gold"))
+    assert.equal("error no such goods", ada("offer bob 1 hunts for 1 gold"))
+    assert.matches("^error .*not enough swords", ada("offer bob 2 swords for 1 gold"))
+    assert.matches("^ok .*swords 0", ada("offer bob 1 swords for 101 gold"))
+    local id = bob("offers"):match("^ok (%x+)")
+    assert.matches("^error .*not enough gold", bob("accept " .. id))
+    assert.matches("^error .*not yours", bob("cancel " .. id))
+    assert.matches("^error .*not for you", ada("accept " .. id))
+    assert.matches("^error .*object id", ada("cancel sword"))
+    assert.matches("^ok .*swords 1", ada("cancel " .. id))
+
+    assert.matches("^ok gold 70", ada("buy"))
+    assert.equal("bye, your last play could not be saved", ada())
+    assert.equal("ok gold 100, potions 0, swords 1", world.connect(game.port)("login ada"))
+    assert.matches('"potions" : 1.*validation', world.tool(settings, "unsaved ada"))
   end)
 end)
 

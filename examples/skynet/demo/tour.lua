@@ -4,10 +4,10 @@ local world = require "demo.world"
 
 -- Short times, so that nobody has to wait.
 local settings =
-  { GAME_DB = "mongo_occ_game_" .. occ.object_id(), GAME_TTL = 5, GAME_SAVE_EVERY = 0.5 }
+  { GAME_DB = "mongo_occ_game_" .. occ.object_id(), GAME_TTL = 3, GAME_SAVE_EVERY = 0.5 }
 
 local function show(who, line, reply, expected)
-  print(("  %-9s %-22s %s"):format(who, line or "", tostring(reply)))
+  print(("  %-9s %-34s %s"):format(who, line or "", tostring(reply)))
   if not tostring(reply):find(expected) then
     error(("expected a reply that matches %q"):format(expected), 0)
   end
@@ -17,9 +17,11 @@ local function log_in(server, name, expected)
   local who, ask = name .. "@" .. server.name, world.connect(server.port)
   local player = {}
   function player.say(line, pattern)
-    show(who, line, ask(line), pattern)
+    local reply = ask(line)
+    show(who, line, reply, pattern)
+    return reply
   end
-  -- For what arrives with the next background save.
+  -- For what arrives from another process.
   function player.await(line, pattern)
     world.poll(function()
       return (ask(line) or ""):find(pattern)
@@ -44,50 +46,54 @@ local function tour(a, b)
   ada.say("hunt", "gold 110,")
   ada.say("buy", "gold 80,")
 
-  print("\nAnother process pays her order, twice, and sends a gift. Her play is kept.")
+  print("\nAnother process pays her order, twice. Her play is kept.")
   tool("pay ada 500 order-1", "^ok, ada is online")
   tool("pay ada 500 order-1", "^ok")
-  tool("gift ada 20", "^ok")
-  ada.await("me", "gold 580,.*mail 1")
-  ada.say("claim", "gold 600,.*mail 0")
+  ada.await("me", "gold 580,")
 
-  print("\nShe shares the guild bank with Bob, who is on server B.")
+  print("\nShe trades with Cy, who is on the same server.")
+  local cy = log_in(a, "cy", "potions 0, swords 1")
+  ada.say("offer cy 1 potions for 1 swords", "potions 0, swords 1")
+  local id = cy.say("offers", "ada to cy"):match("^ok (%x+)")
+  cy.say("accept " .. id, "potions 1, swords 0")
+  ada.say("cancel " .. id, "^error offers")
+  ada.await("me", "potions 0, swords 2")
+
+  print("\nShe sells a sword to Bob, who is on server B, and they share the guild bank.")
   local bob = log_in(b, "bob", "gold 100,")
+  ada.say("offer bob 1 swords for 20 gold", "swords 1")
+  bob.say("accept " .. bob.say("offers", "ada to bob"):match("^ok (%x+)"), "gold 80,.*swords 2")
+  ada.await("me", "gold 600,")
   ada.say("deposit 200", "gold 400,")
-  bob.say("withdraw 150", "gold 250,")
-  bob.say("withdraw 150", "^error .*not enough gold")
+  bob.say("withdraw 170", "gold 250,")
+  bob.say("withdraw 170", "^error .*not enough gold")
   bob.await("top", "^ok ada 400 .* bob 250 ")
-
-  print("\nA new day begins while both are online.")
-  console(a, "reset " .. os.date("!%Y-%m-%d", os.time() + 86400), "^ok reset 2")
-  ada.await("me", "hunts 0,")
 
   print("\nThe second login: A saves her last hunt and lets go, and B takes over.")
   ada.say("hunt", "gold 410,")
   local ada_on_b = log_in(b, "ada", "gold 410,")
   ada.say(nil, "^bye, you logged in elsewhere")
 
-  print("\nThe crash: B is killed. Her lease expires in 5 s, and only unsaved play is lost.")
-  ada_on_b.say("deposit 10", "gold 400,")
-  ada_on_b.say("hunt", "gold 410,")
+  print("\nThe crash: B is killed in the middle of a sale. Only unsaved play is lost.")
+  ada_on_b.say("offer cy 1 swords for 50 gold", "swords 0")
+  ada_on_b.say("hunt", "gold 420,")
   world.kill(b)
-  ada = log_in(a, "ada", "gold 4[01]0,")
-  ada.say("bank", "^ok bank 60$")
+  cy.say("accept " .. cy.say("offers", "ada to cy"):match("^ok (%x+)"), "gold 50,.*swords 1")
+  ada = log_in(a, "ada", "gold 4[67]0,.*swords 0")
 
-  print("\nSupport bans Bob while he plays.")
-  bob = log_in(a, "bob", "gold 250,")
-  tool("ban bob", "^ok")
-  bob.say(nil, "^bye, you are banned")
+  print("\nSupport bans Cy while he plays.")
+  tool("ban cy", "^ok")
+  cy.say(nil, "^bye, you are banned")
 
   print("\nThe shutdown saves everybody, and leaves no lease to wait for.")
-  ada.say("buy", "potions 2,")
+  ada.say("buy", "potions 1,")
   console(a, "shutdown", "^ok$")
   ada.say(nil, "^bye, the server is shutting down")
   assert(world.wait(a), "server A ended with an error")
-  tool("gift ada 1", "^ok, ada is offline")
+  tool("pay ada 1 order-2", "^ok, ada is offline")
   local c = world.start(settings)
   c.name = "C"
-  log_in(c, "ada", "potions 2, mail 1")
+  log_in(c, "ada", "gold 4[34]1, potions 1,")
   console(c, "shutdown", "^ok$")
 end
 

@@ -64,7 +64,7 @@ function commands.kick(fd, why)
   end
 end
 
--- Returns when every agent has made its last save.
+-- Returns when every agent has made its last save. skynet.abort would make them one at a time.
 function commands.shutdown()
   local before = unsaved
   socket.close(listener)

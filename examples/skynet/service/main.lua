@@ -1,14 +1,11 @@
--- Starts the services, and obeys the operator's console: "reset DAY" and "shutdown".
+-- Starts the services, and obeys "shutdown" on the operator's console.
 local skynet = require "skynet.manager"
 local socket = require "skynet.socket"
+local store = require "store"
 
 local function obey(fd)
   socket.start(fd)
-  local line = socket.readline(fd) or ""
-  local day = line:match("^reset (%d%d%d%d%-%d%d%-%d%d)%s*$")
-  if day then
-    socket.write(fd, skynet.call(".daily", "lua", "reset", day) .. "\n")
-  elseif line:find("^shutdown%s*$") then
+  if (socket.readline(fd) or ""):find("^shutdown%s*$") then
     -- Skynet dies at once on SIGTERM, so an orderly shutdown has to be asked for.
     socket.write(fd, skynet.call(".login", "lua", "shutdown") .. "\n")
     socket.close(fd)
@@ -20,7 +17,9 @@ local function obey(fd)
 end
 
 local function start()
-  for _, name in ipairs { "guild", "leaderboard", "daily", "login" } do
+  assert(store.offers:create_index { to = 1 })
+  assert(store.offers:create_index { from = 1 })
+  for _, name in ipairs { "leaderboard", "login" } do
     skynet.name("." .. name, skynet.newservice(name))
   end
   socket.start(socket.listen("127.0.0.1", tonumber(skynet.getenv("console_port"))), function(fd)
