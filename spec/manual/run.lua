@@ -72,7 +72,12 @@ function run.program.busted(code)
 end
 
 -- Each of `run.session` sets up a guide's files, and returns a function that runs one command.
--- The server is a standalone, as in the guides.
+-- The server is a standalone, unless the guide needs transactions.
+
+local function database_for(files)
+  local needs_set = (files["game.lua"] or ""):find(":transact")
+  return database(needs_set and servers.shared_replica_set or servers.shared_standalone)
+end
 
 local function directory_with(files)
   local directory = scratch.directory("guide")
@@ -83,14 +88,14 @@ local function directory_with(files)
 end
 
 function run.session.lua(files)
-  local options = { cwd = directory_with(files), env = database(servers.shared_standalone) }
+  local options = { cwd = directory_with(files), env = database_for(files) }
   return function(command)
     return process.run({ "sh", "-c", (command:gsub("^lua5%.4", '"$OCC_LUA"')) }, options)
   end
 end
 
 function run.session.skynet(files)
-  local options = { cwd = directory_with(files), env = database(servers.shared_standalone) }
+  local options = { cwd = directory_with(files), env = database_for(files) }
   local install = 'cmake --install "$0" --prefix usr && mkdir lib && cp -r usr/*/lua/*/* lib'
   process.run({ "sh", "-c", install, skynet.build() }, options)
   return function(command)
