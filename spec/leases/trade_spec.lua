@@ -361,6 +361,7 @@ describe("a trade", function()
       copy.gold = copy.gold - 10
       return { occ.update(t.coll, "bob", gift), occ.update(t.coll, "ada", gift) }
     end, ONE_ATTEMPT))
+    assert.equal(5, ada.doc.gold)
     ada.doc.gold = ada.doc.gold + 1
     assert(t.client:release_all())
     check_stored("6 cape", "25 sword")

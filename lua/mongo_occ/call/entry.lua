@@ -122,8 +122,9 @@ function Entry:clean_up()
 end
 
 ---What the call returns for it, once the transaction has landed.
+---@param _ mongo_occ.Call
 ---@return table
-function Entry:deliver()
+function Entry:deliver(_)
   local coll, proposal = self.task.coll, self.proposal
   if self.last_update then
     return (

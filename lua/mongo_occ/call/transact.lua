@@ -264,7 +264,7 @@ local function results(call, self)
       docs[i] = one:deliver_replay()
       info.entries[i] = { created = false, changed = false, deleted = false }
     else
-      docs[i], info.entries[i] = one:deliver(), one:info()
+      docs[i], info.entries[i] = one:deliver(call), one:info()
     end
     info.changed = info.changed or info.entries[i].changed
     info.created = info.created or info.entries[i].created

@@ -190,11 +190,17 @@ function Trade:finish()
   open_write.absorb(self.item, self.made)
 end
 
-function Trade:deliver()
+---An update of its own document comes as others' do. If this read fails, a later one brings it.
+function Trade:deliver(call)
+  if self.last_update then
+    take_in_changes(call, self)
+  end
   return self.item.doc
 end
 
-Trade.deliver_replay = Trade.deliver
+function Trade:deliver_replay()
+  return self.item.doc
+end
 
 ---@return string? why Not.
 local function undo(coll, doc, edits)
