@@ -2,7 +2,8 @@
 --
 --   lua server.lua mongodb://127.0.0.1/game 7001 [SECONDS BETWEEN SAVES]
 --
--- A client sends lines: login NAME, earn N, purchase ORDER, logout.
+-- A client sends lines: login NAME, earn N, purchase ORDER, swords, logout. With a replica set, it
+-- can trade with offer NAME PRICE and accept NAME PRICE, and with sell PRICE and buy NAME PRICE.
 -- Each is answered with "ok GOLD" or "error MESSAGE". Authentication is left to you.
 package.path = (arg[0]:match("^.*/") or "") .. "?.lua;" .. package.path
 
@@ -14,19 +15,24 @@ local port = assert(tonumber(arg[2] or ""), USAGE)
 game.open(arg[1], (assert(tonumber(arg[3] or 10), USAGE)))
 
 local LONGEST_BACKLOG = 8192
-local ARGUMENTS = { login = "^%S+$", earn = "^%d%d?%d?%d?%d?%d?$", purchase = "^%S+$" }
+local WORD, NUMBER = "(%S+)", "(%d%d?%d?%d?%d?%d?)"
+local DEAL = WORD .. " +" .. NUMBER
+local ARGUMENTS = { login = WORD, earn = NUMBER, purchase = WORD, swords = "" }
+ARGUMENTS.offer, ARGUMENTS.accept, ARGUMENTS.sell, ARGUMENTS.buy = DEAL, DEAL, NUMBER, DEAL
 
 local stopping = false
 
 local function obey(session, name, text)
-  if not (ARGUMENTS[name] and text:find(ARGUMENTS[name])) then
+  local first, price = text:match("^" .. (ARGUMENTS[name] or "") .. "$")
+  if not (ARGUMENTS[name] and first) then
     return nil, "bad command"
   elseif (name == "login") == (session.lease ~= nil) then
     return nil, session.lease and "already logged in" or "log in first"
   elseif stopping or session.lease and not session.lease:is_held() then
     return nil, "not now"
   end
-  return game[name](session, name == "earn" and tonumber(text) or text)
+  first = ARGUMENTS[name] == NUMBER and tonumber(first) or first
+  return game[name](session, first, price and tonumber(price))
 end
 
 -- Runs in a coroutine, so a player's commands go in order while other players' go on.

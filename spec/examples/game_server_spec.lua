@@ -5,8 +5,10 @@ end
 
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
+local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
+local servers = require "spec.support.servers"
 local socket = require "socket"
 
 describe("the game server", function()
@@ -46,9 +48,14 @@ describe("the game server", function()
     end, 20)
   end
 
-  it("saves on a timer", function()
-    assert.equal("ok 105", log_in((start(0.05)), "ada")("earn 5"))
+  it("saves on a timer, and ends a session that cannot be saved", function()
+    local poor = { gold = { ["$lt"] = 200 } }
+    assert(client:command(occ.ordered("create", "players", "validator", poor)))
+    local say, connection = log_in((start(0.05)), "ada")
+    assert.equal("ok 105", say("earn 5"))
     await_gold("ada", 105)
+    assert.equal("ok 205", say("earn 100"))
+    assert.equal("error your last play could not be saved\n", connection:receive("*a"))
   end)
 
   it("saves at logout, at a dropped connection and at shutdown", function()
@@ -78,6 +85,29 @@ describe("the game server", function()
       assert.equal("error you logged in elsewhere\n", earlier:receive("*a"))
     end
     assert.equal("ok 103", say("logout"))
+  end)
+
+  it("trades on one server and sells to another, and a crash undoes neither", function()
+    uri = servers.shared_replica_set():uri(db.unique_name())
+    client = db.connect(uri)
+    local port, child = start(600)
+    local ada, bob, cy = log_in(port, "ada"), log_in(port, "bob"), log_in((start(600)), "cy")
+    assert.equal("ok 150", bob("earn 50"))
+    assert.equal("ok 100", ada("offer bob 120"))
+    assert.equal("error no such offer", bob("accept ada 1"))
+    assert.equal("ok 30", bob("accept ada 120"))
+    assert.equal("error no such offer", bob("accept ada 120"))
+    assert.same(
+      { "ok 30", "ok 30", "ok 30" },
+      { bob("sell 9"), bob("buy bob 9"), (bob("sell 40")) }
+    )
+    assert.equal("ok 60", cy("buy bob 40"))
+    assert.matches("^error", ada("buy bob 40"))
+    child:signal("KILL")
+    for name, goods in pairs { ada = { 220, 0 }, bob = { 70, 1 }, cy = { 60, 2 } } do
+      local player = assert(client:collection("players"):get(name))
+      assert.same(goods, { player.gold, player.swords })
+    end
   end)
 
   it("grants a purchase once, and keeps the play beside it", function()
