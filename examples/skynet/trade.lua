@@ -61,8 +61,8 @@ end
 
 -- Every server changes the guild bank, so nobody keeps it in memory. Less than 0 withdraws.
 function trade.deposit(lease, gold)
-  local entries = { lease, { store.guilds, "bank", create = { gold = 0 } } }
-  return client:transact(entries, function(me, bank)
+  local entries = { { store.guilds, "bank", create = { gold = 0 } }, lease } -- the busiest first
+  return client:transact(entries, function(bank, me)
     if me.gold < gold or bank.gold < -gold then
       return nil, "not enough gold"
     end
