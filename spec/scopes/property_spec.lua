@@ -46,7 +46,8 @@ local function calls_in(w)
     local id = model:random(IDS)
     return model:pick {
       id,
-      id,
+      w.busy,
+      w.busy,
       occ.where("slug", "s" .. id % 3),
       occ.where("_id", id, "tenant", model:pick { "a", "b" }),
     }
@@ -208,11 +209,11 @@ end
 -- The other tenant waits on the same ids, and changes nothing.
 local function neighbour(w, id)
   return function()
-    local doc = w.theirs:get(id)
-    assert(not doc or doc.tenant == "b", "the other tenant read a document that is not its own")
     w.theirs:modify(id, function(given)
       assert(given.tenant == "b", "the other tenant was given a document that is not its own")
     end)
+    local doc = w.theirs:get(id)
+    assert(not doc or doc.tenant == "b", "the other tenant read a document that is not its own")
   end
 end
 
@@ -231,6 +232,7 @@ describe("random calls by one tenant", function()
       table.sort(names)
       for round = 1, ROUNDS do
         reset(w)
+        w.busy = w.model:pick { 1, IDS } -- Many calls of this round are on it.
         local running, errors = 0, {}
         local function add(name, call)
           running = running + 1
@@ -245,7 +247,7 @@ describe("random calls by one tenant", function()
         for i = 1, CALLERS do
           local name = i % 4 == 0 and "modify" or w.model:pick(names)
           add(name, calls[name])
-          add("neighbour", neighbour(w, i % 2 == 0 and 1 or w.model:random(IDS)))
+          add("neighbour", neighbour(w, i % 2 == 0 and w.busy or w.model:random(IDS)))
         end
         while running > 0 do
           w.host.poll()
