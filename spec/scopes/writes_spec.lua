@@ -87,6 +87,17 @@ describe("a scope's field", function()
     end)
   end
 
+  it("is not changed by a merged body that hides it under an empty name", function()
+    local t = support.open()
+    local function merge(body)
+      local parts = { "$$ROOT", { ["$literal"] = occ.from_json(body, { plain = true }) } }
+      return t.mine:update(1, { { ["$replaceWith"] = { ["$mergeObjects"] = parts } } })
+    end
+    refused(merge('{"tenant":"b","":{"tenant":"a"}}'))
+    refused(t.mine:update(1, { { ["$set"] = { tenant = { [""] = "a" } } } }))
+    assert.equal("a", assert(merge('{"":1}')).tenant)
+  end)
+
   it("is given to what is created or replaced, and may not differ there", function()
     local t = support.open()
     support.index_slugs(t)

@@ -18,11 +18,12 @@ static bool is_index(const char *name, size_t length) {
   return length > 0 && strspn(name, "0123456789") == length;
 }
 
+/* An empty name is a field like any other, and not the document that holds it. */
 static progress advance(progress at, const char *path) {
-  for (size_t length; at.rest && *path != '\0'; path += length + (path[length] == '.')) {
+  for (size_t length; at.rest && path; path = path[length] == '.' ? path + length + 1 : NULL) {
     length = strcspn(path, ".");
     size_t wanted = strcspn(at.rest, ".");
-    bool is_same = length == wanted && memcmp(path, at.rest, length) == 0;
+    bool is_same = length > 0 && length == wanted && memcmp(path, at.rest, length) == 0;
     bool is_positional = path[0] == '$' && (length == 1 || path[1] == '[');
     bool wants_index = is_index(at.rest, wanted);
     if (is_same || (is_positional && wants_index)) {
