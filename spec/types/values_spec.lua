@@ -94,6 +94,36 @@ describe("a declared type", function()
     assert.equal(before, #t:all())
   end)
 
+  it("takes no decimal whose exponent would wrap around", function()
+    for _, text in ipairs { "1e4294967297", "1E-4294967295", "1.5e-2147483647", "1e 5" } do
+      support.refuses('field "decimal" is declared', t.coll:insert { decimal = text })
+      db.fails("invalid", occ.parse("decimal", text))
+      db.fails("invalid", occ.from_json(('{"a":{"$numberDecimal":"%s"}}'):format(text)))
+    end
+    stores("decimal", "1e+000000000002", occ.decimal("1E+2"))
+  end)
+
+  it("takes NaN or Infinity as a decimal's text only in place of such a value", function()
+    local id = assert(t.coll:insert { decimal = "5" })._id
+    local function patch(text)
+      return t.coll:modify(id, function(doc)
+        occ.merge_patch(doc, support.json(('{"decimal":"%s"}'):format(text)))
+      end)
+    end
+    for _, text in ipairs { "NaN", "Infinity", "-inf" } do
+      support.refuses("a number such as", t.coll:insert { decimal = text })
+      support.refuses("a number such as", t.coll:update(id, { ["$inc"] = { decimal = text } }))
+      support.refuses("a number such as", patch(text))
+    end
+    assert.equal(1, t.coll:count { _id = id, decimal = { ["$lt"] = "Infinity" } })
+    assert(t.coll:update(id, { ["$set"] = { decimal = occ.decimal("NaN") } }))
+    assert(patch("NaN"))
+    assert(t.coll:modify(id, function()
+      return occ.replace(support.json('{"decimal":"NaN","n":1}'))
+    end))
+    support.same(occ.decimal("NaN"), t:stored(id).decimal)
+  end)
+
   it("takes a date in each spelling that occ.date takes", function()
     for _, text in ipairs {
       "2024-01-31T00:00:00.000Z",

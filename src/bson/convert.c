@@ -122,6 +122,16 @@ const char *occ_convert_text(const char *text, size_t length, occ_type type, occ
   return type.bson == BSON_TYPE_DATE_TIME ? occ_date_advice(text, length) : describe(type)->form;
 }
 
+const char *occ_check_amount(const char *text, occ_type type, const occ_field *stored) {
+  if (type.bson != BSON_TYPE_DECIMAL128 || strpbrk(text, "0123456789") != NULL) {
+    return NULL;
+  }
+  enum { NOT_FINITE = 0x78 }; /* In a decimal's last byte. */
+  bool was_none = stored && stored->type == BSON_TYPE_DECIMAL128 &&
+                  (stored->value[stored->size - 1] & NOT_FINITE) == NOT_FINITE;
+  return was_none ? NULL : describe(type)->form;
+}
+
 /* A number stands for its fewest digits, so 19.9 is not 19.899999999999998. */
 static bool convert_digits(const occ_field *value, occ_type type, occ_converted *to) {
   char digits[OCC_TEXT_SIZE];

@@ -36,4 +36,8 @@ static inline bool occ_is_numeric(uint8_t type) {
 const char *occ_convert_text(const char *text, size_t length, occ_type type, occ_converted *to);
 const char *occ_convert(const occ_field *value, occ_type type, occ_converted *to);
 
+/* The same words, for text that would convert and is no amount: "NaN" or "Infinity" for a decimal.
+ * It passes in place of such a value, as plain JSON writes one so. `stored` may be NULL. */
+const char *occ_check_amount(const char *text, occ_type type, const occ_field *stored);
+
 #endif

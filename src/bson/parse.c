@@ -287,9 +287,23 @@ bool occ_parse_uuid(const char *text, size_t length, uint8_t bytes[16]) {
          parse_hex(text, length, "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", bytes);
 }
 
+/* libbson skips spaces before an exponent, and lets one wrap around. */
+static bool has_sound_exponent(const char *text, size_t length) {
+  cursor c = {text + strcspn(text, "eE"), text + length};
+  int64_t power = 0;
+  if (skip(&c, "eE")) {
+    skip(&c, "+-");
+  }
+  while (at_digit(&c) && power <= INT32_MAX) {
+    power = (power * 10) + (*c.at++ - '0');
+  }
+  return c.at == c.end && power <= INT32_MAX;
+}
+
 bool occ_parse_decimal(const char *text, size_t length, uint8_t bytes[16]) {
   bson_decimal128_t number;
-  if (strlen(text) != length || !bson_decimal128_from_string(text, &number)) {
+  if (strlen(text) != length || !has_sound_exponent(text, length) ||
+      !bson_decimal128_from_string(text, &number)) {
     return false;
   }
   occ_store64(bytes, number.low);

@@ -196,15 +196,17 @@ static int parse_like(lua_State *L) {
   luaL_checktype(L, 3, LUA_TTABLE);
   occ_codec codec;
   occ_codec_begin(&codec, L, NULL);
-  occ_type type = {0};
+  occ_field old = {0};
   if (stored != NULL && occ_is_parsed(&codec, 3, 2)) {
-    type = occ_text_type_of(&(occ_field){stored->type, "", 0, stored->bytes, stored->size});
+    old = (occ_field){stored->type, "", 0, stored->bytes, stored->size};
   }
+  occ_type type = occ_text_type_of(&old);
   if (type.bson == BSON_TYPE_EOD) {
     lua_pushvalue(L, 2);
     return finish(&codec, NULL);
   }
   const char *problem = occ_plain_parse(&codec, type, text, length);
+  problem = problem ? problem : occ_check_amount(text, type, &old);
   memcpy(occ_value_push(L, type.bson, codec.output.length), codec.output.data, codec.output.length);
   return finish(&codec,
                 problem ? lua_pushfstring(L, "%s, so it must be %s", occ_type_phrase(type), problem)

@@ -59,7 +59,10 @@ static bool give_declared_type(occ_retyping *r, occ_node *node) {
   if (stored && type.bson == BSON_TYPE_BINARY && occ_has_type(stored, type)) {
     type = (occ_type){type.bson, stored->value[4], occ_is_uuid(stored)}; /* Text has no subtype. */
   }
-  const char *problem = occ_put_as(r, node, type);
+  const char *problem = node->value.type == BSON_TYPE_UTF8
+                            ? occ_check_amount(occ_text_of(&node->value), type, stored)
+                            : NULL;
+  problem = problem ? problem : occ_put_as(r, node, type);
   if (problem == NULL) {
     return true;
   }

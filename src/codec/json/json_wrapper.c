@@ -63,9 +63,9 @@ static bool parse_double(const char *text, size_t length, double *number) {
 }
 
 static bool is_decimal(lua_State *L, const char *text, size_t length) {
-  bson_decimal128_t number;
+  uint8_t number[sizeof(bson_decimal128_t)];
   lua_pushlstring(L, text, length); /* libbson needs a zero after "NaN". */
-  bool is_valid = bson_decimal128_from_string(lua_tostring(L, -1), &number);
+  bool is_valid = occ_parse_decimal(lua_tostring(L, -1), length, number);
   lua_pop(L, 1);
   return is_valid;
 }
