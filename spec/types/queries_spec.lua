@@ -137,4 +137,57 @@ describe("with types,", function()
     assert.equal(1, count({ ["$group"] = { _id = "all" } }, { ["$match"] = { _id = "all" } }))
     assert.equal(1, #t.coll:aggregate({ { ["$facet"] = { found = { match } } } })[1].found)
   end)
+
+  it("a field keeps its type through the stages that pass it on", function()
+    local uuid = ("a"):rep(32)
+    assert(t.coll:update(ID, { ["$set"] = { place = { 1, 1 }, ["venue.id"] = uuid } }))
+    assert(t.coll:create_index { place = "2d" })
+    local match = { ["$match"] = { at = DAY, ["venue.id"] = uuid } }
+    local graph =
+      { from = t.name, startWith = 1, connectFromField = "a", connectToField = "b", as = "c" }
+    for _, stage in ipairs {
+      { ["$geoNear"] = { near = { 1, 1 }, distanceField = "far", query = { at = DAY } } },
+      { ["$setWindowFields"] = { output = { count = { ["$count"] = {} } } } },
+      { ["$redact"] = { ["$cond"] = { { ["$lte"] = { DAY, "$at" } }, "$$KEEP", "$$PRUNE" } } },
+      { ["$fill"] = { output = { note = { value = "" } } } },
+      { ["$graphLookup"] = graph },
+      { ["$set"] = { ["venue.name"] = "hall" } },
+      { ["$set"] = { venue = { name = "hall" } } },
+      { ["$project"] = { at = 1, venue = { id = 1 } } },
+    } do
+      assert.equal(1, #assert(t.coll:aggregate { stage, match }), occ.to_json(stage))
+    end
+    for path, stage in pairs {
+      at = { ["$setWindowFields"] = { output = { at = { ["$max"] = "text" } } } },
+      ["venue.id"] = { ["$set"] = { venue = { id = "text" } } },
+      ["tiers.price"] = { ["$set"] = { ["tiers.price"] = "text" } },
+    } do
+      assert.equal(1, #assert(t.coll:aggregate { stage, { ["$match"] = { [path] = "text" } } }))
+    end
+  end)
+
+  it("an aggregate converts comparisons in any stage, and the boundaries of $bucket", function()
+    local is_today = { ["$eq"] = { "$at", DAY } }
+    assert.is_true(t.coll:aggregate({ { ["$sortByCount"] = is_today } })[1]._id)
+    assert.is_true(t.coll:aggregate({ { ["$replaceWith"] = { is = is_today } } })[1].is)
+    local bucket = { groupBy = "$at", boundaries = { DAY, NEXT_DAY }, default = "other" }
+    support.same(occ.date(DAY), t.coll:aggregate({ { ["$bucket"] = bucket } })[1]._id)
+  end)
+end)
+
+describe("an _id with a declared type", function()
+  it("may have a part that scan's option after converts", function()
+    local t = support.open { types = { ["_id.day"] = "date" } }
+    assert(t.coll:insert_many { { _id = { day = DAY } }, { _id = { day = NEXT_DAY } } })
+    support.same(occ.date(NEXT_DAY), t.coll:scan(nil, { after = { day = DAY } })()._id.day)
+  end)
+
+  it("is not converted in an event, so a stream reads old documents of any id", function()
+    local t = support.open()
+    local stream = assert(t.coll:watch { documents = true })
+    t:put({ _id = "old", n = 1 }, { _id = ID, n = 2 })
+    assert.equal(1, assert(stream:next()).doc.n)
+    assert.equal(2, assert(stream:next()).doc.n)
+    stream:close()
+  end)
 end)

@@ -26,8 +26,8 @@ end
 ---The option `after`, as the `_id` that it stands for.
 local function start_of(call)
   local after = call.opts.after
-  if after == nil or not call.coll.id_type then
-    return after
+  if after == nil then
+    return nil
   end
   local key, message = core.encode({ _id = after })
   if key then

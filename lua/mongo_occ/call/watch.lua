@@ -5,7 +5,6 @@ local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
-local new_task = require("mongo_occ.call.task").new
 local observe = require("mongo_occ.observe")
 local options = require("mongo_occ.options")
 local read = require("mongo_occ.store.read")
@@ -93,7 +92,9 @@ local function complete(self, call, event)
     is_shown, problem = watch_scope.prove(allow_reads(call), event)
   end
   if is_shown and self.has_documents and event.kind ~= "delete" then
-    stored, problem = read.one(allow_reads(call), new_task(call, call.coll, event.id), "all_seen")
+    -- The id is as it is stored, so it takes no declared type.
+    local target = { coll = call.coll, key = assert(core.encode({ _id = event.id })) }
+    stored, problem = read.one(allow_reads(call), target, "all_seen")
   end
   if stored then
     event.doc, problem = held.open(call.coll, stored)

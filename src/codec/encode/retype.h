@@ -58,8 +58,9 @@ bool occ_along_path(const occ_retyping *r, occ_position *at, const char *path);
 /* retype_value.c: a value that is stored as it stands, and a member of one. */
 occ_visitor occ_retype_value, occ_retype_member;
 
-/* retype_compare.c: what a field must equal, an end of a range, and any expression. */
-occ_visitor occ_retype_compared, occ_retype_bound, occ_retype_expression;
+/* retype_compare.c: what a field must equal, an end of a range, any expression, and a member of
+ * $bucket. */
+occ_visitor occ_retype_compared, occ_retype_bound, occ_retype_expression, occ_retype_bucket;
 
 /* retype_filter.c */
 occ_visitor occ_retype_filter, occ_retype_element_test, occ_retype_key, occ_retype_array_filters,

@@ -1,4 +1,5 @@
 /* A value that a query compares with a field takes that field's type, in an expression too. */
+#include "bson/paths.h"
 #include "codec/encode/retype.h"
 
 /* A test of an array is also a test of each element, unless it names a whole list. */
@@ -69,6 +70,16 @@ static bool retype_operand(occ_retyping *r, occ_node *node) {
     return occ_each(r, node, retype_choices);
   }
   return retype_constant(r, node);
+}
+
+bool occ_retype_bucket(occ_retyping *r, occ_node *node) {
+  occ_field grouped;
+  if (strcmp(node->value.key, "boundaries") != 0 ||
+      !occ_follow_path(&node->parent->value, "groupBy", &grouped)) {
+    return occ_retype_expression(r, node);
+  }
+  node->at = position_of(r, &grouped);
+  return retype_choices(r, node);
 }
 
 bool occ_retype_expression(occ_retyping *r, occ_node *node) {

@@ -101,12 +101,6 @@ static bool retype_assigned(occ_retyping *r, occ_node *node) {
              : occ_retype_value(r, node);
 }
 
-/* Takes out the declared paths that begin as this one does. */
-static void forget(occ_retyping *r, const char *path) {
-  occ_path_match *root = &r->root.match;
-  root->candidates &= ~occ_paths_matching(r->types, *root, path, strcspn(path, "."), OCC_BY_EITHER);
-}
-
 static bool retype_update_stage(occ_retyping *r, occ_node *node) {
   const char *name = node->value.key;
   if (strcmp(name, "$replaceWith") == 0 || strcmp(name, "$replaceRoot") == 0) {
@@ -121,27 +115,62 @@ static bool retype_update_stage(occ_retyping *r, occ_node *node) {
              : occ_keep(r, node);
 }
 
-/* After a stage, the declared types hold for the fields that it has passed on as they were. */
-static void forget_changed(occ_retyping *r, const occ_field *stage) {
-  const char *name = stage->key;
-  if (occ_is_one_of(
-          name, OCC_ANY_OF("$match", "$sort", "$limit", "$skip", "$sample", "$unwind", "$unset"))) {
-    return;
+/* Takes out the declared paths that end on the way along this one, or meet it with a star, which
+ * may stand for no name. Returns those that lead on from its end. */
+static occ_path_match forget_along(occ_retyping *r, occ_path_match at, const char *path) {
+  for (size_t length; path; path = path[length] == '.' ? path + length + 1 : NULL) {
+    length = strcspn(path, ".");
+    uint64_t met = occ_paths_matching(r->types, at, path, length, OCC_BY_EITHER);
+    at = occ_paths_follow(r->types, at, path, length, OCC_BY_NAME);
+    r->root.match.candidates &= ~(met & ~at.candidates);
   }
-  bool looks_up = strcmp(name, "$lookup") == 0;
-  bool projects = strcmp(name, "$project") == 0;
-  if (stage->type != BSON_TYPE_DOCUMENT ||
-      !(looks_up || projects || occ_is_one_of(name, OCC_ANY_OF("$set", "$addFields")))) {
-    r->root = (occ_position){0};
+  return at;
+}
+
+/* Takes out the declared paths that are made by these fields, or by the path that this text is. */
+static void forget(occ_retyping *r, occ_path_match at, const occ_field *made, bool projects) {
+  if (made->type != BSON_TYPE_DOCUMENT) {
+    uint64_t inside = forget_along(r, at, occ_text_of(made)).candidates;
+    r->root.match.candidates &= ~inside;
     return;
   }
   occ_field field;
-  for (occ_reader reader = occ_open(stage); occ_read(&reader, &field);) {
-    bool is_flag = field.type == BSON_TYPE_BOOL || occ_is_number(field.type);
-    if (looks_up ? strcmp(field.key, "as") == 0 : !(projects && is_flag)) {
-      forget(r, looks_up ? occ_text_of(&field) : field.key);
+  for (occ_reader reader = occ_open(made); occ_read(&reader, &field);) {
+    if (projects && (field.type == BSON_TYPE_BOOL || occ_is_number(field.type))) {
+      continue;
+    }
+    occ_path_match inside = forget_along(r, at, field.key);
+    if (occ_first_key(&field)[0] != '\0' && !is_operator(&field)) {
+      forget(r, inside, &field, projects);
+    } else {
+      r->root.match.candidates &= ~inside.candidates;
     }
   }
+}
+
+/* After a stage, the declared types hold for the fields that it has passed on as they were. */
+static void forget_changed(occ_retyping *r, const occ_field *stage) {
+  const char *name = stage->key;
+  if (occ_is_one_of(name, OCC_ANY_OF("$set", "$addFields", "$project"))) {
+    forget(r, r->root.match, stage, strcmp(name, "$project") == 0);
+  } else if (stage->type == BSON_TYPE_DOCUMENT &&
+             occ_is_one_of(name,
+                           OCC_ANY_OF("$lookup", "$graphLookup", "$geoNear", "$setWindowFields"))) {
+    occ_field field;
+    for (occ_reader reader = occ_open(stage); occ_read(&reader, &field);) {
+      if (occ_is_one_of(field.key, OCC_ANY_OF("as", "distanceField", "includeLocs", "output"))) {
+        forget(r, r->root.match, &field, false);
+      }
+    }
+  } else if (!occ_is_one_of(name, OCC_ANY_OF("$match", "$sort", "$limit", "$skip", "$sample",
+                                             "$unwind", "$unset", "$redact", "$fill", "$densify",
+                                             "$search", "$vectorSearch"))) {
+    r->root = (occ_position){0};
+  }
+}
+
+static bool retype_near(occ_retyping *r, occ_node *node) {
+  return strcmp(node->value.key, "query") == 0 ? occ_retype_filter(r, node) : occ_keep(r, node);
 }
 
 static occ_visitor retype_stage;
@@ -165,10 +194,14 @@ static bool retype_stage(occ_retyping *r, occ_node *node) {
     is_valid = occ_retype_filter(r, node);
   } else if (strcmp(name, "$facet") == 0) {
     is_valid = occ_each(r, node, retype_pipeline);
-  } else if (occ_is_one_of(name, OCC_ANY_OF("$set", "$addFields", "$project", "$group"))) {
-    is_valid = occ_retype_expression(r, node);
+  } else if (strcmp(name, "$geoNear") == 0) {
+    is_valid = occ_each(r, node, retype_near);
+  } else if (strcmp(name, "$bucket") == 0) {
+    is_valid = occ_each(r, node, occ_retype_bucket);
+  } else if (occ_is_one_of(name, OCC_ANY_OF("$lookup", "$graphLookup", "$unionWith"))) {
+    is_valid = occ_keep(r, node); /* Their paths are another collection's. */
   } else {
-    is_valid = occ_keep(r, node);
+    is_valid = occ_retype_expression(r, node);
   }
   forget_changed(r, &node->value);
   return is_valid;
