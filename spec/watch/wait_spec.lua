@@ -6,6 +6,7 @@ local servers = require "spec.support.servers"
 local support = require "spec.watch.support"
 
 local INCREMENT = support.INCREMENT
+local it_once = support.is_main_runtime() and it or function() end
 
 describe("wait", function()
   it("returns at once where the document is not as it was seen", function()
@@ -48,7 +49,7 @@ describe("wait", function()
 
   for name, start in pairs {
     ["a replica set"] = servers.shared_replica_set,
-    ["a standalone"] = servers.shared_standalone,
+    ["a standalone"] = support.is_main_runtime() and servers.shared_standalone or nil,
     ["a cluster"] = support.is_main_runtime() and servers.shared_cluster or nil,
   } do
     it("wakes for each kind of change on " .. name, function()
@@ -145,34 +146,37 @@ describe("wait", function()
     assert.equal(2, results[1][1].version)
   end)
 
-  it("shares one stream among clients, and takes no thread and no place in the queue", function()
-    local t = support.open { client = { threads = 1, max_queue = 40 } }
-    local tasks, woken = {}, 0
-    for i = 1, 200 do
-      local coll = i % 50 == 0 and db.connect(t.uri, { host = loop.host }):collection(t.name)
-      tasks[i] = function()
-        loop.sleep(i / 1000)
+  it_once(
+    "shares one stream among clients, and takes no thread and no place in the queue",
+    function()
+      local t = support.open { client = { threads = 1, max_queue = 40 } }
+      local tasks, woken = {}, 0
+      for i = 1, 200 do
+        local coll = i % 50 == 0 and db.connect(t.uri, { host = loop.host }):collection(t.name)
+        tasks[i] = function()
+          loop.sleep(i / 1000)
+          loop.wait_until(function()
+            return t.client:stats().queued < 20
+          end)
+          assert((coll or t.coll):wait(i == 1 and 1 or -i, i == 1 and 1, { timeout = 20 }))
+          woken = woken + 1
+        end
+      end
+      tasks[#tasks + 1] = function()
+        loop.sleep(0.4)
         loop.wait_until(function()
-          return t.client:stats().queued < 20
+          return #support.streams(t) > 0 and t.client:stats().in_flight == 0
         end)
-        assert((coll or t.coll):wait(i == 1 and 1 or -i, i == 1 and 1, { timeout = 20 }))
-        woken = woken + 1
+        assert.same({ 1, 0, 0 }, { #support.streams(t), t.client:stats().queued, woken })
+        assert(t.coll:update(1, INCREMENT))
+        for i = 2, 200 do
+          assert(t.rivals:insert { _id = -i })
+        end
       end
+      loop.run(tasks)
+      assert.equal(200, woken)
     end
-    tasks[#tasks + 1] = function()
-      loop.sleep(0.4)
-      loop.wait_until(function()
-        return #support.streams(t) > 0 and t.client:stats().in_flight == 0
-      end)
-      assert.same({ 1, 0, 0 }, { #support.streams(t), t.client:stats().queued, woken })
-      assert(t.coll:update(1, INCREMENT))
-      for i = 2, 200 do
-        assert(t.rivals:insert { _id = -i })
-      end
-    end
-    loop.run(tasks)
-    assert.equal(200, woken)
-  end)
+  )
 
   it("is closed with its client, and another client's goes on", function()
     local t = support.open()
@@ -196,7 +200,7 @@ describe("wait", function()
     assert.equal(2, results[2][1].version)
   end)
 
-  it("leaves no stream behind once an abandoned waiter is collected", function()
+  it_once("leaves no stream behind once an abandoned waiter is collected", function()
     local adapter = require("mongo_occ.host.polling").new()
     local function event()
       return { wait = coroutine.yield, wake = function() end }

@@ -132,12 +132,6 @@ void occ_source_open(occ_source *source, occ_link *link, const occ_rules *rules,
 
 void occ_source_fetch(occ_source *source, occ_link *link, const occ_rules *rules, double seconds,
                       occ_changes *changes) {
-  /* A primary that is cut off from the others goes on saying that nothing has changed. */
-  if (occ_driver_replaced(link->driver, source->route, source->server)) {
-    occ_outcome_set(&changes->outcome, OCC_UNAVAILABLE, true, 0, NULL);
-    source->cursor = 0;
-    return;
-  }
   occ_exchange exchange;
   send_to(source, link, rules->db,
           BCON_NEW("getMore", BCON_INT64(source->cursor), "collection", rules->collection,

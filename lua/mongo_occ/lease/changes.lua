@@ -24,7 +24,7 @@ function changes.listen(lease, stored)
   if not stored or lease.waiter and lease.waiter:know(stored) then
     return
   end
-  local client, keeper = lease.holder.client, lease.holder.keeper
+  local client, keeper = lease.holder.client, lease.holder.keeper --[[@as any]]
   lease.waiter = core.waiter(client.pool, lease.coll.rules, math.huge, stored, nil, ID, PATIENCE)
   if client.host.spawn and not inbox.of(client.host):expect(lease.waiter, keeper) then
     keeper:wake()
