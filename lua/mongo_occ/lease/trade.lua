@@ -57,7 +57,7 @@ function trade.new(call, owner, doc)
     given = core.decode(key)._id,
     while_leased = true, -- It computes from the table, not from the stored copy.
   }
-  local item = { coll = coll, doc = doc, record = record }
+  local item = { coll = coll, key = record.state, doc = doc, record = record }
   return setmetatable({ task = task, owner = owner, item = item }, Trade)
 end
 
