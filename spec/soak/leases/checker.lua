@@ -74,6 +74,24 @@ function Check:is_hindered(stay, from, to)
     or (stay.writer.killed or math.huge) <= to
 end
 
+-- The longest time between two moments for which nothing hindered a stay.
+function Check:longest_calm(stay, from, to)
+  local spans = {}
+  for _, list in ipairs { self.outages, stay.writer.halts, self.locks[stay.keys[1]] } do
+    for _, span in ipairs(list) do
+      spans[#spans + 1] = span.from < to and span or nil
+    end
+  end
+  table.sort(spans, function(a, b)
+    return a.from < b.from
+  end)
+  local longest = 0
+  for _, span in ipairs(spans) do
+    longest, from = math.max(longest, span.from - from), math.max(from, span.to)
+  end
+  return math.max(longest, to - from)
+end
+
 function Check:read_transaction(call)
   local is_left_open = not call.ended or overlaps(call.writer.halts, call.began, call.ended)
   for _, key in ipairs(call.keys) do
@@ -154,24 +172,27 @@ function Check:check_places(stay, plays, successor)
   return stored
 end
 
+local function last_held(plays)
+  local moment = 0
+  for _, play in ipairs(plays) do
+    moment = play.warned and moment or play.began
+  end
+  return moment
+end
+
 -- What the tools saw stored while the lease was held: it is still stored, and was not far behind.
 function Check:check_progress(stay, plays)
-  local held_until = 0
-  for _, play in ipairs(plays) do
-    held_until = play.warned and held_until or play.began
-  end
+  local held_until = last_held(plays)
   for _, call in ipairs(self.sightings[stay.keys[1]] or {}) do
     local id, number = call.sighted:match("^(.*)/(%d+)$")
     local unsaved = plays[id == stay.id and number + 1 or 1]
     if id == stay.id and not self:place(stay.keys[1], call.sighted) then
       self:blame("lost", stay, "%s saw play %d stored", call.id, number)
     elseif unsaved and (call.ended or math.huge) < held_until then
-      local age = call.began - unsaved.began
-      if not self:is_hindered(stay, unsaved.began, call.began) then
-        self.lag = math.max(self.lag, age)
-        if age > world.SAVE_EVERY + SAVE_MARGIN then
-          self:blame("stalled", stay, "%s saw %s unsaved after %.2f s", call.id, unsaved.id, age)
-        end
+      local age = self:longest_calm(stay, unsaved.began, call.began)
+      self.lag = math.max(self.lag, age)
+      if age > world.SAVE_EVERY + SAVE_MARGIN then
+        self:blame("stalled", stay, "%s saw %s unsaved after %.2f s", call.id, unsaved.id, age)
       end
     end
   end
@@ -208,11 +229,11 @@ function Check:explain_loss(stay, plays, first, successor)
   local is_told = stay.why == "lost" or stay.trouble or self.refused[stay.id]
   -- A server that wakes from a stop plays on until `on_end`, but `is_held` must be false by then.
   local since, due = first.warned and stay.began or first.began, first.began + world.SAVE_EVERY
-  if
-    not (
-      has_used and (kept or stay.writer.killed) or self:is_hindered(stay, since, due + SAVE_MARGIN)
-    )
-  then
+  local is_excused = has_used and (kept or stay.writer.killed)
+    or self:is_hindered(stay, since, due + SAVE_MARGIN)
+  -- A fault excuses only its own time: once it is over, a lease that is held must save again.
+  local calm = self:longest_calm(stay, first.began, last_held(plays))
+  if not is_excused or calm > world.SAVE_EVERY + SAVE_MARGIN then
     local format = "%s is lost, though there was time to save it (%s; %s)"
     self:blame("unsaved", stay, format, first.id, tostring(stay.why), tostring(stay.trouble))
   end
