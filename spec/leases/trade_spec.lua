@@ -384,6 +384,16 @@ describe("a trade", function()
       check_stored("57 cape sword", "150 ")
     end)
 
+    it("makes the next trade unavailable while no server can tell its outcome", function()
+      doubt("cut_request", { timeout = 0.5 })
+      local stop = t:fail_command({ failCommands = COMMIT, errorCode = 13 }, "alwaysOn")
+      t.proxy:heal()
+      db.fails("unavailable", trade(buy))
+      stop()
+      assert(ada:release())
+      check_stored("57 cape sword", "150 ")
+    end)
+
     it("and never lands is taken out", function()
       doubt("cut_request", { timeout = 0.5 })
       local stages = { { ["$currentOp"] = {} }, { ["$match"] = { appName = t.app_name } } }
@@ -398,6 +408,19 @@ describe("a trade", function()
       check_stored("107 cape", "101 sword")
     end)
   end)
+
+  for _, fault in ipairs { "swallow_reply", "hold_request" } do
+    on_one_runtime(it, "starts again if it is silent before its commit, after " .. fault, function()
+      open { proxy = true }
+      t.proxy:inject(fault, { commands = { "update", "bulkWrite" }, skip = 1 })
+      assert(trade(buy, { timeout = 4 }))
+      t.proxy:release()
+      ada.doc.hunts = 1
+      assert(ada:release())
+      assert.same({ 1, 1, 1 }, { runs, t.proxy:faults()[fault], t:stored("ada").hunts })
+      check_stored("50 cape sword", "150 ")
+    end)
+  end
 
   it("is settled by the lease's own note when no commit is answered", function()
     open { proxy = true }

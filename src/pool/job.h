@@ -92,6 +92,8 @@ bool occ_job_is_active_here(occ_job *job);
 /* To be called just before a send. Leaves in the trip the jobs that may be sent, and counts the
  * trip among their `unanswered`, which the class takes back. False if none is left. */
 bool occ_trip_claim(occ_trip *trip);
+/* For a trip of several commands: one has been answered, so its silence counts from now. */
+void occ_trip_answered(occ_trip *trip);
 /* Whether a job still waits for this trip. */
 bool occ_trip_carries(const occ_trip *trip, const occ_job *job);
 /* Queues a job again after `delay`, unless it has ended or a later trip has sent it. */

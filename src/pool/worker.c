@@ -96,6 +96,10 @@ bool occ_trip_claim(occ_trip *trip) {
   return self->claimed;
 }
 
+void occ_trip_answered(occ_trip *trip) {
+  start_clock(OCC_ITEM(trip, occ_worker, trip));
+}
+
 void occ_trip_met_lock(const occ_trip *trip) {
   occ_warden_call(OCC_ITEM(trip, occ_worker, trip)->pool);
 }

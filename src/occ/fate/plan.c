@@ -85,6 +85,22 @@ static void describe(occ_request *request, occ_driver *driver) {
   plan->subject = may_meet_lock ? occ_statement_document_hash(statement) : 0;
 }
 
+/* These can take long on a healthy server. So can a trade, but its leases cannot save meanwhile. */
+static bool may_be_slow(const occ_request *request) {
+  occ_action action = request->statement->action;
+  return action == OCC_QUERY || action == OCC_ASK ||
+         (action == OCC_TRANSACTION && !request->members[request->witness]->evidence.lasts);
+}
+
+/* A transaction that is given up before its commit still locks its documents. The next try ends it
+ * by using its session, which its thread leaves when it comes back. */
+static void take_over_session(occ_request *request) {
+  if (request->staging.number != 0 && request->left_open.number == 0) {
+    request->left_open = request->staging;
+    occ_sessions_keep(request->left_open.id);
+  }
+}
+
 bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
   occ_request *request = (occ_request *)job;
   occ_action action = request->statement->action;
@@ -95,14 +111,16 @@ bool occ_plan_step(occ_job *job, occ_occasion occasion, occ_driver *driver) {
     request->tries = 0;
   }
   bool is_unsure = occ_fate_is_unsure(request);
-  /* These can take long on a healthy server. */
-  bool may_be_slow = action == OCC_QUERY || action == OCC_ASK || action == OCC_TRANSACTION;
   bool is_fetching = request->cursor && job->unanswered > 0; /* A copy would take the next batch. */
   if (occ_request_is_concluded(request) || is_fetching ||
-      (occasion == OCC_SILENT && may_be_slow && !is_unsure) ||
+      (occasion == OCC_SILENT && may_be_slow(request) && !is_unsure) ||
       (is_unsure && !choose_step(request, occasion, driver))) {
     return false;
   }
+  if (occasion == OCC_SILENT && !is_unsure) {
+    take_over_session(request);
+  }
+  request->staging.number = 0;
   /* A silent shared read is split, since one caller's key may be on a shard that has stopped. */
   request->goes_alone |= occasion == OCC_SILENT && action == OCC_READ && job->batch == 0;
   request->step = is_unsure ? request->step : OCC_SEND;

@@ -69,6 +69,7 @@ typedef struct {
   uint64_t outdated_at; /* `latest` when its version was seen to have gone, or 0. */
   occ_outcome refusal;  /* What it is concluded with, once no copy can land. */
 
+  occ_session staging;   /* Of a transaction whose members are being sent. */
   occ_session left_open; /* Of a transaction that could not be aborted. */
   occ_bytes returned;    /* By a transaction's members. */
 } occ_request;

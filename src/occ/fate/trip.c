@@ -181,12 +181,19 @@ static bool stage_and_claim(cargo *load) {
   sending.deadline = request->job.deadline + OCC_GRACE;
   occ_outcome *outcome = load->outcomes;
   outcome->verdict = OCC_DONE;
+  request->staging = sending.session;
   for (size_t i = 0; i < request->member_count && outcome->verdict == OCC_DONE &&
                      occ_trip_carries(load->trip, &request->job);
        i++) {
     occ_unlock();
     occ_transaction_stage(&sending, request->members[i], i, outcome);
     occ_lock();
+    occ_trip_answered(load->trip);
+  }
+  if (occ_trip_carries(load->trip, &request->job)) {
+    request->staging.number = 0;
+  } else if (request->left_open.number != 0) {
+    occ_link_leave_session(sending.link); /* The next try has taken it over. */
   }
   if (outcome->verdict == OCC_DONE && claim(load)) {
     bson_free(request->returned.data);
