@@ -1,6 +1,10 @@
 local clock = require "spec.support.clock"
+local context = require "mongo_occ.call.context"
+local core = require "mongo_occ.core"
 local db = require "spec.support.db"
+local new_task = require("mongo_occ.call.task").new
 local process = require "spec.support.process"
+local queue = require "mongo_occ.call.queue"
 local support = require "spec.many.support"
 
 local column, seed = support.column, support.seed
@@ -33,6 +37,19 @@ describe("transact, after a fault,", function()
     assert.equal(1, runs)
     assert.same({ -1, 1 }, column(t:all(), "n"))
   end
+
+  support.on_one_runtime(it, "is exhausted if waiting its turn left no time for a reply", function()
+    open()
+    local call = context.begin(t.client, { timeout = 1 }, nil, {})
+    local task = new_task(call, t.coll, 1)
+    core.board_put(assert(queue.enter(call, { task }, task)), core.now() + 60)
+    local function lose(doc)
+      assert(t.coll:update(1, { ["$inc"] = { n = 1 } }))
+      t.proxy:inject("swallow_reply", { commands = { "find" }, fraction = 1 })
+      doc.n = 7
+    end
+    db.fails("exhausted", t.client:transact({ { t.coll, 1 } }, lose, { timeout = 2 }))
+  end)
 
   it("is not in doubt over a write concern error before its commit", function()
     open()

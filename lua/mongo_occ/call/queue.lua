@@ -58,6 +58,7 @@ function queue.enter(call, tasks, lost)
     end
     host.sleep(call.client.host, math.min(core.backoff(looks, LOOK_BASE, LOOK_CAP), limit - now))
     now = core.now()
+    call.began = now -- An attempt that this wait leaves little time says nothing about the server.
   end
 end
 
