@@ -1,7 +1,7 @@
 # Usage: awk -f layers.awk docs/architecture.md SOURCE... | tsort
 # Fails if a source uses a higher layer than its own, or is in none. The layers are the first code
 # block of the first file, from the top down. Prints which file uses which, so that tsort can fail
-# on a cycle.
+# on a cycle. It also fails on a Lua class that is declared twice, which LuaLS would merge.
 
 function fail(message) {
   print message >"/dev/stderr"
@@ -87,6 +87,13 @@ FNR == 1 {
   module = module_of(FILENAME)
   caller = FILENAME ~ /\.c$/ ? FILENAME : ""
   if (!layer_of(module)) fail(FILENAME ": is in none of the layers of " ARGV[1])
+}
+
+/^---@class / {
+  class = $2
+  sub(/:$/, "", class)
+  if (class in declared_in) fail(FILENAME ":" FNR ": " declared_in[class] " also declares " class)
+  declared_in[class] = FILENAME
 }
 
 FILENAME ~ /\.lua$/ { read_lua($0) }

@@ -16,7 +16,7 @@ local new_task = require("mongo_occ.call.task").new
 local write = require("mongo_occ.store.write")
 
 ---What one `modify_many` carries from one attempt to the next.
----@class mongo_occ.Batch
+---@class mongo_occ.ModifyingMany
 ---@field has_sent boolean From then on, a failure or an error is only its own document's.
 ---@field problem? mongo_occ.Failure One that came before that, and so fails the whole call.
 ---@field culprit? mongo_occ.Task The one whose key that problem is about.
@@ -113,7 +113,7 @@ local function new_tasks(call, given, fn)
     local task = new_task(call, call.coll, key, call.opts, fn)
     tasks[place] = task
     if not task.problem then
-      -- The caller may mean one run of the function, or two.
+      -- A repeated key raises, since it is unclear whether the function should run twice for it.
       local identity = core.identity(task.key)
       if seen[identity] then
         check.misuse("keys %d and %d are the same document", seen[identity], place)
@@ -139,7 +139,7 @@ function modify_many.run(call, given, fn)
   if too_much then
     return report.failed(call.coll, nil, too_much)
   end
-  ---@type mongo_occ.Batch
+  ---@type mongo_occ.ModifyingMany
   local batch = { has_sent = false }
   retry.run(call, function(_, left)
     return attempt(call, batch, left)

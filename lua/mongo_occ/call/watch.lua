@@ -12,7 +12,7 @@ local report = require("mongo_occ.report")
 local transport = require("mongo_occ.io.transport")
 local watch_scope = require("mongo_occ.call.watch_scope")
 
----@class mongo_occ.Change
+---@class mongo_occ.ChangeEvent
 ---@field kind "insert"|"update"|"delete"
 ---@field id any
 ---@field version? any After the change, if that set one.
@@ -22,7 +22,7 @@ local watch_scope = require("mongo_occ.call.watch_scope")
 ---@field time? any Inside the library only.
 
 ---@class mongo_occ.Batch
----@field events mongo_occ.Change[]
+---@field events mongo_occ.ChangeEvent[]
 ---@field token string What follows them.
 
 ---@class mongo_occ.Stream
@@ -102,7 +102,7 @@ local function complete(self, call, event)
   return is_shown, problem
 end
 
----@return mongo_occ.Change?, mongo_occ.Failure?
+---@return mongo_occ.ChangeEvent?, mongo_occ.Failure?
 local function take(self, call)
   local problem, deadline = transport.refuse_listener(call.client), call.deadline
   while self.batch and not problem do
@@ -136,7 +136,7 @@ end
 
 ---The next change. At `timeout` it is `unchanged`, and the stream goes on.
 ---@param opts? mongo_occ.CallOptions
----@return mongo_occ.Change?, string?, mongo_occ.Failure?
+---@return mongo_occ.ChangeEvent?, string?, mongo_occ.Failure?
 function Stream:next(opts)
   check_self(self)
   local coll = self.coll
@@ -184,7 +184,7 @@ function watch.open(call)
     return nil,
       explain(problem) or failure.new("unavailable", "no server started the stream in time")
   end
-  return setmetatable({
+  local stream = setmetatable({
     coll = coll,
     has_documents = call.opts.documents == true,
     batch = batch,
@@ -192,6 +192,7 @@ function watch.open(call)
     position = after or batch.token,
     jobs = setmetatable({}, { __mode = "k" }),
   }, Stream)
+  return stream
 end
 
 return watch

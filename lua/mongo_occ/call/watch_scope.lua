@@ -55,7 +55,7 @@ end
 
 ---Whether the document was in the scope when the event happened. The server knows for five minutes.
 ---@param call mongo_occ.Call
----@param event mongo_occ.Change
+---@param event mongo_occ.ChangeEvent
 ---@return boolean, mongo_occ.Failure?
 function watch_scope.prove(call, event)
   local found, problem = find(call, {
