@@ -54,7 +54,7 @@ end
 ---Whether the caller is `on_call` or `on_notice`. Its own calls must not call it again.
 ---@return boolean
 function notice.is_in_callback()
-  -- nginx reuses the coroutine of a request that ended in a callback, so the mark alone can lie.
+  -- nginx reuses the coroutine of a request that ended in a callback, so `inside` can be stale.
   local level, frame = 1, inside[caller()] and debug.getinfo(1, "f")
   while frame and frame.func ~= notice.run_callback do
     level = level + 1

@@ -69,7 +69,7 @@ static void choose_fields(occ_walk *walk, const occ_spot *spot, const values *at
                           occ_bytes *out) {
   occ_index before[] = {occ_index_new(at->before[BASE]), occ_index_new(at->before[MINE])};
   occ_index after = occ_index_new(at->after);
-  size_t mark = out->length;
+  size_t former_length = out->length;
   size_t start = occ_begin_container(out, spot->trail.key, BSON_TYPE_DOCUMENT);
   for (size_t i = 0; i < after.count + before[side].count; i++) {
     bool stays = i < after.count;
@@ -84,7 +84,7 @@ static void choose_fields(occ_walk *walk, const occ_spot *spot, const values *at
   }
   occ_end_container(out, start);
   if (at->after == NULL && out->length - start == OCC_EMPTY_SIZE) {
-    out->length = mark;
+    out->length = former_length;
   }
   occ_index_free(&after);
   occ_index_free(&before[BASE]);

@@ -19,7 +19,7 @@ enum { BUCKETS = 4096 };
 
 /* Hashes of a document's version and of the waiter's path. Both are 0 for no document. */
 typedef struct {
-  uint64_t version, mark;
+  uint64_t version, at_path;
 } sighting;
 
 struct occ_waiter {
@@ -296,7 +296,7 @@ static void judge(const check *done) {
   } else if (waiter->updates != done->updates) {
     return; /* The read may be older than its caller's own write. */
   } else if (done->result == REFUSED || done->stored.version != waiter->known.version ||
-             done->stored.mark != waiter->known.mark) {
+             done->stored.at_path != waiter->known.at_path) {
     occ_node_leave(&waiter->among_suspects);
     occ_job_conclude(&waiter->job);
   } else if (waiter->alerts == done->alerts) {

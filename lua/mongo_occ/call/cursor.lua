@@ -57,7 +57,7 @@ local function take_batch(self, job)
   if problem then
     return fail(self, problem, began)
   end
-  -- Once a reader has got past the first batch, the server works while it does.
+  -- After the first batch, the next one is fetched while the caller reads this one.
   local reads_ahead = self.sizes_batches and self.batch ~= core.ENDED and not call.client.closed
   self.batch, self.coming = job, more > 0 and self.handle:batch() or nil
   if first and self.coming and reads_ahead then

@@ -47,11 +47,11 @@ function entry.new(call, given, place)
   return setmetatable({ task = new_task(call, coll, given[2], opts) }, Entry)
 end
 
----Called after the read, until it no longer waits.
+---Called after the read. It returns true if it has waited, and is then called again.
 ---@type fun(self: mongo_occ.Entry, call: mongo_occ.Call): boolean?, mongo_occ.Failure?
 Entry.catch_up = function() end
 
----Called when the transaction has been made, and is sent next. A problem cancels it. No wait.
+---Called just before the transaction is sent. A problem cancels that. It must not wait.
 ---@type fun(self: mongo_occ.Entry): mongo_occ.Failure?
 Entry.begin = function() end
 

@@ -62,7 +62,7 @@ local function is_text(value)
   return type(value) == "string" or type(value) == "table"
 end
 
----Whether an index takes for the same all the values that the key's collation does.
+---Whether any two values that are equal under the key's collation are equal for the index too.
 local function compares_alike(index, where, collation)
   local has_text, its = false, index.collation or { locale = "simple" }
   for path in pairs(index.key) do
@@ -110,8 +110,8 @@ local function would_hold(call, task, filter)
   return reply and reply.cursor.firstBatch[1] ~= nil, problem
 end
 
----The values that a task's document must have, and their paths in order. A scope's values compare
----exactly, as `true` does under any collation.
+---The values that a task's document must have, and their paths in order. `true` stands in for a
+---scope's values, because they are compared exactly, whatever the collation.
 local function fixed_fields(task)
   local fields, names = {}, task.coll.scope and core.field_names(task.coll.scope) or {}
   for _, path in ipairs(names) do

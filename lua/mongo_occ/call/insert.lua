@@ -90,7 +90,7 @@ function insert.many(call, docs)
     contents[i] = false
     writes[i] = made or { problem = problem, state = false }
     jobs[i] = writes[i].job or core.ENDED
-    -- If `validate` raises, nothing may have been written.
+    -- With a `validate` nothing is sent early, so that an error in it leaves nothing written.
     if i % PART == 0 and i <= MOST_AHEAD and not coll.validate then
       transport.start(call, jobs, i - PART + 1, i)
     end

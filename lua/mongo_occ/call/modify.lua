@@ -93,8 +93,8 @@ local function attempt(call, self)
     confirm.proposals(call, { task })
     self.was_stale = proposal.failure ~= nil
   end
-  -- A lane backs off for its members, a stale `from`, read or entity tag is no sign of a crowd, and
-  -- others wait for a call that has its turn.
+  -- There is no back-off where the lane has done that already, where only a `from`, a read or an
+  -- entity tag was old, or where other writers are waiting for this call's turn to end.
   local hurries = grouped
     or self.assumed ~= nil
     or (self.was_stale and not proposal.changed)
@@ -138,7 +138,7 @@ local function plan(call, task)
   }
 end
 
----A slow function never wins against fast writers, unless they take turns.
+---Whether the failure should suggest `fair`: a slow function never wins against fast writers.
 local function needs_turns(call, task)
   return task.problem.kind == "exhausted"
     and call.attempt > turn.LOSSES

@@ -105,7 +105,7 @@ function query.aggregate(call, pipeline)
 end
 
 ---Adds where a path of `int_keys` lies in the reply of `distinct`. Both paths end with a dot. The
----server steps through arrays unasked, so a `*` may stand for no part of `path`.
+---server looks inside arrays by itself, so a `*` may match no part of `path`.
 local function add_map_paths(found, pattern, path)
   local wanted, inner = pattern:match("^(.-)%.(.*)")
   local name, rest = path:match("^(.-)%.(.*)")

@@ -21,7 +21,7 @@ local report = require("mongo_occ.report")
 
 local retry = {}
 
--- For a `backoff` table that gives only one of them.
+-- The defaults for a `backoff` table that leaves one of its fields out.
 local BASE, CAP = 0.02, 1
 -- An attempt that the deadline cuts shorter than this says nothing about the server.
 local SHORT = 0.5
@@ -80,7 +80,7 @@ local function wait(call, policy, hurries)
   local left = call.deadline - core.now()
   delay = delay or math.min(delay_after(call.attempt), left / WAITS_LEFT)
   if type(backoff) ~= "function" then
-    -- A random wait is no reason to give up on time that is left.
+    -- A random wait is shortened to fit, so that the call uses the time that it has left.
     delay = math.min(delay, left / (backoff and 2 or WAITS_LEFT))
   end
   if delay < left then
@@ -162,7 +162,7 @@ end
 
 ---Calls `attempt(call, tasks)`, which gives each task that fails its problem and returns a list of
 ---those that missed, if any did. They are the tasks of the next attempt. A true second result says
----that the miss is no sign of a crowd, so that only a `backoff` of the caller's own is waited for.
+---that contention did not cause the miss, so the default back-off is skipped.
 ---@param call mongo_occ.Call
 ---@param attempt fun(call: mongo_occ.Call, tasks: any): mongo_occ.Task[]?, boolean?
 ---@param tasks? mongo_occ.Task[]

@@ -25,7 +25,7 @@ local function tags_of(coll, seen)
   return coll.rules:etag(primitive.encode_version(coll, seen))
 end
 
----Nothing if the stored document is the one that was seen.
+---The call's results; or nothing, if the caller has already seen the stored document.
 ---@return table?, mongo_occ.Failure?
 local function news(coll, stored, tags)
   if not stored then
@@ -37,7 +37,8 @@ local function news(coll, stored, tags)
   end
 end
 
----One change can wake more waiters than the queue holds. Those left out are woken again.
+---One change can wake more waiters than the queue has room for. A waiter that is turned away
+---keeps its old state, and so is woken again.
 local function read_again(call, task, before)
   local stored, problem = read.one(call, task)
   if problem and problem.kind == "overloaded" then

@@ -79,7 +79,7 @@ end
 local function succeed(chain, final, stored)
   for _, one in ipairs(chain) do
     local proposal = one.proposal
-    -- What is stored also has the group's receipt.
+    -- `stored` differs from `final` by the group's receipt.
     if one.phase ~= "done" and proposal.state == final then
       proposal.state = stored
       if proposal.failure and proposal.failure.current then
@@ -91,7 +91,8 @@ local function succeed(chain, final, stored)
   end
 end
 
----A long group never beats a rival's short one, so the next gets half the time.
+---Ends a group whose write missed. A slow group always loses to a quick rival, so the functions of
+---the next group get half the time.
 local function lose(lane, writers, problem, spent)
   lane.losses, lane.budget = lane.losses + 1, math.max(LEAST_BUDGET, spent / 2)
   -- Each rejoins at the head of the lane, so the last goes first.

@@ -53,8 +53,8 @@ local function has_members(self)
   return self.first <= self.last
 end
 
----Callers that loop come back just too late for the next group, and would split into two halves.
----So where one group could hold them all, wait for as many new calls as were answered.
+---Callers that call again at once would just miss the next group, and so form two groups that
+---alternate. So the lane waits briefly for as many new calls as it has just answered.
 local function await_return(self, answered, seconds)
   local limit = core.now() + math.min(seconds, LONGEST_RETURN)
   self.awaited = self.last + answered

@@ -51,8 +51,8 @@ function member.finish(self, proposal)
   end
 end
 
----Wakes the members, and waits until each has run. nginx kills a request without a word, so one
----that does not answer is dropped.
+---Wakes the members, and waits until each has run. nginx kills a request without notice, so a
+---member that does not answer is dropped.
 ---@param lane mongo_occ.Lane
 ---@param members mongo_occ.Member[]
 ---@return boolean all_answered
@@ -105,7 +105,7 @@ end
 ---@return mongo_occ.Proposal?
 function member.wait(self, check_lane)
   local call, lane = self.call, self.lane
-  -- Those far back look less often, so that a long lane costs no more than a short one.
+  -- Members far from the head wake less often, so that a long lane costs no more than a short one.
   local interval = member.PATIENCE * (0.5 + (lane.last - lane.first) / 100)
   while true do
     if self.is_called then
@@ -113,7 +113,7 @@ function member.wait(self, check_lane)
       lane.event:wake()
     end
     local phase, now = self.phase, core.now()
-    -- A little past the write's own limit, so that the group's word comes first.
+    -- It waits a little longer than the write can take, so that the group's result comes first.
     local limit = call.deadline + (phase == "sent" and 2 * core.GRACE or 0)
     if phase == "done" then
       self.is_present = false

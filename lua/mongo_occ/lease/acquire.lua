@@ -23,7 +23,7 @@ local write = require("mongo_occ.store.write")
 ---@class mongo_occ.Acquiring
 ---@field call mongo_occ.Call
 ---@field task mongo_occ.Task
----@field settings mongo_occ.AcquireOptions With their defaults.
+---@field opts mongo_occ.AcquireOptions With their defaults.
 ---@field began number
 ---@field outwaits boolean Nobody has set a `timeout`, so the first holder that it meets extends it.
 ---@field lease? mongo_occ.Lease Once it is held.
@@ -49,7 +49,7 @@ local NOT_ASKED = "; try again later, or ask for it with hand_over = true"
 
 local function held_by(self, note)
   local message = "the lease is held by " .. report.describe(note.name)
-  local problem = failure.new("leased", message .. (self.settings.hand_over and ASKED or NOT_ASKED))
+  local problem = failure.new("leased", message .. (self.opts.hand_over and ASKED or NOT_ASKED))
   problem.holder = note.name
   return problem
 end
@@ -63,7 +63,7 @@ end
 
 ---Whether the lease still counts. If so, its holder is asked to let go, or else it is `leased`.
 local function ask(self, note, is_waiting)
-  local call, db, hand_over = self.call, self.call.coll.db, self.settings.hand_over
+  local call, db, hand_over = self.call, self.call.coll.db, self.opts.hand_over
   if hand_over and keeper.of(call.client):is_releasing(note.id) then
     return true -- Even if it has expired, its last save goes first.
   end
@@ -121,7 +121,7 @@ end
 ---A holder whose record is stored and has time left.
 local function find_holder(self)
   local call = self.call
-  local holder = keeper.of(call.client):holder(call.coll.db, self.settings.ttl)
+  local holder = keeper.of(call.client):holder(call.coll.db, self.opts.ttl)
   local problem = holder:prepare(call)
   if problem and not is_passing(problem) then
     return nil, problem
@@ -191,7 +191,7 @@ local function take(self, holder, stored)
   if not after or refusal(self) then
     return refusal(self) or doc
   end
-  local own = fence.new(coll.rules, holder.id, self.settings.name)
+  local own = fence.new(coll.rules, holder.id, self.opts.name)
   local made, problem = write.new(own:take(stored, after))
   if not made then
     return problem
@@ -200,7 +200,7 @@ local function take(self, holder, stored)
     doc = doc,
     coll = coll,
     given = self.task.given,
-    opts = self.settings,
+    opts = self.opts,
     holder = holder,
     fence = own,
     first_write = { before = stored, after = made.state, job = made.job },
@@ -239,13 +239,13 @@ end
 ---@param given any
 ---@return mongo_occ.Lease?, mongo_occ.Failure?
 function acquire.run(call, given)
-  local settings = { ttl = 30, save_every = 10, hand_over = true, name = select(2, core.process()) }
+  local opts = { ttl = 30, save_every = 10, hand_over = true, name = select(2, core.process()) }
   for name, value in pairs(call.opts) do
-    settings[name] = value
+    opts[name] = value
   end
   local self = {
     call = call,
-    settings = settings,
+    opts = opts,
     began = call.began,
     outwaits = not (call.opts.timeout or call.defaults.is_timeout_set),
     task = task.new(call, call.coll, given, call.opts),

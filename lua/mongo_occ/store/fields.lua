@@ -45,7 +45,7 @@ end
 
 ---The server always sends the whole `_id`: reads share commands, and `scan` pages, by it.
 local function of_table(given, coll)
-  -- The copy would pass for the program's own, even if this came from data.
+  -- Check the original for operators that came from data, since the copy would hide that.
   local _, message = core.encode_query({ fields = given })
   if message then
     return failure.invalid(message)

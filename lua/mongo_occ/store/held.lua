@@ -132,7 +132,7 @@ function held.is_boxed_number(value)
   return getmetatable(value) == Value and (value.type == "int64" or value.type == "double")
 end
 
----At the top level a number takes the type that is stored, unless it is boxed. Copies need these.
+---A table's top-level boxed numbers. A copy must keep them, or they would take the stored type.
 ---@param doc table
 ---@return table<string, mongo_occ.Number>
 function held.boxed_numbers(doc)

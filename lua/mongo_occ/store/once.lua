@@ -90,7 +90,7 @@ function once.inserted(record)
   return record.inserted and core.decode(record.inserted.bytes).ids or core.array({})
 end
 
----The `_id`s decide. A document that has gone has none to show, so then the keys do.
+---Compares the documents' `_id`s, or the callers' keys if a document has gone and so has no `_id`.
 local function has_same_entries(self, recorded)
   local ours = self.entries
   if not (ours and recorded) then
@@ -135,7 +135,7 @@ function once.record(self, state)
     or self.archived and self.archived[once.archive_id(self, state)]
 end
 
----Whether a write with no version can record the key. Its guard would trip over an expired entry.
+---Whether a write with no version can record the key. Its filter also fails on an expired entry.
 ---@param self mongo_occ.Once
 ---@param state mongo_occ.State
 ---@return boolean

@@ -19,15 +19,15 @@ end
 
 -- luacheck: push no unused args
 
----Whether a state is marked as the owner's. The state of its last write is not.
+---Whether a state shows that the document is the owner's. After the owner's last write it is not.
 ---@param state mongo_occ.State
 ---@return boolean
 function Owner:holds(state)
   return true
 end
 
----Shows the owner a document that is stored, or `false` for one that has gone. If that is no
----longer the owner's, this returns the failure of every later save.
+---Tells the owner what is stored, or `false` if the document has gone. If the document is no longer
+---the owner's, this returns the failure that every later save gets.
 ---@param stored mongo_occ.State|false
 ---@return mongo_occ.Failure?
 function Owner:refusal(stored)
@@ -45,7 +45,7 @@ function Owner:needs_write(state)
   return false
 end
 
----The write that stores `after` in place of `before`, with the owner's mark.
+---The write that stores `after` in place of `before`, with the owner's note.
 ---@param coll mongo_occ.Collection
 ---@param before mongo_occ.State
 ---@param after mongo_occ.State

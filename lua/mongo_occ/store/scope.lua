@@ -44,7 +44,7 @@ local function make(coll, ...)
   return fields and scope.narrow(coll, fields), message
 end
 
----Whether only the same value is the same key of a table. Tables can change, and 7.0 is the key 7.
+---Whether a value is safe as a key of the cache. A table can change, and Lua takes 7.0 for 7.
 local function is_plain(value)
   return type(value) == "string"
     or type(value) == "number" and value % 1 == 0 and number_type(value) ~= "float"

@@ -30,7 +30,7 @@ bool occ_fate_can_repeat(const occ_request *request) {
   return request->sends_left > 0 && (request->ticket || request->statement->is_idempotent);
 }
 
-/* An inquiry that is under way goes on. */
+/* A write that is polling, checking or cancelling is in doubt already, and keeps that state. */
 static void begin_doubt(occ_request *request) {
   if (!is_in_doubt(request)) {
     occ_request_enter(request, OCC_IN_DOUBT);
@@ -84,7 +84,7 @@ static bool is_passing(const occ_request *request, const occ_outcome *outcome) {
                                 (outcome->verdict == OCC_REFUSED && request->tries < LOGINS));
 }
 
-/* The request has no other copy, so this outcome is the whole truth. */
+/* The request has no other copy, so this outcome alone decides. */
 static occ_sequel weigh_sole(occ_request *request, occ_outcome *outcome) {
   if (outcome->splits) {
     return OCC_AGAIN_NOW;
@@ -131,7 +131,7 @@ static bool is_last_copy(const occ_request *request, const occ_copy *copy) {
   return copy->serial == request->latest && request->is_sole && !request->may_run;
 }
 
-/* Whether no copy can have matched since this one was refused. */
+/* Whether this copy's refusal also rules out that any other copy lands later. */
 static bool is_refusal_final(const occ_request *request, const occ_copy *copy,
                              const occ_outcome *outcome) {
   return is_last_copy(request, copy) ||

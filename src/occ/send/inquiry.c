@@ -8,8 +8,8 @@
 
 #define NO_SUCH_FIELD OCC_RECEIPTS_FIELD ".never"
 
-/* Gives every statement the command's outcome, or a miss if the command is done. Without a
- * majority, an election could undo the answer. */
+/* Sends the stand-ins. If the command succeeds, every outcome starts as a miss; otherwise each gets
+ * its failure. It waits for a majority, so that no election can undo the answer. */
 static bool inquire(const occ_sending *sending, const char *db, bson_t *command,
                     occ_exchange *exchange, occ_outcome *outcomes, size_t count) {
   occ_append_places(sending, count, command);
@@ -36,7 +36,7 @@ static int compare_places(const void *left, const void *right) {
   return *(const int32_t *)left - *(const int32_t *)right;
 }
 
-/* Notes the statements whose places the server has run before, and counts them. */
+/* Sets to done each statement that the server says it has run before, and counts them. */
 static size_t find_landed(const occ_sending *sending, const bson_t *reply, occ_outcome *outcomes,
                           size_t count) {
   bson_t list;
@@ -61,8 +61,9 @@ static size_t find_landed(const occ_sending *sending, const bson_t *reply, occ_o
   return landed;
 }
 
-/* It has the statement's filter, to reach the same shard, and a condition that nothing meets. */
-static void fill_blank(const occ_statement *statement, bson_t *entry) {
+/* An update that does nothing. It has the statement's filter, to reach the same shard, and a
+ * condition that no document meets. */
+static void fill_stand_in(const occ_statement *statement, bson_t *entry) {
   bson_t view;
   bson_t filter;
   BSON_APPEND_DOCUMENT_BEGIN(entry, "q", &filter);
@@ -81,7 +82,7 @@ void occ_poll(const occ_sending *sending, const occ_statement *const *statements
   BSON_APPEND_ARRAY_BEGIN(command, "updates", &list);
   for (size_t i = 0; i < count; i++) {
     occ_begin_element(&list, i, &entry);
-    fill_blank(statements[i], &entry);
+    fill_stand_in(statements[i], &entry);
     bson_append_document_end(&list, &entry);
   }
   bson_append_array_end(command, &list);
@@ -104,8 +105,8 @@ static bson_t *placeholder_of(const occ_sending *sending, size_t index) {
                   BCON_INT64(session->number), "place", BCON_INT32(sending->places[index]));
 }
 
-/* The reply to an upsert names what its place has inserted, now or before. So it shows a
- * placeholder also when the reply to an earlier cancellation was lost. */
+/* Sets to a miss each statement whose placeholder was written. A repeated upsert still reports the
+ * `_id` that it inserted, so this also works if an earlier cancellation's reply was lost. */
 static void find_placeholders(const occ_sending *sending, const bson_t *reply,
                               occ_outcome *outcomes, size_t count) {
   bson_t list;
@@ -127,8 +128,7 @@ static void find_placeholders(const occ_sending *sending, const bson_t *reply,
   }
 }
 
-/* The server remembers a place by its oplog, so no placeholder is needed once it has been written.
- */
+/* The oplog records that a place has been used, so the placeholders themselves can go. */
 static void delete_placeholders(const occ_sending *sending, const char *db) {
   bson_t *command =
       BCON_NEW("delete", OCC_CANCELLED_COLLECTION, "deletes", "[", "{", "q", "{", "}", "limit",
@@ -170,7 +170,7 @@ void occ_cancel(const occ_sending *sending, const char *db, size_t count, occ_ou
     delete_placeholders(sending, db);
   } else if (count == 1 && outcomes->code == OCC_CODE_WAS_NO_UPDATE &&
              !bson_has_field(&exchange.reply, "writeConcernError")) {
-    note_landed(outcomes); /* A delete. */
+    note_landed(outcomes); /* The place was used by another kind of write: our delete. */
   }
   bson_destroy(&exchange.reply);
   bson_destroy(command);

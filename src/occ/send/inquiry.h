@@ -8,7 +8,7 @@
 
 #define OCC_CANCELLED_COLLECTION "occ_cancelled"
 
-/* Asks without waiting for a lock or writing, so a statement that has not landed still can. */
+/* It waits for no lock and writes nothing. A statement that has not landed can still do so. */
 void occ_poll(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes);
 

@@ -2,7 +2,7 @@
 
 #include "pool/platform.h"
 
-/* The server forgets a session after 30 idle minutes, and would then take a repeat for new. */
+/* The server forgets a session after 30 idle minutes, and would then apply a repeat again. */
 #define LIFETIME (20 * 60.0)
 
 occ_ticket *occ_ticket_new(occ_link *link) {
@@ -29,7 +29,8 @@ void occ_ticket_release(occ_ticket *ticket) {
   }
 }
 
-/* The monotonic clock stands still while the machine sleeps, and the other can be set back. */
+/* Both clocks are asked: the monotonic one stops while the machine sleeps, and the wall clock can
+ * be set back. */
 bool occ_ticket_is_valid(const occ_ticket *ticket, const occ_driver *driver) {
   return ticket->user == driver->user && occ_now() - ticket->issued < LIFETIME &&
          (double)(occ_unix_microseconds() - ticket->issued_on_wall) < LIFETIME * 1e6;

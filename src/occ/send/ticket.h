@@ -9,10 +9,10 @@
 
 typedef struct {
   occ_session session;
-  uint64_t user;
-  double issued;
-  int64_t issued_on_wall;
-  double patience;          /* The least time that one of its callers had left then. */
+  uint64_t user;            /* A session belongs to the user who began it. */
+  double issued;            /* By the monotonic clock. */
+  int64_t issued_on_wall;   /* In Unix microseconds. */
+  double patience;          /* The seconds from then until its callers' first deadline. */
   occ_bytes recovery_token; /* What another mongos needs to finish a transaction. */
 
   atomic_int references;
@@ -24,7 +24,7 @@ occ_ticket *occ_ticket_new(occ_link *link);
 occ_ticket *occ_ticket_retain(occ_ticket *ticket);
 void occ_ticket_release(occ_ticket *ticket);
 
-/* Whether the server, asked by this driver, still remembers it. */
+/* Whether the server is sure to recognise a repeat that this driver sends under it. */
 bool occ_ticket_is_valid(const occ_ticket *ticket, const occ_driver *driver);
 
 #endif
