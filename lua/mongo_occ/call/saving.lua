@@ -25,7 +25,6 @@ local write = require("mongo_occ.store.write")
 ---@field unedited? boolean The call has nothing to write for it.
 ---@field advised? mongo_occ.Failure A problem that names its own way on.
 ---@field raised? boolean Its problem's `reason` is an error from the user's code.
----@field outdated? mongo_occ.State Its state, if that shows a lease which has been found gone.
 ---@field may_be_foreign? boolean Its document may be another cluster's.
 
 local saving = {}
@@ -94,7 +93,7 @@ function saving.prepare(item, how, content)
     return false
   elseif after and record.shared == "owner" then
     return nil, failure.new("leased", OWNED_COPY)
-  elseif after and not rawequal(state, item.outdated) and leased.refusal(item, state) then
+  elseif after and leased.refusal(item, state) then
     return nil, leased.refusal(item, state)
   elseif after and coll.validate then
     local _, problem = saving.protect(item, vet, item, after)
@@ -131,17 +130,16 @@ local function collection_for(call, record)
   return own.client.closed and setmetatable({ client = call.client }, { __index = own }) or own
 end
 
----For tables that were read while their documents were leased: that lease may have ended since.
-local function refuse_leased(call, items)
+---For tables that were read while their documents were leased. Where that lease has ended since,
+---the table forgets it, so that its write requires a free document as any other does.
+local function forget_ended_leases(call, items)
   local states, unread = leased.read_many(call, items)
   for i, item in ipairs(items) do
     local rules, record, stored = item.coll.rules, item.record, states and states[i]
-    item.problem, item.outdated = item.problem or unread or leased.refusal(item, stored), item.key
-    -- The end of a dead holder's lease changes only its note, so the table is still current.
-    local freed = stored and rules:with_note(item.key, "lease", rules:note(stored, "lease"))
-    local is_idle = not (item.problem or record.write) and rawequal(record.state, item.key)
-    if stored and is_idle and rules:is_current(freed, stored) then
-      record.state, item.key = freed, freed
+    item.problem = item.problem or unread or leased.refusal(item, stored)
+    if not (item.problem or record.write) and rawequal(record.state, item.key) then
+      item.key = rules:with_note(item.key, "lease", stored and rules:note(stored, "lease"))
+      record.state = item.key
     end
   end
 end
@@ -178,7 +176,7 @@ function saving.items(call, docs, use)
     origin.check(call, foreign)
   end
   if suspect[1] then
-    refuse_leased(call, suspect)
+    forget_ended_leases(call, suspect)
   end
   return items
 end
