@@ -29,6 +29,18 @@ describe("taking a change out again", function()
     },
     ["puts an item back in its place"] = { { "a", "b" }, { "b" }, { "b", "c" }, { "a", "b", "c" } },
     ["takes one of two equal items"] = { { "p" }, { "p", "p" }, { "p" }, NONE },
+    ["keeps the places in a list that is a record"] = {
+      { 100, 7 },
+      { 100, 2 },
+      { 90, 2 },
+      { 90, 7 },
+    },
+    ["counts inside a thing that has kept its id"] = {
+      { id = 1, n = 5 },
+      { id = 1, n = 3 },
+      { id = 1, n = 2 },
+      { id = 1, n = 4 },
+    },
     ["keeps a new order"] = { { "b", "a" }, { "b", "a", "c" }, { "a", "b", "c" }, { "a", "b" } },
   } do
     it(name, function()
@@ -44,6 +56,16 @@ describe("taking a change out again", function()
     ["an item that has been edited"] = { NONE, { { level = 1 } }, { { level = 2 } } },
     ["a thing that has left its slot"] = { nil, "sword", nil },
     ["a thing that has been edited"] = { nil, { level = 1 }, { level = 2 } },
+    ["a stack whose slot has another thing now"] = {
+      { id = "potion", n = 5 },
+      { id = "potion", n = 3 },
+      { id = "arrow", n = 100 },
+    },
+    ["a stack that took another's slot, and has grown"] = {
+      { itemId = 1, n = 5 },
+      { itemId = 2, n = 5 },
+      { itemId = 2, n = 9 },
+    },
     ["a slot that has been filled again"] = { { level = 1 }, nil, { level = 2 } },
   } do
     it("is a conflict for " .. name, function()
@@ -52,6 +74,13 @@ describe("taking a change out again", function()
   end
 
   it("does no arithmetic on ids", function()
-    support.conflicts({ "x.id" }, case { { id = 1 }, { id = 2 }, { id = 3 } })
+    for _, id in ipairs { "id", "item_id", "itemId", "itemID" } do
+      support.conflicts({ id }, {
+        theirs = { [id] = 1 },
+        base = { [id] = 2 },
+        mine = { [id] = 3 },
+        otherwise = "undo",
+      })
+    end
   end)
 end)

@@ -135,8 +135,9 @@ static bool goes_inside(occ_walk *walk, const occ_spot *spot, occ_sides sides) {
   if (spot->rule != NULL && !spot->opens) {
     return false;
   }
-  if (walk->policy->otherwise == OCC_RULE_UNDO && !occ_has_fields(spot, sides.base)) {
-    return false; /* The change took a thing away, and another is in its place. */
+  if (walk->policy->otherwise == OCC_RULE_UNDO &&
+      !(occ_has_fields(spot, sides.base) && occ_is_one_thing(sides))) {
+    return false; /* One thing has taken the place of another. */
   }
   if (sides.mine == NULL || sides.theirs == NULL) {
     return is_covered(walk, spot, sides.base) &&

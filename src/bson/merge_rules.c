@@ -1,9 +1,11 @@
 #include "bson/merge_rules.h"
 
+#include "bson/compare.h"
 #include "bson/decimal.h"
 #include "bson/order.h"
 
 #include <math.h>
+#include <strings.h>
 
 typedef struct {
   uint8_t type;
@@ -90,10 +92,36 @@ bool occ_merge_extreme(occ_sides sides, bool larger, const char *key, occ_bytes 
   return true;
 }
 
+static bool ends_with(const char *key, const char *end) {
+  size_t length = strlen(key);
+  return length >= strlen(end) && strcmp(key + length - strlen(end), end) == 0;
+}
+
+/* It says what its document is, where a `guild_id` only refers to another. */
+static bool is_own_id(const char *key) {
+  return strcasecmp(key, "id") == 0 || strcmp(key, "_id") == 0 || strcasecmp(key, "item_id") == 0 ||
+         strcasecmp(key, "itemid") == 0;
+}
+
 /* Such a number names a thing, so its difference means nothing. */
 static bool is_id(const char *key) {
-  size_t length = strlen(key);
-  return strcmp(key, "id") == 0 || (length >= 3 && strcmp(key + length - 3, "_id") == 0);
+  return is_own_id(key) || ends_with(key, "_id") || ends_with(key, "Id") || ends_with(key, "ID");
+}
+
+bool occ_is_one_thing(occ_sides sides) {
+  occ_index base = occ_index_new(sides.base);
+  occ_index mine = occ_index_new(sides.mine);
+  occ_index theirs = occ_index_new(sides.theirs);
+  bool is_one = true;
+  for (size_t i = 0; is_one && i < base.count; i++) {
+    const occ_field *id = &base.entries[i].field;
+    is_one = !is_own_id(id->key) || (occ_same_content(id, occ_index_find(&mine, id)) &&
+                                     occ_same_content(id, occ_index_find(&theirs, id)));
+  }
+  occ_index_free(&base);
+  occ_index_free(&mine);
+  occ_index_free(&theirs);
+  return is_one;
 }
 
 /* Whether more has been spent since the change than there was before it. */
@@ -130,6 +158,43 @@ static bool undo_decimal(occ_sides sides, const char *key, occ_bytes *out) {
   return true;
 }
 
+static bool is_array(const occ_field *value) {
+  return value != NULL && value->type == BSON_TYPE_ARRAY;
+}
+
+/* An array may be a record, such as { gold, gems }. So if the change only replaced elements, and
+ * those are still in their places, the old ones go back there. */
+static bool undo_in_place(occ_sides sides, const char *key, occ_bytes *out) {
+  if (!is_array(sides.theirs) || !is_array(sides.base) || !is_array(sides.mine)) {
+    return false;
+  }
+  occ_index before = occ_index_new(sides.theirs);
+  occ_index after = occ_index_new(sides.base);
+  occ_index now = occ_index_new(sides.mine);
+  bool fits = before.count == after.count;
+  for (size_t i = 0; fits && i < after.count; i++) {
+    if (!occ_same_content(&before.entries[i].field, &after.entries[i].field)) {
+      fits = i < now.count && occ_same_content(&after.entries[i].field, &now.entries[i].field);
+      if (fits) {
+        now.entries[i].field = before.entries[i].field;
+      }
+    }
+  }
+  if (fits) {
+    size_t start = occ_begin_container(out, key, BSON_TYPE_ARRAY);
+    for (size_t i = 0; i < now.count; i++) {
+      char position[OCC_INTEGER_TEXT_SIZE];
+      occ_format_integer((int64_t)i, position);
+      occ_add_field(out, position, &now.entries[i].field);
+    }
+    occ_end_container(out, start);
+  }
+  occ_index_free(&before);
+  occ_index_free(&after);
+  occ_index_free(&now);
+  return fits;
+}
+
 bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out) {
   if (is_decimal(sides.theirs) || is_decimal(sides.base) || is_decimal(sides.mine)) {
     return undo_decimal(sides, key, out);
@@ -141,5 +206,5 @@ bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out) {
       read_number(sides.mine, &now)) {
     return !is_id(key) && !is_overdrawn(before, after, now) && occ_merge_sum(sides, key, out);
   }
-  return occ_merge_items(sides, key, out);
+  return undo_in_place(sides, key, out) || occ_merge_items(sides, key, out);
 }

@@ -20,6 +20,9 @@ bool occ_merge_items(occ_sides sides, const char *key, occ_bytes *out);
  * edits have used what the change gave. */
 bool occ_merge_undo(occ_sides sides, const char *key, occ_bytes *out);
 
+/* False for documents whose own ids differ: their counts are of different things. */
+bool occ_is_one_thing(occ_sides sides);
+
 /* An empty Lua table may have been stored as either kind of container. */
 static inline bool occ_is_empty(const occ_field *value) {
   return occ_is_container(value->type) && value->size == OCC_EMPTY_SIZE;
