@@ -50,6 +50,30 @@ end)
 ---The filter that matches every document.
 markers.ALL = lasting("ALL", mark(All, {}))
 
+-- How many writes each coroutine has made for a function to return, so that none is lost unnoticed.
+local counts = setmetatable({}, { __mode = "k" })
+
+local function counted(marker)
+  local thread = coroutine.running() or counts
+  counts[thread] = (counts[thread] or 0) + 1
+  return marker
+end
+
+local function collect(thread, earlier, ...)
+  local count = counts[thread]
+  counts[thread] = earlier
+  return (count or 0) - (earlier or 0), ...
+end
+
+---Calls the user's function. Returns how many replacements and further writes it made, and then its
+---results.
+---@param fn function
+---@return integer, any ...
+function markers.watch(fn, ...)
+  local thread = coroutine.running() or counts
+  return collect(thread, counts[thread], fn(...))
+end
+
 local Replacement = kind("occ.replace(...)")
 
 ---Returned by a function to put `doc` in the place of its document.
@@ -57,7 +81,7 @@ local Replacement = kind("occ.replace(...)")
 ---@return table
 function markers.replace(doc)
   check.argument(doc, "table", "the replacement")
-  return mark(Replacement, { doc = doc })
+  return counted(mark(Replacement, { doc = doc }))
 end
 
 ---@param value any
@@ -72,7 +96,7 @@ local Further = kind("occ.insert(...) or occ.update(...)")
 ---@param write table
 ---@return table
 function markers.further(write)
-  return mark(Further, { write = write })
+  return counted(mark(Further, { write = write }))
 end
 
 ---@param value any

@@ -48,6 +48,28 @@ describe("a function's argument", function()
       assert.same({ _id = 1, only = 1, version = 3 }, t:stored(1))
     end)
 
+    it("is not saved without a write that was made and dropped inside " .. name, function()
+      for text, drop in pairs {
+        ["occ.insert"] = function()
+          occ.insert(t.coll, { _id = 2 })
+        end,
+        ["occ.update"] = function()
+          occ.update(t.coll, 1, { ["$set"] = { seen = true } })
+        end,
+        ["occ.replace"] = function()
+          occ.replace { name = "fair" }
+        end,
+      } do
+        assert.error_matches(function()
+          call(1, function(doc)
+            doc.stats.n = 2
+            drop()
+          end)
+        end, text)
+      end
+      assert.equal(1, t:stored(1).version)
+    end)
+
     it("makes a bad replacement invalid inside " .. name, function()
       for _, body in ipairs {
         { _id = 2 },
@@ -76,6 +98,33 @@ describe("a function's argument", function()
         occ.replace(doc, nil)
       end)
     end, "the replacement must be a table")
+  end)
+
+  it("can be replaced straight from a call that has a second result", function()
+    t:put { _id = 2 }
+    local other = t.client:collection(db.unique_name())
+    for n, fetch in ipairs {
+      function()
+        return other:modify(2, function(doc)
+          doc.n = 1
+        end, { create = {} })
+      end,
+      function()
+        return other:update(2, { ["$inc"] = { n = 1 } }, { returning = "after" })
+      end,
+      function()
+        local doc = assert(other:get(2))
+        assert(other:update(2, { ["$inc"] = { n = 1 } }))
+        return other:refresh(doc)
+      end,
+    } do
+      assert(t.coll:modify(2, function()
+        local source, second = assert(fetch())
+        source.version = nil
+        return occ.replace(source, second)
+      end))
+      assert.equal(n, t:stored(2).n)
+    end
   end)
 
   it("is not what update returns from before it creates, and the message says so", function()

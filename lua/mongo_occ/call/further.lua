@@ -38,15 +38,6 @@ local UPDATE_OPTIONS = { array_filters = options.update.array_filters }
 local PIPELINE_FOLLOWS = "with timestamp versions, a pipeline cannot follow another write to its"
   .. " document in one transaction; use operators"
 
--- How many further writes each coroutine has made, so that a function cannot drop them unnoticed.
-local counts = setmetatable({}, { __mode = "k" })
-
-local function mark(coll, wanted)
-  local thread = coroutine.running() or counts
-  counts[thread], wanted.coll = (counts[thread] or 0) + 1, coll
-  return markers.further(wanted)
-end
-
 local function check_collection(coll, name)
   if type(coll) ~= "table" or not coll.rules then
     check.misuse("%s takes a collection first", name)
@@ -61,7 +52,8 @@ function further.insert(coll, doc)
   check_collection(coll, "occ.insert")
   check.argument(doc, "table", "the document")
   local content, message = core.encode(doc, coll.layout)
-  return mark(coll, { given = rawget(doc, "_id"), content = content, message = message })
+  local given = rawget(doc, "_id")
+  return markers.further({ coll = coll, given = given, content = content, message = message })
 end
 
 ---For a function of `transact` to return: applies operators or a pipeline along with the rest.
@@ -74,21 +66,7 @@ function further.update(coll, key, update, opts)
   check_collection(coll, "occ.update")
   local wanted, problem =
     change.new(coll, update, check.options(opts, UPDATE_OPTIONS).array_filters)
-  return mark(coll, { given = key, change = wanted, problem = problem })
-end
-
-local function collect(thread, earlier, ...)
-  local count = counts[thread]
-  counts[thread] = earlier
-  return count ~= earlier, ...
-end
-
----Calls a function of `transact`. Returns whether it made further writes, and then its results.
----@param fn function
----@return boolean, any ...
-function further.watch(fn, ...)
-  local thread = coroutine.running() or counts
-  return collect(thread, counts[thread], fn(...))
+  return markers.further({ coll = coll, given = key, change = wanted, problem = problem })
 end
 
 local function item_of(call, wanted)
@@ -111,10 +89,9 @@ end
 
 ---Checks what a function has returned. An item whose task has a `problem` cannot be sent.
 ---@param call mongo_occ.Call
----@param returned table
+---@param list any[] Its items are replaced.
 ---@return mongo_occ.Further[]
-function further.items(call, returned)
-  local list = check.list(returned, "the further writes")
+function further.items(call, list)
   for place, marker in ipairs(list) do
     local wanted = markers.further_of(marker)
     if not wanted then

@@ -40,6 +40,8 @@ local unpack = table.unpack or unpack
 -- The entries are passed as arguments, and Lua's stack has a limit.
 local MOST_DOCUMENTS = 5000
 local TOO_MANY = "a transaction takes at most 5000 documents"
+local DROPPED = "occ.insert and occ.update write nothing unless you return them all, in one list;"
+  .. " to replace an entry, call occ.replace(doc, new)"
 
 ---Inside a function of `transact`: deletes one of its documents, if the transaction commits.
 ---@param doc table
@@ -115,27 +117,31 @@ local function open_entries(self)
 end
 
 ---@param docs table[]
----@param has_made boolean The function has made further writes.
+---@param made integer The writes that the function has made to be returned.
 ---@param ... any What it returned.
 ---@return mongo_occ.Failure? declined, table? further_writes
-local function interpret(docs, has_made, ...)
+local function interpret(docs, made, ...)
   local declined, verdict, second = step.decline(...), ...
   local is_plain = verdict == nil or verdict == true
   for _, doc in ipairs(docs) do
     is_plain, held.record(doc, nil, "delete").kind = is_plain or rawequal(verdict, doc), "argument"
   end
-  if declined or is_plain and not has_made then
+  if declined or is_plain and made == 0 then
     return declined
   elseif is_plain or markers.further_of(second) then
-    check.misuse("occ.insert and occ.update write nothing unless you return them, in one list")
+    check.misuse(DROPPED)
   elseif markers.further_of(verdict) then
-    return nil, { verdict }
+    verdict = { verdict }
   elseif markers.is(verdict) then
     check.misuse("in transact, call occ.replace(doc, new) or occ.delete(doc), and return nothing")
   elseif type(verdict) ~= "table" or type(next(verdict)) == "string" then
     check.misuse("the function returned a %s; return nothing, or further writes", type(verdict))
   end
-  return nil, verdict
+  local list = check.list(verdict, "the further writes")
+  if #list < made then
+    check.misuse(DROPPED)
+  end
+  return nil, list
 end
 
 ---@param self mongo_occ.Transaction
@@ -150,7 +156,7 @@ local function run_function(call, self)
   if self.once and self.once.lacks_document then
     once.tie(self.tasks, states) -- The new documents now have their `_id`s.
   end
-  local declined, returned = interpret(docs, further.watch(self.fn, unpack(docs)))
+  local declined, returned = interpret(docs, markers.watch(self.fn, unpack(docs)))
   self.items = returned and further.items(call, returned) or {}
   return declined
 end

@@ -25,15 +25,23 @@ local function put_in_place(doc, new)
   end
 end
 
+---Whether it only trails a document, as in `occ.replace(assert(coll:modify(...)))`: a nil, an
+---`info` or the paths from `refresh`.
+local function is_second_result(value)
+  if type(value) ~= "table" then
+    return value == nil
+  end
+  return core.is_array(value) or type(value.replayed) == "boolean" and value.created ~= nil
+end
+
 ---`occ.replace(doc, new)` gives a function's argument the content of `new`. `occ.replace(new)` is
 ---for a function of `modify` to return.
 ---@param doc table
 ---@param ... table
 ---@return table?
 function replacement.replace(doc, ...)
-  -- A nil may only trail a call's result, as in `occ.replace(assert(occ.from_json(text)))`.
   local is_argument = held.find(doc, "argument") or held.find(doc, "entry")
-  if ... ~= nil or is_argument and select("#", ...) > 0 then
+  if select("#", ...) > 0 and (is_argument or not is_second_result(...)) then
     return put_in_place(doc, ...)
   end
   held.record(doc, nil, "replace")

@@ -27,6 +27,9 @@ local write = require("mongo_occ.store.write")
 
 local step = {}
 
+local DROPPED = "in modify, occ.replace(new) writes nothing unless you return it;"
+  .. " occ.insert and occ.update are for the function of transact to return"
+
 local function failed(state, problem)
   return { state = state, failure = problem }
 end
@@ -113,11 +116,13 @@ function step.decline(...)
   end
 end
 
-local function interpret(task, stored, proposal, with_write, ...)
+local function interpret(task, stored, proposal, with_write, made, ...)
   local verdict, declined = ..., step.decline(...)
   local whole = verdict and markers.replacement(verdict)
   if declined then
     return failed(stored, declined)
+  elseif made > (whole and 1 or 0) then
+    check.misuse(DROPPED)
   elseif rawequal(verdict, markers.DELETE) then
     if task.once then
       return failed(stored, failure.new("invalid", "a deleted document cannot remember a once key"))
@@ -149,7 +154,13 @@ function step.run(task, stored, attempt, with_write)
   if proposal.failure or proposal.replayed then
     return proposal
   end
-  return interpret(task, stored, proposal, with_write, task.fn(proposal.doc, attempt))
+  return interpret(
+    task,
+    stored,
+    proposal,
+    with_write,
+    markers.watch(task.fn, proposal.doc, attempt)
+  )
 end
 
 ---As `run`, but what the function raises is kept in the proposal.
