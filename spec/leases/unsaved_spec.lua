@@ -134,6 +134,18 @@ describe("a lease goes on", function()
     assert.same({ { "invalid" }, true }, { events, lease:is_held() })
   end)
 
+  it("while the database refuses all writes for now", function()
+    local t, options, events = open(), watched { save_every = 0.01 }
+    local lease = assert(t.coll:acquire(1, options))
+    lease.doc.gold = 70
+    local heal = t:fail_command({ failCommands = { "update" }, errorCode = 8000 }, "alwaysOn")
+    await(t, events, 3)
+    heal()
+    assert.same({ "server", "server", "server" }, events)
+    assert(lease:release())
+    assert.equal(70, t:stored(1).gold)
+  end)
+
   it("through an outage", function()
     local t, options, events = open(), watched { save_every = 0.01, timeout = 15 }
     local lease = assert(t.client:collection(t.name, { timeout = 0.05 }):acquire(1, options))

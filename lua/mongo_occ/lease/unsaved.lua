@@ -36,11 +36,14 @@ local COMMAND, LONGEST_REASON = 15 * 1024 * 1024, 1000
 -- Waiting does not cure these. "aborted" is an error from `validate`, a rule or a metamethod.
 local LASTING =
   { conflict = true, invalid = true, aborted = true, duplicate_key = true, server = true }
+-- But these codes of "server" refuse every write for a time, as an outage does: writes are blocked,
+-- Atlas has refused (as past its quota), and the disk is full.
+local OUTAGES = { [371] = true, [8000] = true, [14031] = true }
 
 ---@param problem? mongo_occ.Failure
 ---@return boolean
 function unsaved.is_lasting(problem)
-  return problem ~= nil and LASTING[problem.kind] == true
+  return problem ~= nil and LASTING[problem.kind] == true and not OUTAGES[problem.code]
 end
 
 ---Tells `on_error` why a lease has ended unsaved, unless that has been done.
