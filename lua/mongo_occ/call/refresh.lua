@@ -25,9 +25,11 @@ local PACKED = "conflict: this table was packed with unsaved edits, and a copy m
 ---The call's merge options, over its collection's. `rules` is nil if neither asks for a merge.
 ---@param call mongo_occ.Call
 ---@param always_merges? boolean Even where there are no rules, unless the call forbids it.
+---@param coll? mongo_occ.Collection For a call that has none.
 ---@return mongo_occ.MergeHow
-function refresh.options(call, always_merges)
-  local given, coll = call.opts.merge, call.coll --[[@as mongo_occ.Collection]]
+function refresh.options(call, always_merges, coll)
+  local given = call.opts.merge
+  coll = coll or call.coll
   local rules = given and merge.compile(given, coll.field) or given == nil and coll.merge_rules
   rules = rules or given == nil and (call.opts.otherwise or always_merges) and {} or nil
   return { rules = rules, otherwise = context.option(call, "otherwise") }

@@ -3,6 +3,7 @@
 local budget = require("mongo_occ.store.budget")
 local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
+local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
 local merge = require("mongo_occ.store.merge")
@@ -27,7 +28,7 @@ local write = require("mongo_occ.store.write")
 ---@class mongo_occ.Save
 ---@field call mongo_occ.Call
 ---@field how mongo_occ.SaveHow
----@field merges? mongo_occ.MergeHow None if a stale table is a conflict.
+---@field merges boolean Or else a stale table is a conflict.
 
 local save = {}
 
@@ -55,7 +56,7 @@ end
 local function confirm(self, unedited, open, missed)
   local call = self.call
   -- Most are current, and their versions alone can show it.
-  local is_brief = unedited[2] and not call.coll.guards_document
+  local is_brief = unedited[2] and not unedited[1].coll.guards_document
   local items = is_brief and find_stale(call, unedited, true) or unedited
   for i = 1, self.merges and 0 or #missed do
     items[#items + 1], missed[i] = missed[i], nil
@@ -119,16 +120,16 @@ local function send(self, items)
 end
 
 local function merge_stale(self, stale)
-  local how, coll = self.merges, self.call.coll
-  local checked = coll.validate and { rules = how.rules, otherwise = how.otherwise }
-  if checked then
-    function checked.validate(copy)
-      local problem = validate.table(coll, copy)
-      return problem and failure.advise(problem, REFUSED)
-    end
-  end
   refresh.pull(self.call, stale, function(item)
-    return not item.unedited and checked or how
+    local coll = item.coll
+    local how = refresh.options(self.call, self.how.always_merges, coll)
+    if coll.validate and not item.unedited then
+      function how.validate(copy)
+        local problem = validate.table(coll, copy)
+        return problem and failure.advise(problem, REFUSED)
+      end
+    end
+    return how
   end)
 end
 
@@ -161,16 +162,16 @@ local function attempt(self, items)
   return missed, call.attempt == 1
 end
 
----@param call mongo_occ.Call
----@param docs table[]
+---@param call mongo_occ.Call Without a collection, each table goes by its own, and must merge.
+---@param docs table[] Either all have `guard = "document"`, or none.
 ---@param how? mongo_occ.SaveHow
 ---@return mongo_occ.Saving[] items Each with its problem, if it failed.
 function save.each(call, docs, how)
   how = how or {}
   -- An automatic save goes on: the same error would end each later one too, and lose the edits.
   local policy = { errors = how.is_automatic and "notice" or how.keeps_errors and "fail" or nil }
-  local merges = refresh.options(call, how.always_merges)
-  local self = { call = call, how = how, merges = merges.rules and merges }
+  local merges = refresh.options(call, how.always_merges, call.coll or held.record(docs[1]).coll)
+  local self = { call = call, how = how, merges = merges.rules ~= nil }
   local items = saving.items(call, docs)
   for _, item in ipairs(items) do
     owner.of(item.record):before_save(how.is_last or false)

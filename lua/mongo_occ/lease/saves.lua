@@ -91,7 +91,7 @@ end
 local function save_group(coll, leases, how, is_batch)
   -- A lease is usually behind other writers, so a cap that suits other calls would lose its play.
   local defaults = setmetatable({ attempts = false }, { __index = coll.defaults })
-  local call, docs = context.begin(coll.client, defaults, how.opts, options.save, coll), {}
+  local call, docs = context.begin(coll.client, defaults, how.opts, options.save), {}
   call.deadline = math.min(call.deadline, how.deadline or math.huge)
   -- That guard also sees changes that leave the version alone, which a waiter does not.
   local are_current = how.in_background and not coll.guards_document
@@ -108,25 +108,42 @@ local function save_group(coll, leases, how, is_batch)
   })
 end
 
+---The same text for collections whose tables one call can save. A program may open its collection
+---for each lease, and saves that went one after another would not fit in the time of an end.
+local function group_of(coll)
+  local defaults = coll.defaults
+  return ("%s %s %s %s %s %s %s"):format(
+    tostring(coll.client),
+    tostring(coll.guards_document),
+    tostring(defaults.timeout),
+    tostring(defaults.linearizable),
+    tostring(defaults.otherwise),
+    tostring(defaults.backoff),
+    tostring(defaults.on_retry)
+  )
+end
+
 ---Saves leases, with a few commands for each collection.
 ---@param leases mongo_occ.Lease[]
 ---@param how mongo_occ.LeaseSaving
 ---@return mongo_occ.Saving[] items
 ---@return mongo_occ.Lease[] leases In the order of the items.
 function saves.run(leases, how)
-  local groups, items, in_order, is_batch = {}, {}, {}, leases[2] ~= nil
+  local groups, names, items, in_order, is_batch = {}, {}, {}, {}, leases[2] ~= nil
   for _, lease in ipairs(leases) do
     -- A `refresh` may have moved the table to a collection that was opened with other options.
     -- Each table brings its own scope, so scopes need no groups.
     local coll = lease.record.coll.whole or lease.record.coll
-    groups[coll] = groups[coll] or {}
-    table.insert(groups[coll], lease)
+    local name = names[coll] or group_of(coll)
+    names[coll], groups[name] = name, groups[name] or {}
+    table.insert(groups[name], lease)
     if how.releases and is_batch then
       -- A release saves too, and thousands of background saves beside it would swamp the server.
       lease.skip_autosave_until = core.now() + (lease.opts.save_every or 0)
     end
   end
-  for coll, group in pairs(groups) do
+  for _, group in pairs(groups) do
+    local coll = group[1].record.coll
     for i, item in ipairs(save_group(coll, group, how, is_batch)) do
       items[#items + 1], in_order[#items + 1] = item, group[i]
       if how.releases then
