@@ -19,6 +19,25 @@ describe("close", function()
     assert.is_true(t.client:close())
   end)
 
+  it("shares commands among leases whose collections were opened one by one", function()
+    local t = open { proxy = true }
+    for id = 2, 41 do
+      local rule = id % 2 == 0 and "sum" or "max"
+      local coll = t.client:collection(t.name, { merge = { gold = rule } })
+      assert(coll:acquire(id, { create = { gold = 1 } })).doc.gold = 7
+    end
+    t:update(2, { ["$set"] = { gold = 11 } })
+    t:update(3, { ["$set"] = { gold = 11 } })
+    t.proxy:take_names()
+    assert.is_true(t.client:close())
+    local writes = 0
+    for _, name in ipairs(t.proxy:take_names()) do
+      writes = writes + ((name == "update" or name == "bulkWrite") and 1 or 0)
+    end
+    assert.is_true(writes < 30, writes)
+    assert.same({ 17, 11, 7 }, { t:stored(2).gold, t:stored(3).gold, t:stored(41).gold })
+  end)
+
   it("can be called by on_end", function()
     local t = open()
     local function on_end()
@@ -159,9 +178,11 @@ describe("a script with an unsaved edit", function()
   end)
 
   local with_luv = pcall(require, "luv") and it or pending
-  with_luv("says so when luv exits on an error", function()
-    local log = crash_loop(open(), "luv", "coroutine.wrap(play)() require('luv').run()")
-    assert.matches("exits with 1 lease", log)
+  with_luv("saves and releases when luv exits on an error", function()
+    local t = open()
+    local log = crash_loop(t, "luv", "coroutine.wrap(play)() require('luv').run()")
+    assert.same({ 7 }, { t:stored(1).gold, support.holder(t) })
+    assert.not_matches("mongo_occ:", log)
   end)
 
   it("says so when os.exit leaves it no time", function()

@@ -1,10 +1,7 @@
-/* The process's board, and the names and number of its leases. */
+/* The process's board, and the names of its leases. */
 #include "pool/board.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "bson/uuid.h"
@@ -59,43 +56,10 @@ static int process(lua_State *L) {
   return 2;
 }
 
-static atomic_int leases;
-
-/* `os.exit` runs no finalizer, so this is the only code that can still say so. */
-static void report_leases(void) {
-  int left = leases;
-  if (left > 0) {
-    (void)fprintf(
-        stderr,
-        "mongo_occ: the process exits with %d lease%s, and loses any edits since the last "
-        "save; call client:close() before os.exit\n",
-        left, left == 1 ? "" : "s");
-  }
-}
-
-static void forget_leases(void) {
-  leases = 0;
-}
-
-static void watch_exit(void) {
-  (void)atexit(report_leases);
-  pthread_atfork(NULL, NULL, forget_leases);
-}
-
-/* count_leases(change) */
-static int count_leases(lua_State *L) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_exit);
-  leases += (int)luaL_checkinteger(L, 1);
-  return 0;
-}
-
 void occ_open_board(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"board_get", get},   {"board_put", put},
-      {"board_list", list}, {"random_id", random_id},
-      {"process", process}, {"count_leases", count_leases},
-      {NULL, NULL},
+      {"board_get", get},       {"board_put", put},   {"board_list", list},
+      {"random_id", random_id}, {"process", process}, {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);
 }

@@ -4,6 +4,7 @@
 __attribute__((visibility("default"))) int luaopen_mongo_occ_core(lua_State *L) {
   lua_newtable(L);
   occ_open_board(L);
+  occ_open_exit(L);
   occ_open_bytes(L);
   occ_open_clock(L);
   occ_open_feed(L);

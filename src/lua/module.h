@@ -7,6 +7,7 @@
 void occ_open_board(lua_State *L);
 void occ_open_bytes(lua_State *L);
 void occ_open_clock(lua_State *L);
+void occ_open_exit(lua_State *L);
 void occ_open_feed(lua_State *L);
 void occ_open_inbox(lua_State *L);
 void occ_open_job(lua_State *L);

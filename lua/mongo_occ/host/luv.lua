@@ -75,4 +75,14 @@ function adapter.spawn(task)
   resume_after(0, coroutine.create(task))
 end
 
+---luv answers an error in a callback by calling `exit`, so no finalizer runs, and its loop is over.
+function adapter.before_exit(task)
+  core.at_exit(function()
+    function adapter.suspends()
+      return false
+    end
+    task()
+  end)
+end
+
 return adapter
