@@ -7,18 +7,19 @@ local core = require("mongo_occ.core")
 ---The metatable of a collection's scopes, which inherit all but their rules.
 ---@class mongo_occ.Scoping
 ---@field recent table<string, table<any, mongo_occ.Collection>> By their one path and its value.
+---@field count integer Of those.
 
 local scope = {}
 
-local WEAK_VALUES = { __mode = "v" }
+-- At most this many scopes are kept for another use, each with a value of at most these bytes.
+local MOST_RECENT, LONGEST_VALUE = 1000, 256
 local number_type = math.type or type
 
 ---@param whole mongo_occ.Collection
 ---@param class table What `getmetatable` is to give for its scopes.
 ---@return mongo_occ.Scoping
 function scope.metatable(whole, class)
-  local recent = setmetatable({}, WEAK_VALUES)
-  return { __index = whole, __metatable = class, __name = class.__name, recent = recent }
+  return { __index = whole, __metatable = class, __name = class.__name, recent = {}, count = 0 }
 end
 
 ---The part of a collection whose documents also have these values.
@@ -46,12 +47,12 @@ end
 
 ---Whether a value is safe as a key of the cache. A table can change, and Lua takes 7.0 for 7.
 local function is_plain(value)
-  return type(value) == "string"
+  return type(value) == "string" and #value <= LONGEST_VALUE
     or type(value) == "number" and value % 1 == 0 and number_type(value) ~= "float"
 end
 
 ---The same from the arguments of `coll:scoped`. Making a scope costs a tenth of a shared read, so a
----busy tenant's is used again until the collector takes it.
+---busy tenant's is used again.
 ---@param coll mongo_occ.Collection
 ---@param ... any Paths and values in turn.
 ---@return mongo_occ.Collection?, string? message
@@ -60,12 +61,15 @@ function scope.of(coll, ...)
   if coll.scope or select("#", ...) ~= 2 or type(path) ~= "string" or not is_plain(value) then
     return make(coll, ...)
   end
-  local recent = coll.scoping.recent
-  local by_value = recent[path] or setmetatable({}, WEAK_VALUES)
-  local scoped, message = by_value[value], nil
+  local kept = coll.scoping
+  local scoped, message = kept.recent[path] and kept.recent[path][value], nil
   if not scoped then
     scoped, message = make(coll, path, value)
-    recent[path], by_value[value] = by_value, scoped
+    if kept.count == MOST_RECENT then
+      kept.recent, kept.count = {}, 0
+    end
+    kept.recent[path] = kept.recent[path] or {}
+    kept.recent[path][value], kept.count = scoped, kept.count + 1
   end
   return scoped, message
 end
