@@ -11,6 +11,7 @@ local trade = require("mongo_occ.lease.trade")
 ---@field fence mongo_occ.Fence It outlasts the lease, so that the table is refused ever after.
 ---@field lease? mongo_occ.Lease Until it ends: LuaJIT would never collect the two.
 ---@field trade? mongo_occ.TradeEdits While the table's open write is a trade.
+---@field saves_first? number Until then, trades stand back for a save that has waited.
 local Owner = setmetatable({}, Nobody)
 Owner.__index = Owner
 
@@ -64,7 +65,7 @@ end
 
 function Owner:after_write(coll, doc, has_landed)
   local edits = self.trade
-  self.trade = nil
+  self.trade, self.saves_first = nil, edits and trade.turn_of_save(self.lease)
   if edits and not has_landed then
     trade.take_back(self, coll, doc, edits)
   elseif has_landed and self.lease then

@@ -14,6 +14,7 @@ local exit = require("mongo_occ.lease.exit")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local open_write = require("mongo_occ.call.open_write")
+local host = require("mongo_occ.host")
 local origin = require("mongo_occ.store.origin")
 local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
@@ -40,6 +41,8 @@ Trade.__index = Trade
 local trade = {}
 
 local NO_RULES = {}
+-- In seconds: how long trades stand back for a save, which may have been killed, and between looks.
+local TURN, LOOK = 0.5, 0.005
 local UNSETTLED = "an earlier write of the lease has not ended, so nothing was sent"
 local USED_UP = "a trade failed, and play has since used what it gave, at %s"
 
@@ -59,6 +62,19 @@ function trade.new(call, owner, doc)
   }
   local item = { coll = coll, key = record.state, doc = doc, record = record }
   return setmetatable({ task = task, owner = owner, item = item }, Trade)
+end
+
+---When a trade has ended: until when a save that is under way goes before the next. A trade that
+---fails stores nothing, so a queue of them would leave play unsaved.
+---@param lease? mongo_occ.Lease
+---@return number?
+function trade.turn_of_save(lease)
+  return lease and math.min(lease.saving_until, core.now() + TURN)
+end
+
+local function is_turn_of_save(call, owner)
+  local limit = owner.lease and math.min(owner.saves_first or 0, owner.lease.saving_until)
+  return core.now() < math.min(limit or 0, call.deadline)
 end
 
 local function settle(call, self)
@@ -90,6 +106,9 @@ function Trade:catch_up(call)
     return true, target.problem
   elseif record.write then
     return true, settle(call, self)
+  elseif is_turn_of_save(call, self.owner) then
+    host.sleep(call.client.host, LOOK)
+    return true
   elseif rawequal(self.compared, stored) or self.owner:refusal(record.state) then
     return false
   end
