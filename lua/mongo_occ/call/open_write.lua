@@ -33,8 +33,8 @@ function open_write.absorb(item, made)
   end
 end
 
----While the document is as a write in doubt expects it, that write has not landed but still can.
----A new version with the same content shuts it out for good.
+---While a document has the version that a write in doubt names, that write has not landed but
+---still can. This stores the same content under a new version, so that it never can.
 ---@param call mongo_occ.Call
 ---@param coll mongo_occ.Collection
 ---@param stored mongo_occ.State
@@ -50,20 +50,28 @@ function open_write.shut_out(call, coll, stored)
   return made and made.state or nil, problem
 end
 
----An owner's write stays in doubt if it misses on a value that changed without the version, since
----that value could come back. Its document shows its fate once it has been shut out.
-local function shut_out_stuck(call, doubted)
-  local states = doubted[1] and core.now() < call.deadline and read.many(call, doubted, "all_seen")
+---Whether a write from the table's state misses on this document, which still has that version.
+local function is_stuck(item, stored)
+  local rules, state = item.coll.rules, item.record.state
+  return rules:etag(state) == rules:etag(stored)
+    and not (owner.of(item.record):holds(stored) and rules:has_same_values(state, stored))
+end
+
+---Only a new version proves that a write is lost. So an owner's write stays in doubt if it misses
+---on a value that changed without the version, or because the ownership has ended. This shuts such
+---writes out, and clears their tables' problems so that `settle` can ask again.
+---@param call mongo_occ.Call
+---@param doubted mongo_occ.Saving[]
+function open_write.shut_out_stuck(call, doubted)
+  local targets = {}
+  for i, item in ipairs(doubted) do
+    targets[i] = { coll = item.coll, key = item.record.state }
+  end
+  local states = targets[1] and core.now() < call.deadline and read.many(call, targets, "all_seen")
   for i, stored in ipairs(states or {}) do
     local item = doubted[i]
-    local coll, state = item.coll, item.record.state
-    if
-      stored
-      and read.confirms(coll, state, stored)
-      and owner.of(item.record):holds(stored)
-      and not coll.rules:has_same_values(state, stored)
-    then
-      item.problem = select(2, open_write.shut_out(call, coll, stored)) and item.problem
+    if stored and is_stuck(item, stored) then
+      item.problem = select(2, open_write.shut_out(call, item.coll, stored)) and item.problem
     end
   end
 end
@@ -90,13 +98,13 @@ function open_write.settle(call, items)
     if job and job:limit() then
       item.problem = failure.new("unavailable", UNENDED)
     elseif job and item.record.write == earlier[i] then
-      -- An owner's write shows in its document, so the caller's word is never needed.
+      -- The document shows what became of an owner's write, so `assume` is never needed.
       item.advised = not item.record.owner and failure.advise(assert(problem), IN_DOUBT) or nil
       item.problem = item.advised or problem
       doubted[#doubted + 1] = item.record.owner and item
     end
   end)
-  shut_out_stuck(call, doubted)
+  open_write.shut_out_stuck(call, doubted)
   return open_write.settle(call, items)
 end
 

@@ -97,11 +97,18 @@ local function save_round(self, items, missed)
     end
     host.breathe(call.client.host)
   end
+  local doubted = {}
   write.send_all(call, writes, function(i, problem)
-    open_write.absorb(writers[i], writes[i])
-    writers[i].problem = problem
-    missed[#missed + 1] = problem and problem.kind == "missed" and writers[i] or nil
+    local item, kind = writers[i], problem and problem.kind
+    open_write.absorb(item, writes[i])
+    item.problem = problem
+    missed[#missed + 1] = kind == "missed" and item or nil
+    doubted[#doubted + 1] = kind == "unknown" and item.record.owner and item or nil
   end)
+  open_write.shut_out_stuck(call, doubted)
+  for _, item in ipairs(doubted) do
+    open[#open + 1] = not item.problem and item or nil
+  end
   if unedited[1] or missed[1] then
     confirm(self, unedited, open, missed)
   end

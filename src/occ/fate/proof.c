@@ -81,27 +81,14 @@ static bool shows_any(const bson_t *stored, const uint8_t *signs) {
   return false;
 }
 
-/* Whether the document is no longer the one that the write's filter names. */
+/* Whether the document has left the version that the write names. Other values prove nothing, since
+ * another program can put them back. */
 static bool has_moved_on(const occ_statement *write, const bson_t *stored) {
   occ_rules rules = {.field = write->field, .type = write->type};
   occ_version named;
   occ_version current;
-  if (!occ_names_version(write) || !version_in(write, write->filter, &named) ||
-      !occ_version_of(&rules, stored, &current, NULL)) {
-    return false;
-  }
-  if (!occ_version_equal(&named, &current)) {
-    return true;
-  }
-  /* With guard = "document", a change that left the version alone makes every copy miss. A write
-   * whose evidence lasts cannot be given up by its caller, so it would stay in doubt for ever. */
-  bson_t filter;
-  bson_t expected;
-  bson_iter_t iter;
-  return write->evidence.lasts &&
-         view_path(occ_view_bytes(write->filter, &filter), "$jsonSchema.enum.0", &iter,
-                   &expected) &&
-         !occ_state_has_same_values(&rules, &expected, stored);
+  return occ_names_version(write) && version_in(write, write->filter, &named) &&
+         occ_version_of(&rules, stored, &current, NULL) && !occ_version_equal(&named, &current);
 }
 
 /* For a document that does not show that the write has landed. No sign rules an insert out: the
