@@ -208,17 +208,19 @@ describe("coll:unsaved", function()
     assert.equal(1, t.coll:unsaved(1)[1].n)
   end)
 
-  it("finds a table only in its document's scope, whatever the table says", function()
-    local t = open()
-    local ours, theirs = t.coll:scoped("realm", "east"), t.coll:scoped("realm", "west")
-    assert(ours:insert { _id = 2 })
-    keep(t, ours, 2, function(doc)
-      doc.realm = "west"
+  for name, size in pairs { small = 1, large = 8 * 1024 * 1024 } do
+    it(("finds a %s table only in its document's scope, whatever it says"):format(name), function()
+      local t = open()
+      local ours, theirs = t.coll:scoped("realm", "east"), t.coll:scoped("realm", "west")
+      assert(ours:insert { _id = 2, map = ("x"):rep(size) })
+      keep(t, ours, 2, function(doc)
+        doc.realm = "west"
+      end)
+      assert(ours:delete(2))
+      assert(theirs:insert { _id = 2 })
+      assert.same({ 1, 0, 1 }, { #ours:unsaved(2), #theirs:unsaved(2), #t.coll:unsaved(2) })
     end)
-    assert(ours:delete(2))
-    assert(theirs:insert { _id = 2 })
-    assert.same({ 1, 0, 1 }, { #ours:unsaved(2), #theirs:unsaved(2), #t.coll:unsaved(2) })
-  end)
+  end
 
   it("has the table of a hand-over that could not be saved", function()
     local t, options, events = open(), watched()

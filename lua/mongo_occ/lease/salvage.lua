@@ -150,10 +150,11 @@ end
 
 ---@param doc table
 ---@param layout any
+---@param room? integer In bytes, in place of 15 MiB.
 ---@return string bytes
 ---@return string[] replaced Sorted paths of the parts that could not be kept as they were.
-function salvage.encode(doc, layout)
-  local self = { layout = layout, room = ROOM, open = {}, replaced = core.array({}) }
+function salvage.encode(doc, layout, room)
+  local self = { layout = layout, room = room or ROOM, open = {}, replaced = core.array({}) }
   self.deadline = core.now() + LONGEST_WORK
   local kept = copy(self, doc, function(whole)
     return whole

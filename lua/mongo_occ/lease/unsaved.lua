@@ -32,6 +32,8 @@ local unsaved = {}
 local KEPT_FOR = 30 * 86400
 -- In bytes: what one command carries. A larger table goes alone, and without the stored document.
 local COMMAND, LONGEST_REASON = 15 * 1024 * 1024, 1000
+-- In bytes: the small fields of such a document, which show what scopes it is in.
+local OUTLINE = 256 * 1024
 
 -- Waiting does not cure these. "aborted" is an error from `validate`, a rule or a metamethod.
 local LASTING =
@@ -77,9 +79,10 @@ local function copy_of(lease, problem)
   local coll, base = lease.record.coll, lease.record.state
   local bytes, replaced = salvage.encode(lease.doc, coll.layout)
   local stored = #bytes + #base < COMMAND and core.encode(core.decode(base), nil, base)
+  local outline = not stored and salvage.encode(core.decode(base), nil, OUTLINE)
   return {
     id = prefix_of(base) .. lease.fence.id,
-    size = #bytes + (stored and #stored or 0) + 200 * #replaced + 2 * LONGEST_REASON,
+    size = #bytes + #(stored or outline) + 200 * #replaced + 2 * LONGEST_REASON,
     untold = problem,
     fields = {
       collection = coll.name,
@@ -88,6 +91,7 @@ local function copy_of(lease, problem)
       replaced = replaced,
       table = values.binary(bytes),
       stored = stored and values.binary(stored) or nil,
+      outline = outline and values.binary(outline) or nil,
     },
   }
 end
@@ -168,7 +172,7 @@ function unsaved.find(call, given)
   local tables, infos = core.array({}), core.array({})
   for _, record in ipairs(found or {}) do
     -- The table's own scope fields may have been edited.
-    local doc = coll.rules:in_scope((record.stored or record.table).bytes)
+    local doc = coll.rules:in_scope((record.stored or record.outline).bytes)
       and decode(coll, record.table)
     if doc then
       tables[#tables + 1] = doc
