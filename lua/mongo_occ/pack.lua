@@ -2,11 +2,11 @@
 -- and markers into plain lists and back. The format is a stored one: see docs/formats.md.
 
 local check = require("mongo_occ.check")
+local cluster = require("mongo_occ.store.cluster")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local markers = require("mongo_occ.markers")
-local origin = require("mongo_occ.store.origin")
 
 local pack = {}
 
@@ -14,12 +14,12 @@ local CONSTANTS = { ALL = markers.ALL, DELETE = markers.DELETE, UNVERSIONED = ma
 
 ---@param source table A collection, or what an earlier `unpack` put in its place.
 ---@return string
-local function origin_of(source)
+local function cluster_of(source)
   local client = source.client
   if not client then
-    return source.origin
+    return source.cluster
   end
-  return client.pool and origin.of(client) or ""
+  return client.pool and cluster.of(client) or ""
 end
 
 ---@param doc table
@@ -41,7 +41,7 @@ local function flatten_held(doc, record, sharing)
   sharing[#sharing + 1] = edits and not is_owned and record or nil
   return {
     "held",
-    origin_of(source),
+    cluster_of(source),
     source.place,
     source.name,
     source.reading,
@@ -95,7 +95,7 @@ local function revive_held(list)
     end
   end
   local source = {
-    origin = list[2],
+    cluster = list[2],
     place = list[3],
     name = list[4],
     reading = list[5],

@@ -23,7 +23,7 @@ local types = require("mongo_occ.types")
 ---@field once_for number
 ---@field shard_fields? string[]
 ---@field combines boolean
----@field origin? string In place of `client`, for an unpacked table: the cluster that it is from.
+---@field cluster? string In place of `client`, for an unpacked table: where it was read.
 ---@field merge_rules? mongo_occ.MergeRule[]
 ---@field validate? fun(doc: table): any, any
 ---@field defaults mongo_occ.CollectionOptions

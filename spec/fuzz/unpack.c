@@ -13,7 +13,7 @@ static const char CHECK[] =
     "package.path = 'lua/?.lua'\n"
     "package.loaded['mongo_occ.core'], package.loaded['mongo_occ.store.held'] = core, held\n"
     "local pack, markers = require 'mongo_occ.pack', require 'mongo_occ.markers'\n"
-    "local source = { origin = '', place = 'p', name = 'n', field = 'v',\n"
+    "local source = { cluster = '', place = 'p', name = 'n', field = 'v',\n"
     "  reading = core.encode { int_keys = { 'm' } }, layout = core.layout({ 'm' }, '_occ') }\n"
     "local state = core.encode({ _id = 1, m = { [7] = 1.5 }, _occ = { 1 } }, source.layout)\n"
     "local doc = held.hold(source, core.decode(state, source.layout), state)\n"

@@ -12,7 +12,7 @@ local function round_trip(value)
 end
 
 local SOURCE = {
-  origin = "cluster",
+  cluster = "cluster",
   place = occ.encode { db = "game", collection = "players" },
   name = "players",
   reading = occ.encode { field = "version", int_keys = { "bag" } },
@@ -81,7 +81,7 @@ describe("occ.pack and occ.unpack", function()
       assert.equal(next_save(docs[i]), next_save(copy[i]))
       local record = held.find(copy[i])
       assert.equal(occ.pack(STATE), occ.pack(record.state))
-      for _, name in ipairs { "origin", "place", "name", "reading", "field" } do
+      for _, name in ipairs { "cluster", "place", "name", "reading", "field" } do
         assert.equal(SOURCE[name], record.coll[name])
       end
     end

@@ -156,7 +156,7 @@ end
 ---could find none of those, the first that is unchanged.
 ---@param entries mongo_occ.Entry[]
 ---@return mongo_occ.Failure?
-function entry.choose_keepers(entries)
+function entry.place_once_key(entries)
   local is_kept, unchanged, hidden = false, nil, nil
   for _, one in ipairs(entries) do
     local proposal = one.proposal

@@ -1,5 +1,6 @@
 -- The retry helper: read, call the function, write, and start again on a conflict.
 
+local cluster = require("mongo_occ.store.cluster")
 local confirm = require("mongo_occ.store.confirm")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
@@ -8,7 +9,6 @@ local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local lane = require("mongo_occ.combine.lane")
 local leased = require("mongo_occ.store.leased")
-local origin = require("mongo_occ.store.origin")
 local read = require("mongo_occ.store.read")
 local recall = require("mongo_occ.once.recall")
 local report = require("mongo_occ.report")
@@ -116,7 +116,7 @@ local function assume(task, doc)
       or task.once
       or record.write
       or leased.refusal(task, record.state)
-      or origin.is_foreign(coll.client, record)
+      or cluster.is_foreign(coll.client, record)
     return not must_read and record.state or nil
   elseif not (coll.defaults.collation and type(task.given) == "table") then
     -- Only the server can compare by a collation, so there the first attempt reads after all.

@@ -157,7 +157,7 @@ function refresh.run(call, doc)
   local items = saving.items(call, { doc }, "refresh")
   local item, deadline = items[1], call.deadline
   if item.problem and item.problem.kind == "conflict" and not item.record.write then
-    -- The check of its origin found other content, so this may be another cluster's document.
+    -- `cluster.check` found other content, so this may be another cluster's document.
     item.problem, item.may_be_foreign = nil, true
   end
   if not item.problem and item.record.coll.reading ~= item.coll.reading then

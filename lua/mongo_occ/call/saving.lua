@@ -1,13 +1,13 @@
 -- What saves and refreshes share: their tables, the write for each, and how they end.
 
 local check = require("mongo_occ.check")
+local cluster = require("mongo_occ.store.cluster")
 local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
 local open_write = require("mongo_occ.call.open_write")
-local origin = require("mongo_occ.store.origin")
 local owner = require("mongo_occ.store.owner")
 local scope = require("mongo_occ.store.scope")
 local settings = require("mongo_occ.settings")
@@ -125,7 +125,7 @@ local function collection_for(call, record)
     local coll = call.coll
       or settings.opened(call.client, own)
       or check.misuse("open %s on this client, with the options that its table had", own.name)
-    return scope.narrow(coll, own.scope)
+    return scope.narrow(coll --[[@as mongo_occ.Collection]], own.scope)
   end
   return own.client.closed and setmetatable({ client = call.client }, { __index = own }) or own
 end
@@ -169,11 +169,11 @@ function saving.items(call, docs, use)
     seen[doc], items[i] = i, item
     local is_settled = not record.write and record.shared ~= "owner"
     suspect[#suspect + 1] = is_settled and leased.refusal(item, record.state) and item or nil
-    foreign[#foreign + 1] = origin.is_foreign(item.coll.client, record) and item or nil
+    foreign[#foreign + 1] = cluster.is_foreign(item.coll.client, record) and item or nil
     host.breathe(call.client.host)
   end
   if foreign[1] then
-    origin.check(call, foreign)
+    cluster.check(call, foreign)
   end
   if suspect[1] then
     forget_ended_leases(call, suspect)

@@ -184,7 +184,7 @@ local function close(self)
   end
   return self.once
     and (
-      once.note_inserted(self.tasks, further.ids(self.items)) or entry.choose_keepers(self.entries)
+      once.note_inserted(self.tasks, further.ids(self.items)) or entry.place_once_key(self.entries)
     )
 end
 

@@ -7,6 +7,7 @@
 
 local Plain = require("mongo_occ.call.entry").Plain
 local check = require("mongo_occ.check")
+local cluster = require("mongo_occ.store.cluster")
 local confirm = require("mongo_occ.store.confirm")
 local context = require("mongo_occ.call.context")
 local core = require("mongo_occ.core")
@@ -15,7 +16,6 @@ local failure = require("mongo_occ.failure")
 local held = require("mongo_occ.store.held")
 local open_write = require("mongo_occ.call.open_write")
 local host = require("mongo_occ.host")
-local origin = require("mongo_occ.store.origin")
 local refresh = require("mongo_occ.call.refresh")
 local report = require("mongo_occ.report")
 local saves = require("mongo_occ.lease.saves")
@@ -100,9 +100,9 @@ end
 ---stored, or else this one is sure to fail.
 function Trade:catch_up(call)
   local record, stored = self.item.record, self.stored
-  if origin.is_foreign(call.client, record) then
+  if cluster.is_foreign(call.client, record) then
     local target = { coll = self.task.coll, key = self.task.key, record = record }
-    origin.check(call, { target })
+    cluster.check(call, { target })
     return true, target.problem
   elseif record.write then
     return true, settle(call, self)

@@ -21,7 +21,7 @@ local markers = require("mongo_occ.markers")
 ---It must not refer to its table: LuaJIT would never collect the two.
 ---@class mongo_occ.Record
 ---@field kind mongo_occ.TableKind
----@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `origin` alone.
+---@field coll mongo_occ.Collection Of an unpacked table: its names, layout and `cluster` alone.
 ---@field state mongo_occ.State What is stored, as far as this table knows.
 ---@field key? string|mongo_occ.State Of an argument: the key whose fields a replacement keeps.
 ---@field is_deleted? boolean Of an entry: `occ.delete` was called on it.

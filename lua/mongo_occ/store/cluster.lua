@@ -4,12 +4,12 @@ local conflict = require("mongo_occ.store.conflict")
 local failure = require("mongo_occ.failure")
 local read = require("mongo_occ.store.read")
 
-local origin = {}
+local cluster = {}
 
----An origin is the hosts of a URI, and then the words that the servers name themselves by.
+---Text that names a client's cluster: the hosts of its URI, and then its servers' fingerprints.
 ---@param client mongo_occ.Client
 ---@return string
-function origin.of(client)
+function cluster.of(client)
   return client.hosts .. " " .. (client.fingerprints or client.pool:fingerprints())
 end
 
@@ -19,10 +19,10 @@ end
 
 ---@param record mongo_occ.Record
 local function source_of(record)
-  return record.coll.origin or origin.of(record.coll.client)
+  return record.coll.cluster or cluster.of(record.coll.client)
 end
 
-local function share_a_word(ours, theirs)
+local function share_a_fingerprint(ours, theirs)
   for word in ours:gmatch("%S+") do
     if (" " .. theirs):find(" " .. word .. " ", 1, true) then
       return true
@@ -35,7 +35,7 @@ end
 ---@param client mongo_occ.Client
 ---@param record mongo_occ.Record
 ---@return boolean
-function origin.is_foreign(client, record)
+function cluster.is_foreign(client, record)
   return record.coll.client ~= client
     and record.checked_for ~= client.hosts
     and split(source_of(record)) ~= client.hosts
@@ -45,14 +45,14 @@ end
 ---serve, so a document at the table's version must also have the table's content.
 ---@param call mongo_occ.Call
 ---@param targets { coll: mongo_occ.Collection, key: any, record: mongo_occ.Record, problem: any }[]
-function origin.check(call, targets)
+function cluster.check(call, targets)
   local states, unread = read.many(call, targets)
-  local _, ours = split(origin.of(call.client))
+  local _, ours = split(cluster.of(call.client))
   for i, target in ipairs(targets) do
     local rules, record, stored = target.coll.rules, target.record, states and states[i]
     if unread then
       target.problem = unread
-    elseif not share_a_word(ours, (select(2, split(source_of(record))))) then
+    elseif not share_a_fingerprint(ours, (select(2, split(source_of(record))))) then
       target.problem = failure.new("invalid", "this table was read from another cluster")
     elseif
       stored
@@ -66,4 +66,4 @@ function origin.check(call, targets)
   end
 end
 
-return origin
+return cluster
