@@ -163,6 +163,9 @@ describe("an update of a leased document", function()
     for _, name in ipairs { "x", ("0"):rep(17), ("0"):rep(16) .. "0a00000003610000ff00" } do
       entries["$set"]["_occ.lease.log." .. name] = true
     end
+    for i, bytes in ipairs { "", "\5\0\0\0", "\9\0\0\0\3a\0\0\0" } do
+      entries["$set"]["_occ.lease.log.b" .. i] = occ.binary(bytes)
+    end
     t:update(1, entries)
     assert.equal(5, assert(lease:save()).gold)
   end)
@@ -259,6 +262,34 @@ describe("a lease's log", function()
     lease.doc.gold = -1
     db.fails("lease_lost", lease:save())
     assert.equal(count + 5, t:stored(1).gold)
+  end)
+
+  it("takes an update of several mebibytes, in an entry of the update's own size", function()
+    local t, lease = open { gold = 0 }
+    local text = ("x"):rep(3 * 1024 * 1024)
+    lease.doc.text = "unsaved"
+    assert(t.tool:update(1, { ["$set"] = { text = text } }))
+    assert.is_true(size(t) < 2 * #text + 1024)
+    assert.is_true(assert(lease:save()).text == text)
+  end)
+
+  it("is too small for an update past 4 MiB, which is leased", function()
+    local t, lease = open { gold = 0 }
+    local update = { ["$set"] = { text = ("x"):rep(4 * 1024 * 1024) } }
+    assert.matches("4 MiB", db.fails("leased", t.tool:update(1, update)).message)
+    db.fails("leased", t.tool:update_many(occ.ALL, update))
+    assert(lease:release())
+    assert(t.tool:update(1, update))
+  end)
+
+  it("takes all the updates of a transaction, though the first fills it", function()
+    local t, lease = open { gold = 100 }
+    local letter = { ["$set"] = { text = ("x"):rep(70000) } }
+    lease.doc.gold = 70
+    assert(t.other_client:transact({ { t.tool, 2, create = {} } }, function()
+      return { occ.update(t.tool, 1, letter), occ.update(t.tool, 1, ADD) }
+    end, { attempts = 3 }))
+    assert.equal(75, assert(lease:save()).gold)
   end)
 
   it("stays bounded under any number of updates between two saves, and no play is saved", function()

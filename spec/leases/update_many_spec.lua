@@ -91,6 +91,26 @@ describe("update_many", function()
     end
   end)
 
+  it("leaves no log behind if a dead holder's lease is ended at any step", function()
+    for nth = 1, math.huge do
+      local t = open()
+      log_in(t, 1)
+      local record = { q = { _id = t:stored(1)._occ.lease.holder }, limit = 1 }
+      t:command("delete", "occ_leases", "deletes", { record })
+      local tool = db.connect(t.uri):collection(t.name)
+      if
+        not interrupt(t, nth, function()
+          assert(tool:modify(1, function() end))
+        end)
+      then
+        break
+      end
+      -- Nobody would clear it, and once it was full no update could land.
+      assert.is_nil(t:stored(1)._occ.lease.logged)
+      assert.same({ 105, 105, 105 }, gold(t))
+    end
+  end)
+
   it("reaches holders through mongos, and under a collation", function()
     local t = open { server = servers.shared_cluster() }
     local lease = log_in(t, 1)

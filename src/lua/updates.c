@@ -41,6 +41,7 @@ static void check_arguments(lua_State *L, arguments *given) {
       .is_pipeline = has_field(L, "is_pipeline"),
       .needs_free = has_field(L, "needs_free"),
       .is_sorted = has_field(L, "is_sorted"),
+      .follows = has_field(L, "follows"),
   };
   bson_t wrapped;
   if (update->is_pipeline) {

@@ -22,6 +22,7 @@ local write = require("mongo_occ.store.write")
 ---@field options? string Those that go with the filter.
 ---@field needs_free? boolean It passes over a document that has a holder.
 ---@field is_sorted? boolean
+---@field follows? boolean An earlier member of its transaction writes its document.
 ---@field returning? "before"|"after"
 ---@field once_entry? string
 ---@field seen? mongo_occ.State The last that was read. It shows the lease and the `once` keys.

@@ -187,6 +187,7 @@ local function write_update(call, item, earlier)
   wanted.key = wanted.key or item.task.key --[[@as string]]
   wanted.seen = earlier and earlier.state or item.stored or nil
   wanted.returning = earlier and earlier.entry and "after" or nil
+  wanted.follows = earlier ~= nil
   if not basis then
     return write.new(coll.rules:update(wanted, "unread"))
   end

@@ -16,7 +16,7 @@ local report = require("mongo_occ.report")
 local leased = {}
 
 local STALE = "the document is leased by %s, so its stored copy may be old; send the change with"
-  .. " update and plain operators, acquire the lease, or pass while_leased = true"
+  .. " update and up to 4 MiB of plain operators, acquire the lease, or pass while_leased = true"
 
 ---The note of the lease that a state is under, if any.
 ---@param rules any

@@ -8,7 +8,11 @@
 
 #define ENTRY_PREFIX OCC_LEASE_PATH ".log."
 
-enum { ID_SIZE = 8 };
+enum {
+  ID_SIZE = 8,
+  BINARY_HEAD = 5, /* A length and a subtype. */
+  ENTRY_OVERHEAD = (2 * ID_SIZE) + 2 + BINARY_HEAD,
+};
 
 static const char digits[] = "0123456789abcdef";
 
@@ -41,29 +45,29 @@ static void add_hex(occ_bytes *out, const uint8_t *bytes, size_t size) {
   }
 }
 
-/* An entry is a field's name, since a name is all that $rename can give. For bson_free. */
-static char *new_entry_path(const bson_t *update) {
+/* The path of a new entry, for bson_free. Its name is a random id, and then `tail` if given. */
+static char *new_entry_path(const bson_t *tail) {
   uint8_t id[ID_SIZE];
   occ_random(id, sizeof id);
   occ_bytes path = {0};
   occ_bytes_add(&path, ENTRY_PREFIX, strlen(ENTRY_PREFIX));
   add_hex(&path, id, sizeof id);
-  add_hex(&path, bson_get_data(update), update->len);
+  if (tail) {
+    add_hex(&path, bson_get_data(tail), tail->len);
+  }
   occ_bytes_add(&path, "", 1);
   return (char *)path.data;
 }
 
 void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc) {
-  char *path = new_entry_path(update);
-  BSON_APPEND_NULL(set, path);
-  BSON_APPEND_INT32(inc, OCC_LOGGED_PATH, (int32_t)(strlen(path) - strlen(ENTRY_PREFIX)));
+  char *path = new_entry_path(NULL);
+  BSON_APPEND_BINARY(set, path, BSON_SUBTYPE_BINARY, bson_get_data(update), update->len);
+  BSON_APPEND_INT32(inc, OCC_LOGGED_PATH, (int32_t)update->len + ENTRY_OVERHEAD);
   bson_free(path);
 }
 
+/* A name is all that $rename can give, so this entry has its update in its name. */
 void occ_log_add_if_present(const bson_t *update, bson_t *operators) {
-  if (update->len > OCC_MAX_SIZE / 4) {
-    return; /* No command would hold it beside its entry. */
-  }
   char *path = new_entry_path(update);
   char *spare = bson_strdup_printf(OCC_LEASE_PATH ".spare.%c", path[strlen(ENTRY_PREFIX)]);
   BCON_APPEND(operators, "$rename", "{", spare, BCON_UTF8(path), "}");
@@ -81,25 +85,30 @@ static occ_index index_log(const bson_t *state) {
   return occ_index_new(&entries);
 }
 
+static void read_entry(const occ_field *entry, occ_bytes *update) {
+  if (entry->type == BSON_TYPE_BINARY) {
+    occ_bytes_add(update, entry->value + BINARY_HEAD, entry->size - BINARY_HEAD);
+  } else if (strspn(entry->key, digits) == entry->key_length) {
+    for (size_t at = 2 * (size_t)ID_SIZE; at + 1 < entry->key_length; at += 2) {
+      uint8_t byte = (uint8_t)(((strchr(digits, entry->key[at]) - digits) << 4) |
+                               (strchr(digits, entry->key[at + 1]) - digits));
+      occ_bytes_add(update, &byte, 1);
+    }
+  }
+}
+
 /* An entry that cannot be read is left out, and the merge then finds what its update changed. */
 static void append_update(const occ_field *entry, bson_t *updates, uint32_t *count) {
-  size_t size = entry->key_length / 2;
-  if (size <= ID_SIZE || strspn(entry->key, digits) != entry->key_length) {
-    return;
-  }
-  uint8_t *bytes = bson_malloc(size);
-  for (size_t i = 0; i < size; i++) {
-    bytes[i] = (uint8_t)(((strchr(digits, entry->key[2 * i]) - digits) << 4) |
-                         (strchr(digits, entry->key[(2 * i) + 1]) - digits));
-  }
-  occ_field update = occ_root(bytes + ID_SIZE, size - ID_SIZE);
-  if (occ_is_framed(update.value, update.size) && occ_is_well_formed(&update) &&
-      occ_can_replay(&update, false)) {
+  occ_bytes bytes = {0};
+  read_entry(entry, &bytes);
+  occ_field update = occ_root(bytes.data, bytes.length);
+  if (bytes.length >= OCC_EMPTY_SIZE && occ_is_framed(update.value, update.size) &&
+      occ_is_well_formed(&update) && occ_can_replay(&update, false)) {
     char key[OCC_INTEGER_TEXT_SIZE];
     occ_format_integer((*count)++, key);
     occ_append_bytes(updates, key, update.value, BSON_TYPE_DOCUMENT);
   }
-  bson_free(bytes);
+  bson_free(bytes.data);
 }
 
 void occ_log_unseen(const bson_t *base, const bson_t *stored, bson_t *updates) {

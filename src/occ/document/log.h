@@ -11,7 +11,11 @@
 /* The size of the entries. A note has it only while its holder takes a log. */
 #define OCC_LOGGED_PATH OCC_LEASE_PATH ".logged"
 
-enum { OCC_LOG_LIMIT = 64 * 1024 }; /* A log of this size takes no further entry. */
+enum {
+  OCC_LOG_LIMIT = 64 * 1024, /* A log of this size takes no further entry. */
+  /* A command holds an update beside its entry, which can be twice its size. */
+  OCC_LOG_LARGEST_UPDATE = 4 * 1024 * 1024,
+};
 
 /* Appends the fields of an empty log to a holder's note. */
 void occ_log_begin(bson_t *note);

@@ -53,7 +53,8 @@ bool occ_update_can_replay(const occ_rules *rules, const occ_update *update) {
   occ_field operators = occ_root(bson_get_data(update->change), update->change->len);
   bool has_collation = update->key ? occ_statement_on(rules, OCC_READ, update->key).options != NULL
                                    : bson_has_field(update->options, "collation");
-  return !update->needs_free && !update->is_pipeline && occ_can_replay(&operators, has_collation);
+  return !update->needs_free && !update->is_pipeline && operators.size <= OCC_LOG_LARGEST_UPDATE &&
+         occ_can_replay(&operators, has_collation);
 }
 
 static bool has_log(const bson_t *state) {
@@ -175,6 +176,8 @@ bool occ_update_at(const occ_rules *rules, const occ_update *update, const bson_
     occ_draft_require_free(&draft);
   }
   if (has_log(basis) && occ_update_can_replay(rules, update)) {
+    /* A dead holder's lease ends at the same version, and nobody would clear a log begun then. */
+    BCON_APPEND(&draft.filter, OCC_LOGGED_PATH, "{", "$exists", BCON_BOOL(true), "}");
     occ_log_add(update->change, &draft.set, &draft.inc);
   }
   draft.earlier = occ_receipts_newest(basis);
@@ -224,10 +227,10 @@ static void append_test(const occ_rules *rules, const occ_update *update, const 
 }
 
 /* The same for the log: that there is one with room if the update `adds` to it, and else none. */
-static void append_log_test(bool adds, bson_t *tests) {
+static void append_log_test(bool adds, int32_t limit, bson_t *tests) {
   bson_t *operands = BCON_NEW("0", "$" OCC_LOGGED_PATH);
   if (adds) {
-    BCON_APPEND(operands, "1", BCON_INT32(OCC_LOG_LIMIT));
+    BCON_APPEND(operands, "1", BCON_INT32(limit));
     BCON_APPEND(tests, "1", "{", "$isNumber", "$" OCC_LOGGED_PATH, "}");
   } else {
     BCON_APPEND(operands, "1", BCON_NULL);
@@ -258,7 +261,7 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
   bson_t tests = BSON_INITIALIZER;
   append_test(rules, update, &step, &tests);
   if (occ_update_can_replay(rules, update)) {
-    append_log_test(has_log(update->seen), &tests);
+    append_log_test(has_log(update->seen), update->follows ? INT32_MAX : OCC_LOG_LIMIT, &tests);
     if (has_log(update->seen)) {
       occ_log_add(update->change, &draft.set, &draft.inc);
     }
@@ -346,8 +349,8 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
     BCON_APPEND(&draft.filter, rules->field, "{", "$exists", BCON_BOOL(true), "}");
   }
   if (occ_update_can_replay(rules, update)) {
-    occ_log_add_if_present(update->change,
-                           &draft.change); /* For a lease that is taken meanwhile. */
+    /* For a lease that is taken meanwhile. */
+    occ_log_add_if_present(update->change, &draft.change);
   } else if (update->needs_free) {
     fail_on_holder(update, &draft);
   }
@@ -361,7 +364,7 @@ void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson
   bson_t tests = BSON_INITIALIZER;
   append_test(rules, update, &step, &tests);
   if (occ_update_can_replay(rules, update) && !has_log(update->seen)) {
-    append_log_test(false, &tests);
+    append_log_test(false, 0, &tests);
   } else if (update->needs_free) {
     BCON_APPEND(&tests, "1", "{", "$lt", "[", "$" OCC_LEASE_PATH, BCON_NULL, "]", "}");
   }

@@ -14,6 +14,7 @@ typedef struct {
   occ_returning returning;
   bool is_pipeline;
   bool is_sorted;
+  bool follows; /* Its transaction has written its document, so no holder can make room in a log. */
   bool needs_free; /* It depends on what is stored, so it passes over a document with a holder. */
 } occ_update;
 
