@@ -3,6 +3,8 @@ local clock = require "spec.support.clock"
 local db = require "spec.support.db"
 local loops = require "spec.hosts.support.loops"
 local occ = require "mongo_occ"
+local on_one_runtime = require("spec.many.support").on_one_runtime
+local servers = require "spec.support.servers"
 local support = require "spec.leases.support"
 
 local open, watched = support.open, support.watched
@@ -134,13 +136,14 @@ describe("a lease goes on", function()
     assert.same({ { "invalid" }, true }, { events, lease:is_held() })
   end)
 
-  it("while the database refuses all writes for now", function()
-    local t, options, events = open(), watched { save_every = 0.01 }
+  on_one_runtime(it, "while the database refuses all writes for now", function()
+    local t = open { server = servers.replica_set() }
+    local options, events = watched { save_every = 0.01 }
     local lease = assert(t.coll:acquire(1, options))
     lease.doc.gold = 70
-    local heal = t:fail_command({ failCommands = { "update" }, errorCode = 8000 }, "alwaysOn")
+    t.server:admin("setUserWriteBlockMode", 1, "global", true)
     await(t, events, 3)
-    heal()
+    t.server:admin("setUserWriteBlockMode", 1, "global", false)
     assert.same({ "server", "server", "server" }, events)
     assert(lease:release())
     assert.equal(70, t:stored(1).gold)

@@ -39,8 +39,8 @@ local OUTLINE = 256 * 1024
 local LASTING =
   { conflict = true, invalid = true, aborted = true, duplicate_key = true, server = true }
 -- But these codes of "server" refuse every write for a time, as an outage does: writes are blocked,
--- Atlas has refused (as past its quota), and the disk is full.
-local OUTAGES = { [371] = true, [8000] = true, [14031] = true }
+-- or the disk is full.
+local OUTAGES = { [371] = true, [14031] = true }
 
 ---@param problem? mongo_occ.Failure
 ---@return boolean
