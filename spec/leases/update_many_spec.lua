@@ -111,6 +111,26 @@ describe("update_many", function()
     end
   end)
 
+  it("reaches a new holder whose first spare fields overlapping calls have used", function()
+    local used = {}
+    for digit in ("0123456789abcdef"):gmatch(".") do
+      used["_occ.lease.spare." .. digit] = true
+    end
+    for nth = 1, math.huge do
+      local t = open()
+      if
+        not interrupt(t, nth, function()
+          log_in(t, 2)
+          t:update(2, { ["$unset"] = used })
+        end)
+      then
+        break
+      end
+      assert(t.other_client:release_all())
+      assert.same({ 105, 75, 105 }, gold(t))
+    end
+  end)
+
   it("reaches holders through mongos, and under a collation", function()
     local t = open { server = servers.shared_cluster() }
     local lease = log_in(t, 1)

@@ -10,18 +10,23 @@
 
 enum {
   ID_SIZE = 8,
+  ROWS = 4,
+  ROW_SIZE = 16,
   BINARY_HEAD = 5, /* A length and a subtype. */
   ENTRY_OVERHEAD = (2 * ID_SIZE) + 2 + BINARY_HEAD,
 };
 
 static const char digits[] = "0123456789abcdef";
+/* An entry takes one of each row, so two entries seldom want all the same ones. */
+static const char spare_names[ROWS][ROW_SIZE + 1] = {"0123456789abcdef", "ghijklmnopqrstuv",
+                                                     "ABCDEFGHIJKLMNOP", "QRSTUVWXYZwxyz+-"};
 
 void occ_log_begin(bson_t *note) {
   bson_t spares;
   BSON_APPEND_INT32(note, "logged", 0);
   BSON_APPEND_DOCUMENT_BEGIN(note, "spare", &spares);
-  for (const char *digit = digits; *digit; digit++) {
-    bson_append_null(&spares, digit, 1);
+  for (int i = 0; i < ROWS * ROW_SIZE; i++) {
+    bson_append_null(&spares, &spare_names[i / ROW_SIZE][i % ROW_SIZE], 1);
   }
   bson_append_document_end(note, &spares);
 }
@@ -69,9 +74,20 @@ void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc) {
 /* A name is all that $rename can give, so this entry has its update in its name. */
 void occ_log_add_if_present(const bson_t *update, bson_t *operators) {
   char *path = new_entry_path(update);
-  char *spare = bson_strdup_printf(OCC_LEASE_PATH ".spare.%c", path[strlen(ENTRY_PREFIX)]);
-  BCON_APPEND(operators, "$rename", "{", spare, BCON_UTF8(path), "}");
-  bson_free(spare);
+  uint8_t picks[ROWS];
+  occ_random(picks, sizeof picks);
+  bson_t renames;
+  BSON_APPEND_DOCUMENT_BEGIN(operators, "$rename", &renames);
+  /* Each row repeats the name in the command. */
+  for (int row = 0; row < (update->len < OCC_LOG_LIMIT ? ROWS : 1); row++) {
+    char *from =
+        bson_strdup_printf(OCC_LEASE_PATH ".spare.%c", spare_names[row][picks[row] % ROW_SIZE]);
+    char *to = bson_strdup_printf("%s.%d", path, row);
+    BSON_APPEND_UTF8(&renames, from, to);
+    bson_free(to);
+    bson_free(from);
+  }
+  bson_append_document_end(operators, &renames);
   bson_free(path);
 }
 
@@ -102,8 +118,8 @@ static void append_update(const occ_field *entry, bson_t *updates, uint32_t *cou
   occ_bytes bytes = {0};
   read_entry(entry, &bytes);
   occ_field update = occ_root(bytes.data, bytes.length);
-  if (bytes.length >= OCC_EMPTY_SIZE && occ_is_framed(update.value, update.size) &&
-      occ_is_well_formed(&update) && occ_can_replay(&update, false)) {
+  if (occ_is_framed(update.value, update.size) && occ_is_well_formed(&update) &&
+      occ_can_replay(&update, false)) {
     char key[OCC_INTEGER_TEXT_SIZE];
     occ_format_integer((*count)++, key);
     occ_append_bytes(updates, key, update.value, BSON_TYPE_DOCUMENT);

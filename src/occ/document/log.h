@@ -29,8 +29,8 @@ double occ_log_fullness(const bson_t *state);
 /* Appends the operands of $set and $inc that add an entry to a log. */
 void occ_log_add(const bson_t *update, bson_t *set, bson_t *inc);
 /* Appends a $rename that adds an entry only where there is a log. Every other operator that can add
- * something would also give `_occ` to a document that has no lease. It takes one of the note's
- * spare fields at random, and adds nothing if that has been used. */
+ * something would also give `_occ` to a document that has no lease. It takes a few of the note's
+ * spare fields at random, and adds nothing if all of those have been used. */
 void occ_log_add_if_present(const bson_t *update, bson_t *operators);
 
 /* Appends to an array the updates that are in the log of `stored` and not in that of `base`. */
