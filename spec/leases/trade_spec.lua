@@ -339,6 +339,15 @@ describe("a trade", function()
     check_stored("100 cape", "100 sword")
   end)
 
+  it("does not fail with a save's advice if it cannot read what others have changed", function()
+    open { proxy = true }
+    assert(t.rivals:update("ada", { ["$inc"] = { gold = 1 } }))
+    t.proxy:inject("cut_request", { commands = { "find" }, skip = 1, fraction = 1 })
+    local failure = db.fails("unavailable", t.client:transact({ ada }, error, { timeout = 0.5 }))
+    assert.not_matches("keeps its edits", failure.message)
+    t.proxy:heal()
+  end)
+
   it("keeps operators from outside, whether they come before it or during it", function()
     open()
     local gift = { ["$inc"] = { gold = 500 } }

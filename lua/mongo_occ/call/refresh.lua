@@ -151,6 +151,7 @@ end
 ---@param call mongo_occ.Call
 ---@param doc table
 ---@return mongo_occ.Saving item With its `paths`, or its problem.
+---@return mongo_occ.Failure? cause That problem, before it was worded for a caller who saves.
 function refresh.run(call, doc)
   local how, opts = refresh.options(call), call.opts
   how.discard, how.trusts = opts.discard, opts.otherwise ~= nil
@@ -177,7 +178,8 @@ function refresh.run(call, doc)
       end)
     end
   end
-  return saving.finish(item, true)
+  local cause = item.problem
+  return saving.finish(item, true), cause
 end
 
 return refresh

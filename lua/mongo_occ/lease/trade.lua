@@ -89,7 +89,7 @@ local function take_in_changes(call, self)
   local coll, lease = self.item.record.coll, self.owner.lease
   local own = context.begin(coll.client, coll.defaults, nil, {}, coll)
   own.deadline = call.deadline
-  local problem = refresh.run(own, self.item.doc).problem
+  local _, problem = refresh.run(own, self.item.doc)
   if lease then
     saves.end_if_over(lease)
   end
