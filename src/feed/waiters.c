@@ -63,15 +63,19 @@ static void destroy(occ_job *job) {
   bson_free(waiter);
 }
 
-static uint64_t shape_of(const occ_statement *read) {
-  uint64_t shape = read->options ? occ_hash(read->options, occ_load32(read->options)) : 0;
-  shape += read->versions_only;
-  bson_t key;
+static uint64_t mix_names(uint64_t shape, const uint8_t *fields) {
+  bson_t view;
   bson_iter_t field;
-  for (bson_iter_init(&field, occ_view_bytes(read->key, &key)); bson_iter_next(&field);) {
+  for (bson_iter_init(&field, occ_view_bytes(fields, &view)); bson_iter_next(&field);) {
     shape = (shape * 31) + occ_hash(bson_iter_key(&field), bson_iter_key_len(&field));
   }
   return shape;
+}
+
+static uint64_t shape_of(const occ_statement *read) {
+  uint64_t shape = read->options ? occ_hash(read->options, occ_load32(read->options)) : 0;
+  shape = mix_names(shape + read->by_id, read->key);
+  return read->scope ? mix_names(shape, read->scope) : shape;
 }
 
 occ_job *occ_waiter_new(const occ_rules *rules, const occ_awaited *awaited) {
@@ -84,7 +88,7 @@ occ_job *occ_waiter_new(const occ_rules *rules, const occ_awaited *awaited) {
     bson_concat(&key, awaited->key);
   }
   occ_statement read = occ_statement_read(rules, &key);
-  read.versions_only = !awaited->path && !read.scope;
+  read.versions_only = !awaited->path;
   if (awaited->path) {
     read.scope = NULL; /* The path tells it from any other document. */
     BCON_APPEND(&options, "projection", "{", rules->field, BCON_INT32(1), awaited->path,

@@ -38,6 +38,25 @@ static void send_read(const occ_reading *reading, bson_t *command, occ_outcome *
   occ_find_all(reading, command, outcome);
 }
 
+/* It has the scope's fields whole, since the server refuses two paths that overlap. */
+static void append_versions_projection(const occ_statement *statement, bson_t *command) {
+  bson_t fields = BSON_INITIALIZER;
+  BSON_APPEND_INT32(&fields, statement->field, 1);
+  bson_t scope;
+  bson_iter_t path;
+  if (statement->scope) {
+    for (bson_iter_init(&path, occ_view_bytes(statement->scope, &scope)); bson_iter_next(&path);) {
+      char *name = bson_strndup(bson_iter_key(&path), strcspn(bson_iter_key(&path), "."));
+      if (!bson_has_field(&fields, name)) {
+        BSON_APPEND_INT32(&fields, name, 1);
+      }
+      bson_free(name);
+    }
+  }
+  BSON_APPEND_DOCUMENT(command, "projection", &fields);
+  bson_destroy(&fields);
+}
+
 static void find(const occ_reading *reading, const occ_statement *statement, const bson_t *filter,
                  size_t limit, bool shows_storage, occ_outcome *outcome) {
   bson_t command = BSON_INITIALIZER;
@@ -50,7 +69,7 @@ static void find(const occ_reading *reading, const occ_statement *statement, con
     BSON_APPEND_BOOL(&command, "singleBatch", true);
   }
   if (statement->versions_only) {
-    BCON_APPEND(&command, "projection", "{", statement->field, BCON_INT32(1), "}");
+    append_versions_projection(statement, &command);
   }
   if (statement->action == OCC_READ) {
     occ_statement_append_options(statement, &command);

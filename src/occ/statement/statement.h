@@ -49,7 +49,7 @@ typedef struct {
   occ_returning returning; /* Anything but NOTHING goes through findAndModify. */
   occ_freshness freshness; /* For a write: that of the reads that look for it. */
   occ_version_type type;
-  bool versions_only; /* A read may leave out all but `_id` and the version. */
+  bool versions_only; /* A read may leave out all but `_id`, the version and its scope. */
   bool by_id;         /* Its key is an `_id` alone. */
   bool batches;       /* A batch can tell what became of it. */
   bool
