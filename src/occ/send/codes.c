@@ -142,16 +142,16 @@ bool occ_code_is_transient(int32_t code) {
   case 90: /* CallbackCanceled */
   case 91: /* ShutdownInProgress */
   case OCC_CODE_WRITE_CONFLICT:
-  case 133:      /* FailedToSatisfyReadPreference */
-  case 134:      /* ReadConcernMajorityNotAvailableYet */
-  case 145:      /* PooledConnectionsDropped */
-  case 150:      /* StaleEpoch */
-  case 175:      /* QueryPlanKilled */
-  case 189:      /* PrimarySteppedDown */
-  case 202:      /* NetworkInterfaceExceededTimeLimit */
-  case 211:      /* KeyNotFound, of the keys that sign cluster times */
-  case 237:      /* CursorKilled */
-  case 239:      /* SnapshotTooOld */
+  case 133: /* FailedToSatisfyReadPreference */
+  case 134: /* ReadConcernMajorityNotAvailableYet */
+  case 145: /* PooledConnectionsDropped */
+  case 150: /* StaleEpoch */
+  case 175: /* QueryPlanKilled */
+  case 189: /* PrimarySteppedDown */
+  case 202: /* NetworkInterfaceExceededTimeLimit */
+  case 211: /* KeyNotFound, of the keys that sign cluster times */
+  case 237: /* CursorKilled */
+  case OCC_CODE_SNAPSHOT_TOO_OLD:
   case 246:      /* SnapshotUnavailable */
   case 249:      /* StaleDbVersion */
   case 250:      /* StaleChunkHistory */

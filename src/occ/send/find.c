@@ -5,6 +5,7 @@
 #include "bson/fields.h"
 #include "occ/send/backoff.h"
 #include "occ/send/classify.h"
+#include "occ/send/codes.h"
 #include "occ/send/command.h"
 #include "occ/send/journal.h"
 #include "occ/send/read_level.h"
@@ -111,6 +112,12 @@ static const char *collection_of(const bson_t *command) {
   return is_named ? bson_iter_utf8(&first, NULL) : NULL;
 }
 
+static bool names_its_snapshot(const bson_t *command) {
+  bson_t concern;
+  return occ_view_field(command, "readConcern", &concern) &&
+         bson_has_field(&concern, "atClusterTime");
+}
+
 void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outcome) {
   if (!bson_has_field(command, "readConcern")) {
     append_read_concern(reading, command);
@@ -132,6 +139,9 @@ void occ_find_all(const occ_reading *reading, bson_t *command, occ_outcome *outc
         "the result is past 100,000 documents or 64 MiB; use a limit, or scan or client:cursor");
   } else if (open.id != 0 && open.put_off == 0) {
     occ_outcome_set(outcome, OCC_UNAVAILABLE, true, 0, "no reply came in time");
+  } else if (outcome->code == OCC_CODE_SNAPSHOT_TOO_OLD && names_its_snapshot(command)) {
+    outcome->verdict = OCC_REFUSED;
+    outcome->transient = false; /* It only gets older. */
   }
   if (open.id != 0) {
     kill_cursor(reading, &open);
