@@ -206,7 +206,7 @@ describe("watch", function()
 
   it("refuses text that is no token, a standalone, and a closed client", function()
     local t = support.open()
-    for _, text in ipairs { "", "last", "82AB" } do
+    for _, text in ipairs { "", "last", "82AB", ("82"):rep(500000) .. "!" } do
       db.fails("invalid", t.coll:watch { after = text })
     end
     local stream = assert(t.coll:watch())

@@ -20,6 +20,7 @@ local watch_scope = require("mongo_occ.call.watch_scope")
 ---@field doc? table With `documents`: the document as it is now, if it exists.
 ---@field token string
 ---@field time? any Inside the library only.
+---@field proof? mongo_occ.ScopeProof The same.
 
 ---@class mongo_occ.Batch
 ---@field events mongo_occ.ChangeEvent[]
@@ -88,7 +89,7 @@ end
 ---@return boolean is_shown, mongo_occ.Failure?
 local function complete(self, call, event)
   local is_shown, problem, stored = true, nil, nil
-  if self.coll.scope and event.time then
+  if event.proof then
     is_shown, problem = watch_scope.prove(allow_reads(call), event)
   end
   if is_shown and self.has_documents and event.kind ~= "delete" then
@@ -117,7 +118,7 @@ local function take(self, call)
     if event and event == head then
       self.place = self.place + 1
       if is_shown then
-        self.position, event.time = event.token, nil
+        self.position, event.time, event.proof = event.token, nil, nil
         table.sort(event.paths or {})
         return event
       end
@@ -169,11 +170,18 @@ end
 
 Stream.__close = Stream.close
 
+---Two patterns, since one with an optional dash would backtrack for seconds on a long header.
+---@param text string
+local function is_token(text)
+  local start = "^82" .. ("%x"):rep(28)
+  return not text:find("%l") and (text:find(start .. "%x*$") or text:find(start .. "%x*%-%x*$"))
+end
+
 ---@param call mongo_occ.Call
 ---@return mongo_occ.Stream?, mongo_occ.Failure?
 function watch.open(call)
   local coll, after = call.coll, call.opts.after
-  if after and (after:find("%l") or not after:find("^82" .. ("%x"):rep(28) .. "%x*%-?%x*$")) then
+  if after and not is_token(after) then
     return failure.invalid(MALFORMED)
   end
   local job = core.follower(call.client.pool, coll.rules, call.deadline, after, true)
