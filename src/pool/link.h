@@ -24,8 +24,8 @@ typedef struct occ_link {
   bool connected;          /* False makes the next trip choose a server again. */
   bool has_connection;
   bool is_crowded_out; /* Other threads have connections, and there are no descriptors to spare. */
-  bool standalone;
-  bool routed;      /* Through mongos, which retries on its own. */
+  _Atomic bool standalone; /* The timer reads it, while a feed may be choosing a server. */
+  bool routed;             /* Through mongos, which retries on its own. */
   bool balanced;    /* Through a load balancer, so each connection may reach another mongos. */
   int wire_version; /* The chosen server's newest, which tells what commands it has. */
   occ_session session;
