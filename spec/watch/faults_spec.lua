@@ -89,7 +89,7 @@ describe("a feed", function()
     )
   end)
 
-  it("starts afresh in the child of a fork, and goes on in the parent", function()
+  it("starts afresh in the child of a fork, and goes on in the parent #fork", function()
     local t = support.open()
     local output = child.run(
       [[
