@@ -24,6 +24,9 @@
 
 #define LONGEST_SHARED_LIMIT 0.5
 #define SHARED_LIMIT_PER_WRITE 0.002
+/* On a busy server a command this large is slow with no lock, and its writes would be slower still
+ * alone. So its share of the time has no upper bound. */
+#define LARGE_COMMAND 200
 
 /* What a trip has copied from its requests, so that it can work without the lock. */
 typedef struct {
@@ -51,7 +54,8 @@ static bool wants_ticket(const occ_link *link, const occ_statement *statement) {
  * the others on its session. So its limit is short too, and random, so that the others outlast the
  * one that is locked. Limits grow with the tries, in case the majority is only slow. */
 static double shared_limit(const occ_ticket *ticket, size_t count, int tries) {
-  double share = fmin(fmax(ticket->patience, OCC_SHARING_TIME) / 6, LONGEST_SHARED_LIMIT);
+  double share = fmax(ticket->patience, OCC_SHARING_TIME) / 6;
+  share = count < LARGE_COMMAND ? fmin(share, LONGEST_SHARED_LIMIT) : share;
   double limit = ldexp(share + (SHARED_LIMIT_PER_WRITE * (double)count), BSON_MIN(tries / 2, 8));
   return count > 1 ? limit : (limit / 4) + occ_backoff(1, limit, limit);
 }
