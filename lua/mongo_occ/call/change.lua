@@ -32,8 +32,8 @@ local change = {}
 -- A miss is the library's own affair here, so only the deadline limits the attempts.
 local UNLIMITED = { attempts = false, backoff = false, on_retry = false }
 
-local FULL = "the lease's holder, %s, has not taken in the earlier updates; try again later,"
-  .. " and see that the holder calls client:maintain() or runs its event loop"
+local FULL = "the lease's holder, %s, has not taken in the earlier updates; see"
+  .. " that the holder calls client:maintain() or runs its event loop"
 
 ---A change that has no key or filter yet.
 ---@param coll mongo_occ.Collection

@@ -202,7 +202,8 @@ local function update_each(call, self, filter, count)
   problem = problem or refused[1]
   if problem and problem.kind == "leased" then
     problem.matched = count
-    problem.message = ("%s; %d other documents were updated"):format(problem.message, count)
+    local others = "%s; %d other documents were updated, so a repeat must leave those out"
+    problem.message = others:format(problem.message, count)
   elseif problem and count > 0 then
     problem.kind = "unknown"
   end
