@@ -128,7 +128,7 @@ describe("a merge patch", function()
     local doc = { a = 1, sub = { b = 1, c = 2 }, list = { 1, 2 }, none = { x = 1 }, n = 1 }
     local sub = doc.sub
     local patch = parse('{"a":null,"sub":{"b":null,"d":{}},"list":[3],"none":[],"n":{"x":null}}')
-    assert.equal(doc, values.merge_patch(doc, patch))
+    assert.equal(doc, occ.merge_patch(doc, patch))
     assert.equal(sub, doc.sub)
     assert.equal('{"list":[3],"n":{},"none":[],"sub":{"c":2,"d":{}}}', values.to_json(doc, PLAIN))
   end)
@@ -136,22 +136,22 @@ describe("a merge patch", function()
   it("keeps the types of what it replaces, if it is from plain JSON", function()
     local patch = parse('{"sub":{"at":"2024-01-01"},"text":"2024-01-01"}')
     local expected = { sub = { at = later }, text = "2024-01-01" }
-    assert.same(expected, values.merge_patch({ sub = { at = time }, text = "" }, patch))
-    assert.same({ at = "never" }, values.merge_patch({ at = time }, { at = "never" }))
+    assert.same(expected, occ.merge_patch({ sub = { at = time }, text = "" }, patch))
+    assert.same({ at = "never" }, occ.merge_patch({ at = time }, { at = "never" }))
   end)
 
   it("merges maps with integer keys", function()
     local options = { int_keys = { "bag" }, plain = true }
     local doc = values.from_json('{"bag":{"1":5,"2":6}}', options)
-    values.merge_patch(doc, values.from_json('{"bag":{"1":7}}', options))
+    occ.merge_patch(doc, values.from_json('{"bag":{"1":7}}', options))
     assert.same({ bag = { 7, 6 } }, doc)
   end)
 
   it("changes nothing if it is invalid", function()
     local doc = { a = 1, sub = { at = time }, z = 1 }
     local patch = parse('{"a":2,"sub":{"at":"soon"},"z":2}')
-    check.invalid({ '"sub.at" replaces a date' }, values.merge_patch(doc, patch))
-    check.invalid({ "list" }, values.merge_patch(doc, parse("[]")))
+    check.invalid({ '"sub.at" replaces a date' }, occ.merge_patch(doc, patch))
+    check.invalid({ "list" }, occ.merge_patch(doc, parse("[]")))
     assert.same({ a = 1, sub = { at = time }, z = 1 }, doc)
   end)
 end)

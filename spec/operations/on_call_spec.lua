@@ -196,8 +196,8 @@ describe("client:stats()", function()
     end, { on_retry = function() end }))
     local stats, expected = t.client:stats(), {}
     local kinds = scratch.read(process.path("lua/mongo_occ/failure.lua"))
-    for kind in kinds:gmatch('%-%-%-| "(.-)"') do
-      expected[kind] = kind ~= "missed" and 0 or nil
+    for kind, meaning in kinds:gmatch('%-%-%-| "(.-)" # (.-)\n') do
+      expected[kind] = not meaning:find("^Inside the library only") and 0 or nil
     end
     expected.not_found, expected.partial = 2, 1
     db.fails("not_found", t.coll:get(2)) -- Too late for `stats`, which is a copy.

@@ -145,7 +145,7 @@ local function calls_in(w)
     opts.if_match = model:random(4) == 1 and opts.if_match or nil
     return mine():modify(key(), function(doc)
       edit(doc)
-      return model:pick { true, true, occ.replace(body()) }
+      return model:random(3) > 1 or occ.replace(body())
     end, opts)
   end
   function calls.modify_many()
