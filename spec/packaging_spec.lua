@@ -68,34 +68,42 @@ end
 describe("an installation", function()
   local rock_it = LUA_VERSION == "5.5" and pending or it -- Debian's LuaRocks predates Lua 5.5.
 
-  rock_it("by luarocks make does the main job", function()
-    local source = copy_of_checkout()
-    assert_does_main_job(luarocks(source, "make"), source)
-  end)
+  -- Each way costs a build, so the two runtimes of scripts/test share the three between them.
+  local runtime = os.getenv("OCC_RUNTIME")
 
-  if os.getenv("OCC_RUNTIME") == "jit" then
-    return -- The other ways do not depend on the runtime, and each costs a build.
+  if runtime ~= "jit" then
+    rock_it("by luarocks make does the main job", function()
+      local source = copy_of_checkout()
+      assert_does_main_job(luarocks(source, "make"), source)
+    end)
   end
 
-  rock_it("from a git URL does the main job", function()
-    local source = copy_of_checkout()
-    local identity = { "-c", "user.name=spec", "-c", "user.email=spec@example.invalid" }
-    for _, words in ipairs { "init", "add .", "commit --no-gpg-sign -m spec", "tag v0.2.0" } do
-      build(source, { "sh", "-c", "git " .. table.concat(identity, " ") .. " " .. words })
-    end
-    local elsewhere, name = scratch.directory(), RELEASE:match("[^/]+$")
-    local text = scratch.read(process.path(RELEASE))
-    scratch.write(elsewhere .. "/" .. name, text:gsub('git%+file://[^"]+', "git+file://" .. source))
-    assert_does_main_job(luarocks(elsewhere, "install", name), source)
-  end)
+  if runtime ~= "5.4" then
+    rock_it("from a git URL does the main job", function()
+      local source = copy_of_checkout()
+      local identity = { "-c", "user.name=spec", "-c", "user.email=spec@example.invalid" }
+      for _, words in ipairs { "init", "add .", "commit --no-gpg-sign -m spec", "tag v0.2.0" } do
+        build(source, { "sh", "-c", "git " .. table.concat(identity, " ") .. " " .. words })
+      end
+      local elsewhere, name = scratch.directory(), RELEASE:match("[^/]+$")
+      local text = scratch.read(process.path(RELEASE))
+      scratch.write(
+        elsewhere .. "/" .. name,
+        text:gsub('git%+file://[^"]+', "git+file://" .. source)
+      )
+      assert_does_main_job(luarocks(elsewhere, "install", name), source)
+    end)
+  end
 
-  it("by plain CMake does the main job", function()
-    local source, prefix = copy_of_checkout(), scratch.directory("prefix")
-    build(source, { "cmake", "-S", ".", "-B", "build", "-DLUA_INCLUDE_DIR=" .. HEADERS })
-    build(source, { "cmake", "--build", "build" })
-    build(source, { "cmake", "--install", "build", "--prefix", prefix })
-    assert_does_main_job(prefix, source)
-  end)
+  if runtime ~= "jit" then
+    it("by plain CMake does the main job", function()
+      local source, prefix = copy_of_checkout(), scratch.directory("prefix")
+      build(source, { "cmake", "-S", ".", "-B", "build", "-DLUA_INCLUDE_DIR=" .. HEADERS })
+      build(source, { "cmake", "--build", "build" })
+      build(source, { "cmake", "--install", "build", "--prefix", prefix })
+      assert_does_main_job(prefix, source)
+    end)
+  end
 end)
 
 describe("the rockspecs", function()
