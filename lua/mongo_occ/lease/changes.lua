@@ -23,6 +23,8 @@ function changes.listen(lease, stored)
   stored = lease.state == "held" and (stored or lease.record.state)
   if not stored or lease.waiter and lease.waiter:know(stored) then
     return
+  elseif not lease.fence:holds(lease.record.state) then
+    return -- Its release has landed.
   end
   local client, keeper = lease.holder.client, lease.holder.keeper --[[@as any]]
   lease.waiter = core.waiter(client.pool, lease.coll.rules, math.huge, stored, nil, ID, PATIENCE)

@@ -183,7 +183,9 @@ local function sift(self, current)
     all[#all + 1] = one
   end
   for i, one in ipairs(all) do
-    if may_need_work(one, moment) then
+    if one.state == "held" and moment < math.min(one.saving_until, one.skip_autosave_until) then
+      due = math.min(due, moment + RETRY) -- A release of many leases is seeing to it.
+    elseif may_need_work(one, moment) then
       needs_work[one.fence.id] = one
     else
       due = math.min(due, one.due)

@@ -98,6 +98,11 @@ local function save_group(coll, leases, how, is_batch)
   for i, lease in ipairs(leases) do
     docs[i], lease.saving_until = lease.doc, call.deadline
     are_current = are_current and lease.waiter:limit() ~= nil
+    if how.releases and is_batch then
+      -- Their own events would come before the reply, and have them all read. If the release
+      -- fails, the keeper reads the document and listens again.
+      lease.waiter:stop()
+    end
   end
   return save.each(call, docs, {
     always_merges = true,
