@@ -32,9 +32,6 @@ local change = {}
 -- A miss is the library's own affair here, so only the deadline limits the attempts.
 local UNLIMITED = { attempts = false, backoff = false, on_retry = false }
 
-local FULL = "the lease's holder, %s, has not taken in the earlier updates; see"
-  .. " that the holder calls client:maintain() or runs its event loop"
-
 ---A change that has no key or filter yet.
 ---@param coll mongo_occ.Collection
 ---@param update any
@@ -135,15 +132,6 @@ function change.clear_way(call, self, stored)
   end
 end
 
----A miss, so that the caller waits and tries again.
-local function wait_for_room(call, coll, stored)
-  local note = core.decode(coll.rules:note(stored, "lease"))
-  if call.client.keeper then
-    call.client.keeper:make_room(note.id, call.deadline)
-  end
-  return failure.missed(leased.refusal({ coll = coll }, stored, FULL))
-end
-
 ---The write that applies the change to a known state. A full log counts as a miss.
 ---@param call mongo_occ.Call
 ---@param self mongo_occ.Change
@@ -158,7 +146,7 @@ function change.write(call, self, stored, create)
   elseif self.needs_free and leased.note(coll.rules, stored) then
     return nil, leased.refusal(self, stored)
   elseif change.fits_log(self, stored) == false then
-    return nil, wait_for_room(call, coll, stored)
+    return nil, leased.wait_for_room(call, coll, stored)
   end
   if state and not self.previews then
     return write.new(coll.rules:update(self, stored and "at" or "new", state))

@@ -20,8 +20,6 @@ local NOTHING, FIRST = core.encode({}), core.encode({ limit = 1 })
 -- A write also meets the documents that a majority does not have yet.
 local AS_WRITES_SEE = { level = "local" }
 local IDS = core.encode({ projection = { _id = 1 }, readConcern = AS_WRITES_SEE })
-local HAS_LOG = { ["_occ.lease.logged"] = { ["$exists"] = true } }
-local IS_FREE = { ["_occ.lease.holder"] = { ["$exists"] = false } }
 local FIRST_WRITABLE = core.encode({ limit = 1, readConcern = AS_WRITES_SEE })
 
 ---The filter of a write, and its options.
@@ -80,7 +78,7 @@ function filtered.choose(call, self)
   local first, problem = filtered.first(call, self)
   local narrowed = self.needs_free
     and leased.note(self.coll.rules, first)
-    and narrow(self.filter, IS_FREE)
+    and narrow(self.filter, leased.IS_FREE)
   if not narrowed then
     return first, problem
   end
@@ -109,10 +107,6 @@ local function by_id_alone(self)
   return change.with_filter(self, NOTHING, NOTHING)
 end
 
--- What a write needs to know of a lease. Its log may be large.
-local LEASE_FIELDS =
-  { "_occ.lease.id", "_occ.lease.holder", "_occ.lease.name", "_occ.lease.logged" }
-
 ---The matches of `filter`, with as much of each as its write needs.
 ---@param pending? table<string, any> Only these `_id`s.
 ---@return mongo_occ.State[], mongo_occ.Failure?
@@ -121,7 +115,7 @@ local function find_each(call, self, filter, pending)
   for _, path in ipairs(not self.previews and self.coll.shard_fields or {}) do
     fields[path] = 1
   end
-  for _, path in ipairs(not self.previews and LEASE_FIELDS or {}) do
+  for _, path in ipairs(not self.previews and leased.FIELDS or {}) do
     fields[path] = 1
   end
   local how = core.encode_query({ projection = fields, readConcern = AS_WRITES_SEE })
@@ -235,7 +229,7 @@ end
 ---`_id`, so none changes sides when a lease begins or ends.
 ---@return string? leased, string? rest, mongo_occ.Failure?
 local function part_by_lease(call, self, searched)
-  local job, ids = find(self, narrow(searched.filter, HAS_LOG), IDS), core.array({})
+  local job, ids = find(self, narrow(searched.filter, leased.HAS_LOG), IDS), core.array({})
   local state, problem = transport.fetch(call, job)
   while state do
     ids[#ids + 1], state = core.decode(state)._id, job:next()
@@ -266,7 +260,7 @@ local function update_all(call, self)
       most, self.seen = change.with_filter(self, rest --[[@as string]]), obstacle
     elseif
       may_match_others(self)
-      or self.needs_free and coll.rules:note(obstacle, "lease")
+      or self.needs_free and leased.was_ever(coll.rules, obstacle)
       or not coll.rules:version(obstacle)
       or held.version(coll, obstacle) ~= markers.UNVERSIONED
     then
@@ -291,7 +285,7 @@ local OVERTAKEN = "one was leased for the first time while the update ran, which
 local function warn(count, problem)
   if problem and problem.kind == "unknown" then
     local cause = problem.message:gsub("^the write may or may not have landed: ", "")
-    local is_overtaken = (problem.detail or ""):find("_occ.lease.holder", 1, true)
+    local is_overtaken = (problem.detail or ""):find(leased.HOLDER, 1, true)
     problem.message = "some documents may have changed: " .. (is_overtaken and OVERTAKEN or cause)
   end
   return count, problem

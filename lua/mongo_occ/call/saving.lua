@@ -138,7 +138,7 @@ local function forget_ended_leases(call, items)
     local rules, record, stored = item.coll.rules, item.record, states and states[i]
     item.problem = item.problem or unread or leased.refusal(item, stored)
     if not (item.problem or record.write) and rawequal(record.state, item.key) then
-      item.key = rules:with_note(item.key, "lease", stored and rules:note(stored, "lease"))
+      item.key = leased.with_lease_of(rules, item.key, stored)
       record.state = item.key
     end
   end

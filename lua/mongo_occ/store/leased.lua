@@ -18,6 +18,33 @@ local leased = {}
 local STALE = "the document is leased by %s, so its stored copy may be old; send the change with"
   .. " update and up to 4 MiB of plain operators, acquire the lease, or pass while_leased = true"
 
+local FULL = "the lease's holder, %s, has not taken in the earlier updates; see"
+  .. " that the holder calls client:maintain() or runs its event loop"
+
+leased.HOLDER = "_occ.lease.holder"
+---Filters for the documents with no holder, and for those whose holder takes a log of updates.
+leased.IS_FREE = { [leased.HOLDER] = { ["$exists"] = false } }
+leased.HAS_LOG = { ["_occ.lease.logged"] = { ["$exists"] = true } }
+---What a write needs to know of a lease. Its log may be large.
+leased.FIELDS = { "_occ.lease.id", leased.HOLDER, "_occ.lease.name", "_occ.lease.logged" }
+
+---Whether a state shows a lease, even one that has ended.
+---@param rules any
+---@param state mongo_occ.State|false|nil
+---@return boolean
+function leased.was_ever(rules, state)
+  return state and rules:note(state, "lease") ~= nil or false
+end
+
+---A state with the lease that another shows, or with none.
+---@param rules any
+---@param state any
+---@param other mongo_occ.State|false|nil
+---@return mongo_occ.State
+function leased.with_lease_of(rules, state, other)
+  return rules:with_note(state, "lease", other and rules:note(other, "lease"))
+end
+
 ---The note of the lease that a state is under, if any.
 ---@param rules any
 ---@param state mongo_occ.State|false|nil
@@ -40,6 +67,18 @@ function leased.refusal(task, state, message)
     problem.holder = note.name
     return problem
   end
+end
+
+---For an update that finds a lease's log full: a miss, so that its caller waits and tries again.
+---@param call mongo_occ.Call
+---@param coll mongo_occ.Collection
+---@param stored mongo_occ.State
+---@return mongo_occ.Failure
+function leased.wait_for_room(call, coll, stored)
+  if call.client.keeper then
+    call.client.keeper:make_room(core.decode(coll.rules:note(stored, "lease")).id, call.deadline)
+  end
+  return failure.missed(leased.refusal({ coll = coll }, stored, FULL))
 end
 
 ---Ends the leases that keep tasks from their states, where the holders are dead.
@@ -70,7 +109,7 @@ end
 ---@return mongo_occ.State|false|nil, mongo_occ.Failure?
 function leased.read(call, task, freshness)
   local state, problem = read.one(call, task, freshness)
-  if not (state and task.coll.rules:note(state, "lease")) then
+  if not leased.was_ever(task.coll.rules, state) then
     return state, problem
   end
   local ended, unsure = leased.end_dead(call, { task }, { state })
