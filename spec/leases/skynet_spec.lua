@@ -72,7 +72,9 @@ local ENDS = [[
   %s
   local began = skynet.now()
   assert(not pcall(skynet.call, agents[1], "lua", "exit"))
-  return skynet.now() - began
+  local waited = skynet.now() - began
+  skynet.sleep(20) -- An abort drops the lines that the logger has not yet written.
+  return waited
 ]]
 
 describe("the leases of Skynet's services", function()
