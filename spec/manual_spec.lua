@@ -103,27 +103,72 @@ describe("the manual", function()
     end
   end)
 
-  it("shows every call in code, and names every option", function()
-    local code, text, missing = "", "", {}
+  it("shows every call of a client or a collection in code", function()
+    local code, t, missing = "", db.open(), {}
     for _, page in ipairs(ALL) do
-      text = text .. page.text
       code = code .. (page.programs.lua or "")
     end
-    local function look(names, within, pattern)
-      for name in pairs(names) do
-        if not name:find("^_") and not within:find(pattern:format(name)) then
+    for _, object in ipairs { t.coll, t.client } do
+      for name in pairs(getmetatable(object)) do
+        if not name:find("^_") and not code:find(":" .. name .. "%f[^%w_]") then
           missing[#missing + 1] = name
         end
       end
     end
-    local t = db.open()
-    look(occ, text, "occ%%.%s%%f[^%%w_]")
-    look(getmetatable(t.coll), code, ":%s%%f[^%%w_]")
-    look(getmetatable(t.client), code, ":%s%%f[^%%w_]")
-    for _, rules in pairs(options) do
-      look(type(rules) == "table" and rules or {}, text, "[` ]%s[`( ]")
-    end
     assert.same({}, missing)
+  end)
+end)
+
+describe("the README's example", function()
+  it("prints the same when it runs again", function()
+    local code = pages.read("README.md").programs.lua
+    local env = { MONGODB_URI = servers.shared_standalone():uri(db.unique_name()) }
+    for _ = 1, 2 do
+      local printed = process.lua_source(code, {}, { env = env }):finish()
+      assert.same({ code:match("%-%-> ([^\n]*)") }, lines(printed))
+    end
+  end)
+end)
+
+describe("the reference", function()
+  local text = pages.read("docs/api.md").text
+
+  local function once_each(names, prefix, set)
+    for name in pairs(names) do
+      set[prefix .. name] = not name:find("^_") and 1 or nil
+    end
+  end
+
+  local function count(names, pattern, counts)
+    for name in names:gmatch(pattern) do
+      counts[name] = (counts[name] or 0) + 1
+    end
+    return counts
+  end
+
+  it("has each call once, and no other", function()
+    local t, public = db.open(), {}
+    local stream = assert(t.coll:watch())
+    once_each(occ, "occ.", public)
+    once_each(getmetatable(t.client), "client:", public)
+    once_each(getmetatable(t.coll), "coll:", public)
+    once_each(getmetatable(assert(t.coll:acquire(1, { create = {} }))), "lease:", public)
+    once_each(getmetatable(stream), "stream:", public)
+    stream:close()
+    local calls, listed = text:match("\n## Calls\n(.-)\n## "), {}
+    assert.same(public, count(calls, "`(%l+:[%w_]+)", count(calls, "`(occ%.[%w_]+)", listed)))
+  end)
+
+  it("has each option once, and no other", function()
+    local public, listed = { plain = 1, canonical = 1 }, {} -- values.lua checks these two itself
+    for _, rules in pairs(options) do
+      once_each(type(rules) == "table" and rules or {}, "", public)
+    end
+    local section = text:match("\n## Options\n(.-)\n## "):gsub("%b()", "")
+    for names in section:gmatch("\n%- ([^:]+):") do
+      count(names, "`([%w_]+)`", listed)
+    end
+    assert.same(public, listed)
   end)
 end)
 

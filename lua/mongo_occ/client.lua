@@ -132,6 +132,7 @@ function Client:collection(name, opts)
 end
 
 ---The reply of any command, run in `opts.db`, the URI's database or "admin".
+---A write command lists the statements that it refused under `writeErrors`.
 ---@param cmd table An `occ.ordered`, or a table with one key.
 ---@param opts? { db: string?, timeout: number? }
 ---@return table?, string?, mongo_occ.Failure?
@@ -143,6 +144,8 @@ function Client:command(cmd, opts)
 end
 
 ---An iterator over the cursor that a command returns. It raises on failure.
+---That includes a batch whose reply is lost, since asking again could skip one, and a tailable
+---cursor that stays silent for `timeout`. Before Lua 5.4, call its `close` after a `break`.
 ---@param cmd table An `occ.ordered`, or a table with one key.
 ---@param opts? { db: string?, timeout: number?, int_keys: string[]? }
 ---@return mongo_occ.Cursor, nil, nil, mongo_occ.Cursor closing For the `for` of Lua 5.4.
@@ -154,6 +157,7 @@ function Client:cursor(cmd, opts)
 end
 
 ---Saves held documents of any collections: all of them, or none.
+---After `unknown`, the next save of any of them first finds out whether the transaction landed.
 ---@param docs table[]
 ---@param opts? mongo_occ.WriteOptions
 ---@return true?, string?, mongo_occ.Failure?
@@ -168,6 +172,15 @@ function Client:save_atomically(docs, opts)
 end
 
 ---Reads the documents, calls `fn(doc1, doc2, ...)`, and saves all of them or none.
+--- - An entry that is only read is guarded by a write that is undone. Other programs' change
+---   streams see both.
+--- - A lost commit is repeated until the deadline. Then it is `unknown`, unless a receipt proves
+---   it.
+--- - Entries and further writes together are at most 5,000. A `once` key remembers 4 KiB of
+---   inserted ids, or some 240 object ids; more is `invalid`.
+--- - For a lease it returns `lease.doc`, whose unsaved edits commit too, and which it cannot
+---   delete. If play changes the same paths while `fn` waits, `fn` runs again. The lease's saves
+---   and its next trade wait for the outcome.
 ---@param entries table[] Leases, or `{ collection, key, create = table, if_match = text }`.
 ---@param fn fun(...: table): any, any
 ---@param opts? mongo_occ.TransactOptions
@@ -183,6 +196,7 @@ function Client:transact(entries, fn, opts)
 end
 
 ---Renews, saves and hands over the leases that are due. A host with a loop does this by itself.
+---In an outage, it can block for a sixth of `ttl`.
 function Client:maintain()
   check_self(self)
   if self.keeper then
@@ -205,6 +219,10 @@ end
 
 ---Saves and releases the leases, then ends the calls in progress and frees the threads. Without
 ---leases it never waits. The client is closed whatever the result.
+---It is `partial` if some lease failed. A call whose write was sent ends as `unknown`, and others
+---as `closed`. The garbage collector closes a client that has no leases. Sessions end in the
+---background; those of a process that exits at once, or whose write was in doubt, expire after 30
+---minutes.
 ---@param opts? mongo_occ.CallOptions
 ---@return true?, string?, mongo_occ.Failure?
 function Client:close(opts)

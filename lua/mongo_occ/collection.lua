@@ -56,6 +56,13 @@ local function begin(self, opts, rules)
 end
 
 ---A collection that has only the documents with these values, such as one tenant's.
+---It raises if a value is nil, and is `invalid` if one cannot be stored or take its declared type.
+--- - A value must be there exactly: "acme" matches neither "ACME" under a collation nor ["acme"],
+---   and `occ.null` does not match a missing field. Numbers compare by value.
+--- - No index serves a value that is a document, so scope by its paths. Without an index, another
+---   tenant's value can make an `$expr` fail.
+--- - A table keeps its scope, also when it is packed or saved through the whole collection. To the
+---   scope, a document that has moved out is deleted, and a lease on it is lost.
 ---@param ... any Paths and values in turn.
 ---@return mongo_occ.Collection?, string?, mongo_occ.Failure?
 function Collection:scoped(...)
@@ -102,6 +109,7 @@ function Collection:scan(filter, opts)
 end
 
 ---The exact number of documents that match.
+---It refuses `$near` and `$where`.
 ---@param filter? table
 ---@param opts? mongo_occ.CountOptions
 ---@return integer?, string?, mongo_occ.Failure?
@@ -110,6 +118,7 @@ function Collection:count(filter, opts)
 end
 
 ---The different values at a path, among the documents that match.
+---They must fit 16 MiB.
 ---@param path string
 ---@param filter? table
 ---@param opts? mongo_occ.QueryOptions
@@ -139,6 +148,7 @@ function Collection:insert(doc, opts)
 end
 
 ---Stores each new document on its own, in a few round trips, and returns them.
+---It stores every one that it can.
 ---@param docs table[]
 ---@param opts? mongo_occ.CallOptions
 ---@return table[]?, string?, mongo_occ.Failure?
@@ -147,6 +157,10 @@ function Collection:insert_many(docs, opts)
 end
 
 ---Applies operators or a pipeline, whatever the version. Returns the document afterwards.
+---For a leased document, the operators must fit the stored copy, and take at most 4 MiB. In the
+---holder's table, `false`, null or an empty table that does not fit counts as missing. Any other
+---such value, as text under `$inc`, makes its save a `conflict`. `$expr`, `$where`, `$text` and
+---`$jsonSchema` count as testing every path.
 ---@param key any
 ---@param update table
 ---@param opts? mongo_occ.UpdateOptions
@@ -167,6 +181,13 @@ function Collection:update_first(filter, update, opts)
 end
 
 ---Updates every match, and returns how many there were.
+---It writes matches one by one, up to 100,000 of them or 64 MiB, where the server cannot compute
+---their versions. That includes unversioned matches of a filter that could see a version (by name,
+---`$$ROOT`, `$jsonSchema` or `$where`), and any unversioned document under a random filter or
+---`$where`.
+---Leased matches, up to 100,000, go one by one after the others. An update that needs the stored
+---copy writes every match so, within a batch's limits, if one has ever been leased. If none has,
+---and one is acquired meanwhile, it stops there and is `unknown`.
 ---@param filter table Not empty; `occ.ALL` means every document.
 ---@param update table
 ---@param opts? mongo_occ.UpdateManyOptions
@@ -214,6 +235,7 @@ function Collection:update_if(key, version, update, opts)
 end
 
 ---Replaces the document if it is at `version`. Returns the new version.
+---It keeps `_id` and the fields of a `where` key, if `doc` lacks them.
 ---@param key any
 ---@param version any
 ---@param doc table
@@ -255,6 +277,12 @@ function Collection:save(doc, opts)
 end
 
 ---Saves each document under its own guard, in a few round trips.
+---An item whose `on_retry`, `backoff` or merge rule raises is `aborted`, with the error as
+---`reason`. Tables count towards a batch's 256 MiB only by what they have grown; those past it are
+---`invalid`, and keep their edits.
+---Deletes, whole replacements and timestamp versions cost a command each, in any batch. Before
+---MongoDB 8.0, so do the updates of a user without the right `insert` and, on a standalone or with
+---`retryWrites=false`, those after one that fails.
 ---@param docs table[]
 ---@param opts? mongo_occ.SaveOptions
 ---@return true?, string?, mongo_occ.Failure?
@@ -265,6 +293,7 @@ function Collection:save_many(docs, opts)
 end
 
 ---The sorted paths at which a held table has unsaved edits.
+---A path of more than 256 bytes stands for the fields under it.
 ---@param doc table
 ---@return string[]?, string?, mongo_occ.Failure?
 function Collection:changes(doc)
@@ -301,6 +330,7 @@ function Collection:modify(key, fn, opts)
 end
 
 ---As `modify`, for each key. Only the documents that conflicted are tried again.
+---An error in `fn` reaches the caller if nothing was sent yet. In a retry, its item is `aborted`.
 ---@param list any[]
 ---@param fn fun(doc: table, attempt: integer): any, any
 ---@param opts? mongo_occ.ModifyManyOptions
@@ -313,6 +343,10 @@ function Collection:modify_many(list, fn, opts)
 end
 
 ---The document, as soon as its version is not `seen`. At `timeout` it is `unchanged`.
+---A collection's stream has a thread and connections beyond `threads`, and ends two seconds after
+---its last listener. Past 64 collections the streams take turns, and each further 64 can add 0.2 s.
+---A poll reads 5,000 versions to a command. A sharded cluster is polled as well, since an idle
+---shard can hold events back for ten seconds.
 ---@param key any
 ---@param seen any A version, an entity tag, or false for no document.
 ---@param opts? mongo_occ.ReadOptions
@@ -322,6 +356,9 @@ function Collection:wait(key, seen, opts)
 end
 
 ---A stream of the collection's changes, from now or from the token `after`.
+---A slow reader delays no other: its backlog stays on the server. A turn's mark, a trim of `once`
+---keys and a transaction's guard are not events. Taking or releasing a lease is an update with no
+---paths. A document that moves into a scope has its events there from the move on.
 ---@param opts? { after: string?, documents: boolean?, timeout: number? }
 ---@return mongo_occ.Stream?, string?, mongo_occ.Failure?
 function Collection:watch(opts)
@@ -329,6 +366,8 @@ function Collection:watch(opts)
 end
 
 ---Takes a document's lease, so that this process alone keeps it in memory.
+---A failure leaves no lease behind. An error in a callback is only a notice, and so is one in
+---`on_retry` or `backoff` during a background save.
 ---@param key any
 ---@param opts? mongo_occ.AcquireOptions
 ---@return mongo_occ.Lease?, string?, mongo_occ.Failure?
@@ -338,6 +377,9 @@ function Collection:acquire(key, opts)
 end
 
 ---The tables that the document's leases could not save in the last 30 days, newest first.
+---A table is also kept if the last save of a hand-over or `<close>` fails twice for good, or in any
+---way for `ttl` seconds, or if it cannot be saved when the program ends. A `where` key finds only
+---those of a document that exists.
 ---@param key any
 ---@param opts? mongo_occ.CallOptions
 ---@return table[]? tables

@@ -116,6 +116,8 @@ function markers.where_fields(fields)
 end
 
 ---A key on fields that are unique together, or a filter that tests only equality.
+---To find out that it matches only one document, `update`, `delete` and the `*_if` calls read
+---before they write, unless it has `_id`.
 ---@param ... any Paths and values in turn.
 ---@return table
 function markers.where(...)

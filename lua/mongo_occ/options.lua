@@ -7,7 +7,9 @@ local core = require("mongo_occ.core")
 ---@field timeout? number Seconds for the whole call.
 
 ---@class mongo_occ.ReadOptions: mongo_occ.CallOptions
----@field linearizable? boolean Never answer from a primary that has been replaced.
+---Never answer from a primary that has been replaced. The URI's `readConcernLevel=linearizable`
+---sets it too. `modify` pays for it only when it writes nothing or is combined.
+---@field linearizable? boolean
 
 ---@class mongo_occ.Defaults: mongo_occ.ReadOptions
 ---@field is_timeout_set boolean The program has chosen it.
@@ -18,24 +20,51 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.ClientOptions: mongo_occ.CallOptions
 ---@field host? string|mongo_occ.Host How calls wait: a host's name, or an adapter.
 ---@field threads? integer Operations in flight at once; 32.
----@field max_queue? integer Operations waiting for a thread; 10000.
----@field batch? boolean Whether waiting calls on one collection share commands; true.
+---Operations waiting for a thread; 10000. Their wait counts against `timeout`. A `wait` or a stream
+---does not count.
+---@field max_queue? integer
+---Whether waiting calls on one collection share commands; true. Under load a read waits about 1 ms
+---for company, and a write 4 ms; up to 25 ms while the server is busy. A locked document holds the
+---others up for a sixth of their `timeout`, and half a second at most. A write with less than 0.6 s
+---left goes alone, and so does an `insert` through mongos.
+---@field batch? boolean
 ---@field server_api? "1" The version of the API to declare, for a server that requires one.
----@field on_call? fun(event: mongo_occ.CallEvent) Hears of each call, after it.
----@field on_notice? fun(notice: mongo_occ.Notice) Gets what would otherwise go to the host's log.
+---Hears of each call, after it. It also runs for calls that send nothing, such as `etag`, and for
+---each page of an iterator. It does not run for `collection`, `stats`, `close`, `is_held`, a call
+---that raises (iterators aside), background saves, or calls made inside it or `on_notice`.
+---@field on_call? fun(event: mongo_occ.CallEvent)
+---Gets what would otherwise go to the host's log. It cannot yield for `ignored_option`, which comes
+---during `connect`. An idle client hears nothing of the primary or threads. Skynet services that
+---share connections log one line between them, but each `on_notice` hears every notice, so set it
+---in one.
+---@field on_notice? fun(notice: mongo_occ.Notice)
 
 ---@class mongo_occ.RetryOptions: mongo_occ.ReadOptions
----@field attempts? integer A cap on attempts.
+---A cap on attempts. A stale table takes a merging save two attempts. With one it is `exhausted`,
+---and its next save merges first. A collection's cap does not hold for a lease's saves.
+---@field attempts? integer
+---The waits between attempts. By default a call waits up to 1 s after each of its first four
+---conflicts, and then only after every sixth, so that it gets its turn.
 ---@field backoff? { base: number?, cap: number? }|fun(attempt: integer): number
 ---@field on_retry? fun(attempt: integer, failure: mongo_occ.Failure)
 
 ---@class mongo_occ.VersionOptions
 ---@field field? string "version".
+---How the version advances; "counter".
+--- - "counter": a merge takes one that has gone back, or 50 million ahead, for another document.
+--- - "timestamp": each write is a `findAndModify`. Rarely the new version cannot be learned; the
+---   table then has `timestamp(0, 0)`, and its next save is a `conflict`.
+--- - "date": it can repeat if a document is made again within a millisecond, or if it ran ahead of
+---   the clock.
+---The server cannot compute the next date, or a timestamp in a pipeline. So `update` may then read
+---first, and end as `exhausted`.
 ---@field type? "counter"|"timestamp"|"date"|"uuid"
 ---@field start? integer|"clock" A counter's first value; a random one, as with "clock".
 
 ---@class mongo_occ.MergeOptions: mongo_occ.ReadOptions
----@field merge? boolean|table<string, string|function> Rules for paths that both sides changed.
+---Rules for paths that both sides changed. On a call, `false` turns the collection's merging off.
+---Neither a rule's function nor `validate` may call the database.
+---@field merge? boolean|table<string, string|function>
 ---@field otherwise? "mine"|"theirs" The side that wins where no rule settles a path.
 
 ---@class mongo_occ.SaveOptions: mongo_occ.MergeOptions, mongo_occ.RetryOptions
@@ -49,15 +78,63 @@ local core = require("mongo_occ.core")
 ---@field validate? fun(doc: table): any, any Refuses a document with `nil, reason`.
 ---@field db? string
 ---@field version? mongo_occ.VersionOptions
----@field guard? "changes"|"version"|"document" What a write must find unchanged; "changes".
----@field receipts? integer How many commits each document remembers, to settle lost replies.
----@field once_for? number Seconds that a `once` key is remembered; 30 days.
----@field int_keys? string[] The paths of maps with integer keys.
----@field types? table<string, string> What paths hold, such as `{ at = "date" }`.
----@field shard_key? string|string[] Fields that a held document adds to its filter.
----@field collation? table How its filters and `where` keys compare text.
----@field combine? boolean Whether `modify` calls on one key share writes; true.
----@field fair? boolean Whether a `modify` that keeps losing gets a turn; false.
+---What a write must find unchanged; "changes". The order of fields, the types of numbers and the
+---collation do not count.
+--- - "changes": to change an array's item, the array must still have its length, and an item of up
+---   to 1 KiB all its values. A delete requires the whole document. An old value that does not fit
+---   16 MiB beside the write is left out. Of such a table it still tests the first 5,000 items,
+---   down to six levels, but none whose name is empty, has a dot or starts with `$`.
+--- - "document": the `*_if` calls and `fair` raise, and the old document and the write must fit 16
+---   MiB together.
+---After reopening a collection with another `guard` or `int_keys`, `refresh` each table before
+---saving it.
+---@field guard? "changes"|"version"|"document"
+---How many commits each document remembers, to settle lost replies. At most 10,000; 16 is enough
+---for one write a second. A writer with a smaller number trims the list. Every read carries it, at
+---about 40 bytes a commit. Trimming logs all of it, so it first grows by an eighth, or to twice the
+---number under calls that do not read. With `w` below majority, a receipt proves only that the
+---primary has the write.
+---@field receipts? integer
+---Seconds that a `once` key is remembered; 30 days. A document holds about its last 32 keys. Once
+---older ones have moved to `occ_once`, a new key costs one more read.
+---@field once_for? number
+---The paths of maps with integer keys. Up to 64, with `*` for any key or element. In
+---`array_filters` and `$lookup`, write string keys.
+---@field int_keys? string[]
+---What paths hold, such as `{ at = "date" }`. Up to 64 paths. Where two match, the one with a name
+---in place of `*` decides. The types are those of the collection that makes the call, wherever the
+---table was read.
+--- - A date drops digits past the millisecond. A decimal takes a number by its shortest digits, and
+---   refuses "NaN" and "Infinity". A double must hold all of a value's digits.
+--- - An `_id` that is declared anything but "object_id" must be given.
+--- - A filter may write `tiers.price` for `tiers.*.price`, and a range on a number takes any
+---   number. Filter by `$type` to find stored values of another type.
+--- - An element that moves and changes in one save is known again only by its `_id` or `id`.
+--- - A `$set` of `tiers.0.price` where `tiers` is missing stores a document, so start a list as
+---   `{}`.
+--- - In `aggregate`, a field has its type until a stage such as `$set` or `$group` makes it anew:
+---   in `$match`, `$geoNear`'s query, `$bucket`'s boundaries, and comparisons with a constant.
+--- - An update pipeline may also set a declared path to a constant, `$$NOW` or `$$REMOVE`.
+---@field types? table<string, string>
+---Fields that a held document adds to its filter. Without it, MongoDB 6.0 and 7.0 take batches one
+---by one and refuse timestamp versions. With it, an `update_if` by `_id` alone shares no command,
+---since it does not know its shard.
+---@field shard_key? string|string[]
+---How its filters and `where` keys compare text. It does not hold for a plain `_id`. Give a `scan`
+---over text ids `{ locale = "simple" }` to keep it fast.
+---@field collation? table
+---Whether `modify` calls on one key share writes; true. Each function runs in its caller's
+---coroutine, with its own result. Only counter versions share a write, and a change stream sees one
+---event for it.
+--- - With a schema validator, calls take turns and share no write. A change to a field of a unique
+---   index is the last of its write. A client keeps those rules for ten seconds.
+--- - A function that keeps others waiting for 0.25 s is dropped, and run again with twice the time.
+---   A killed caller holds the others up for under half a second.
+---@field combine? boolean
+---Whether a `modify` that keeps losing gets a turn; false. It marks the document, and other fair
+---calls wait for at most 1 s. The version still decides, so a writer that ignores the mark loses
+---nothing.
+---@field fair? boolean
 
 ---@class mongo_occ.TransactOptions: mongo_occ.RetryOptions, mongo_occ.WriteOptions
 ---@field once? string An idempotency key.
@@ -67,8 +144,12 @@ local core = require("mongo_occ.core")
 ---@field create? table The document to start from where there is none.
 
 ---@class mongo_occ.ModifyOptions: mongo_occ.ModifyManyOptions
----@field from? table A held document: the first attempt skips the read.
----@field if_match? string An HTTP If-Match header.
+---A held document: the first attempt skips the read. A call with `once` reads anyway. It changes
+---this document, even if a `where` key matches another.
+---@field from? table
+---An HTTP If-Match header. It has a tag, a list of them, or `*`. It accepts the `W/` that nginx
+---adds when it compresses.
+---@field if_match? string
 
 ---@class mongo_occ.GetOptions: mongo_occ.ReadOptions
 ---@field fields? table A list of paths, or a projection. The result is not held.
@@ -115,13 +196,24 @@ local core = require("mongo_occ.core")
 
 ---@class mongo_occ.AcquireOptions: mongo_occ.CallOptions
 ---@field create? table The document to start from where there is none.
----@field ttl? number Seconds that the lease outlives its last renewal; 30.
----@field save_every? number|false Seconds between background saves; 10.
+---Seconds that the lease outlives its last renewal; 30. Each different `ttl` costs its own
+---renewals.
+---@field ttl? number
+---Seconds between background saves; 10. With `false`, a failed release is still followed by a save,
+---after a third of `ttl`.
+---@field save_every? number|false
 ---@field hand_over? boolean Whether to ask the present holder, and wait; true.
 ---@field name? string What others see as the holder.
+---Hears once why the lease has ended. It comes after the last save of a release, but before it in a
+---hand-over or when nginx reloads or stops. While a Lua state closes, its loop has gone: calls
+---block, and notices go to stderr.
 ---@field on_end? fun(lease: mongo_occ.Lease, why: "released"|"handed_over"|"lost"|"unsaveable")
----@field on_save? fun(lease: mongo_occ.Lease, is_last: boolean) It may edit, and may not wait.
+---It may edit, and may not wait. It runs before each save or trade. `is_last` is true before each
+---try at a release.
+---@field on_save? fun(lease: mongo_occ.Lease, is_last: boolean)
 ---@field on_change? fun(lease: mongo_occ.Lease, paths: string[])
+---Hears why a background save failed. Without it, that is a notice. After an outage it hears
+---`lease_lost` if another has taken the document, or `unavailable` after five minutes.
 ---@field on_error? fun(lease: mongo_occ.Lease, failure: mongo_occ.Failure)
 
 local options = {}

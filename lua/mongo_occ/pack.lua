@@ -152,6 +152,9 @@ local function results(succeeded, result)
 end
 
 ---Any value, key or list of documents as a string. A held table stays held, with its edits.
+---It is `invalid` past 256 MiB or 200 levels, for functions and cycles, and for a table whose save
+---is under way or `unknown`. Once one copy has saved the edits, the others are a `conflict` until
+---`refresh` discards theirs. Only a lease can save its table's edits.
 ---@param value any
 ---@return string?, string?, mongo_occ.Failure?
 function pack.pack(value)

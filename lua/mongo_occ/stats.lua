@@ -9,9 +9,12 @@
 
 ---`pairs` gives only the numbers: `failures` and `pool` come through `__index`.
 ---@class mongo_occ.Stats: mongo_occ.Counts
+---Calls being sent. Where services share connections, each reports the total of this and of
+---`queued`.
 ---@field in_flight integer
 ---@field queued integer
----@field failures table<mongo_occ.Kind, integer> The calls that failed, by kind.
+---The calls that failed, by kind. A batch counts once, as `partial`.
+---@field failures table<mongo_occ.Kind, integer>
 ---@field pool? mongo_occ.Stats The same for all the clients that share this one's pool.
 
 local stats = {}

@@ -268,6 +268,8 @@ local function json_form(opts)
 end
 
 ---A document or a list as JSON: relaxed Extended JSON by default.
+---A list may take 256 MiB as BSON, with each control character counted as six bytes. Plain JSON
+---writes binary as base64, and refuses NaN, infinity and regexes.
 ---@param doc table
 ---@param opts? mongo_occ.JsonOptions
 ---@return string?, string?, mongo_occ.Failure?
@@ -277,6 +279,9 @@ function values.to_json(doc, opts)
 end
 
 ---The document or the list in a JSON text: Extended JSON by default.
+---It takes 64 MiB of text, 16 MiB as BSON, and 98 levels. A type's key, such as `$date`, must stand
+---alone in its object. Plain text replaces undeclared binary or a timestamp only from the table
+---that this made.
 ---@param text string
 ---@param opts? mongo_occ.JsonOptions
 ---@return table?, string?, mongo_occ.Failure?
@@ -286,6 +291,7 @@ function values.from_json(text, opts)
 end
 
 ---A copy for lua-cjson and templates, with the conversions of plain JSON.
+---cjson rounds numbers to 14 digits, and only OpenResty's writes an empty array as `[]`.
 ---@param value any
 ---@param opts? mongo_occ.CodecOptions
 ---@return any, string?, mongo_occ.Failure?

@@ -1,4 +1,4 @@
--- The merge of docs/memory.md again, on trees, with no help from the library. Every rule here has a
+-- The merge of docs/leases.md again, on trees, with no help from the library. Every rule here has a
 -- path of two parts, and any field named "map" at the first two levels is in int_keys.
 --
 -- A node is a bson value. A container also has `keys` in order and `fields`; a number has `number`.

@@ -165,7 +165,7 @@ function Stage:documents(collection)
   return docs
 end
 
--- Sooner, a standalone repeats its timestamps: a limit of MongoDB, as docs/guarantees.md says.
+-- Sooner, a standalone repeats its timestamps: a limit of MongoDB, as docs/moving.md says.
 function Stage.restart_in_next_second(server)
   clock.sleep(1 - clock.now() % 1)
   server:restart()

@@ -1,4 +1,4 @@
-/* The three-way merge of documents, and the paths at which two differ. docs/memory.md gives the
+/* The three-way merge of documents, and the paths at which two differ. docs/leases.md gives the
  * rules. Lists of paths are sorted, and each path has its final zero. */
 #ifndef OCC_BSON_MERGE_H
 #define OCC_BSON_MERGE_H

@@ -57,6 +57,9 @@ function further.insert(coll, doc)
 end
 
 ---For a function of `transact` to return: applies operators or a pipeline along with the rest.
+---A `where` key is looked up among the documents as they were before the transaction. It can follow
+---an earlier write to its document, and the call then returns that entry as it left it. With
+---timestamp versions, a pipeline cannot.
 ---@param coll mongo_occ.Collection
 ---@param key any
 ---@param update table It is copied now.

@@ -26,6 +26,7 @@ function inbox.of(host)
 end
 
 ---A descriptor that turns readable when jobs finish. It stays the library's: never close it.
+---Dispatch once before you first wait on it.
 ---@return integer
 function Inbox:descriptor()
   return (assert(self.handle:pipe()))

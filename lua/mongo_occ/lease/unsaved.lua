@@ -24,8 +24,13 @@ local values = require("mongo_occ.values")
 ---@field at mongo_occ.Date When it was kept.
 ---@field holder string
 ---@field reason string
----@field replaced string[] The paths that could not be kept as they were.
----@field stored? table The document as the lease had last seen it stored.
+---The paths that could not be kept as they were. It lists up to 100. Text that is not UTF-8 becomes
+---binary, a hole null, and an undeclared integer key text. Anything else, and what is past 15 MiB,
+---becomes text such as "(not stored: a function)" or is left out.
+---@field replaced string[]
+---The document as the lease had last seen it stored. It is absent if it and the table exceed 15
+---MiB.
+---@field stored? table
 
 local unsaved = {}
 

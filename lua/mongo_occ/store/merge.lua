@@ -1,5 +1,5 @@
 -- Brings a held table up to a newer stored document, and keeps its edits. Nothing here waits, and
--- nothing changes a table's record: that is for the caller. docs/memory.md gives the rules.
+-- nothing changes a table's record: that is for the caller. docs/leases.md gives the rules.
 
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")

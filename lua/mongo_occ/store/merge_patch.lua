@@ -115,6 +115,8 @@ local function apply(doc, patch)
 end
 
 ---Changes nothing if it fails. A later patch puts that right, if it has the field that was bad.
+---Both must be objects; to patch a field that may hold something else, wrap the patch in its name.
+---A lease's own saves go ahead after a failure.
 ---@param doc table
 ---@param patch table From `from_json`.
 ---@return table? doc, string?, mongo_occ.Failure?

@@ -1,6 +1,16 @@
 /* Keeps data from acting as an operator. Only the program's own tables hold operators, and a whole
  * filter, update or stage from Extended JSON. Other data is quoted, or refused where MongoDB has no
- * way to quote it. */
+ * way to quote it.
+ *
+ * What data means, by where it stands:
+ * - As a field's condition, also in array_filters: the field equals it.
+ * - In $push, $addToSet or $pull: one element, exactly. In a pipeline's expression: a literal.
+ * - Under $not or $nor, or as a test in $expr or $cond: an operator, a regex or a null is refused,
+ *   since as a value it could match every document.
+ * - As the fields of $set and the like: names, which may have no dot or leading $.
+ * - In $in, $all or $elemMatch, or as a stage's operand: what it says, but with no operator.
+ * - Put into a whole filter later: a value. In place of one of its parts, an operator or a regex is
+ *   refused. */
 #include "codec/encode/encoder.h"
 #include "occ/document/key.h"
 

@@ -1,5 +1,8 @@
 /* A lease's log: the updates that others have made since its holder last wrote. The holder applies
- * them to its table. docs/formats.md gives the format. */
+ * them to its table. docs/formats.md gives the format.
+ *
+ * An update is first sent on the condition that there is no log, and after a miss with its entry.
+ * Each write of the lease empties the log. */
 #ifndef OCC_OCC_LOG_H
 #define OCC_OCC_LOG_H
 

@@ -5,7 +5,10 @@
  * please. A key that is only there is one of theirs.
  *
  * A key is added by a write that advances the version. It leaves only by a trim, oldest first, once
- * the archive has it. So a state and its archive together have every key up to that version. */
+ * the archive has it. So a state and its archive together have every key up to that version.
+ *
+ * An update has no version in its filter. It requires that the document lacks its key, and still
+ * has the newest key that it read. So no key that came after the read can have left. */
 #ifndef OCC_OCC_ONCE_H
 #define OCC_OCC_ONCE_H
 

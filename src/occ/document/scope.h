@@ -1,5 +1,9 @@
 /* A scope is the BSON of paths and values. A document is in it if it has exactly those values, with
- * no array on the way. NULL is the scope of every document. */
+ * no array on the way. NULL is the scope of every document.
+ *
+ * It goes into a write's filter in statement/draft.c, a search in statement/query.c and a new state
+ * in document/state.c. Reads by _id share a command across scopes, so send/lookup.c tests each
+ * document as it comes. bson/effect.c says what operators and stages may do to its paths. */
 #ifndef OCC_OCC_SCOPE_H
 #define OCC_OCC_SCOPE_H
 

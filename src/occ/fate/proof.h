@@ -1,4 +1,14 @@
-/* What a stored document proves about a write whose reply was lost. */
+/* What a stored document proves about a write whose reply was lost.
+ *
+ * A statement lists signs under _occ that it has landed, and others that it never will once its
+ * version has gone:
+ * - With receipts, it has landed if its token is there. It never will if a rival's receipt names
+ *   its version, or the receipt before its own is still there.
+ * - A lease's save has landed if the note, or its entry in `earlier`, has the write's number.
+ * - An acquire has landed if the note is this lease's.
+ * Other writers push receipts out, but not a note. So a lease's write is looked for after 1 s of
+ * silence, and decides a transaction that has one. If it misses while its version is still there,
+ * call/open_write.lua stores a new version, so that the note can decide. */
 #ifndef OCC_OCC_PROOF_H
 #define OCC_OCC_PROOF_H
 
