@@ -1,5 +1,8 @@
 -- A client's public methods.
 
+-- A success has no failure to return: see report.lua.
+---@diagnostic disable: missing-return-value
+
 local check = require("mongo_occ.check")
 local collection = require("mongo_occ.collection")
 local command = require("mongo_occ.io.command")
@@ -55,9 +58,9 @@ local function end_dead_leases(...)
 end
 
 ---Makes a client, with no I/O and no yield.
----@param uri string
+---@param uri string? As from `os.getenv`; nil raises.
 ---@param opts? mongo_occ.ClientOptions
----@return mongo_occ.Client?, string?, mongo_occ.Failure?
+---@return mongo_occ.Client?, string?, mongo_occ.Failure
 function client.connect(uri, opts)
   check.argument(uri, "string", "the URI")
   local given = check.options(opts, options.client)
@@ -135,7 +138,7 @@ end
 ---A write command lists the statements that it refused under `writeErrors`.
 ---@param cmd table An `occ.ordered`, or a table with one key.
 ---@param opts? { db: string?, timeout: number? }
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Client:command(cmd, opts)
   local call = begin(self, opts, options.command)
   check.argument(cmd, "table", "the command")
@@ -160,7 +163,7 @@ end
 ---After `unknown`, the next save of any of them first finds out whether the transaction landed.
 ---@param docs table[]
 ---@param opts? mongo_occ.WriteOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Client:save_atomically(docs, opts)
   local call = begin(self, opts, options.computed)
   docs = check.list(docs, "the documents")
@@ -186,12 +189,13 @@ end
 ---@param opts? mongo_occ.TransactOptions
 ---@return table[]? docs
 ---@return mongo_occ.TransactInfo|string info Or the failure's message.
----@return mongo_occ.Failure?
+---@return mongo_occ.Failure
 function Client:transact(entries, fn, opts)
   local call = begin(self, opts, options.transact)
   entries = check.list(entries, "the entries")
   check.argument(entries[1], "table", "the first entry")
   check.argument(fn, "function", "fn")
+  ---@diagnostic disable-next-line: return-type-mismatch
   return transact.run(call, entries, fn)
 end
 
@@ -206,7 +210,7 @@ end
 
 ---Saves and releases every lease of this client, in a few commands.
 ---@param opts? mongo_occ.CallOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Client:release_all(opts)
   return require("mongo_occ.lease").release_all(begin(self, opts, options.call))
 end
@@ -224,7 +228,7 @@ end
 ---background; those of a process that exits at once, or whose write was in doubt, expire after 30
 ---minutes.
 ---@param opts? mongo_occ.CallOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Client:close(opts)
   local call = begin(self, opts, options.call)
   local done, message, problem = true, nil, nil ---@type true?, string?, mongo_occ.Failure?
@@ -236,6 +240,7 @@ function Client:close(opts)
     handle:close()
   end
   self.pool:close()
+  ---@diagnostic disable-next-line: return-type-mismatch
   return done, message, problem
 end
 

@@ -1,5 +1,8 @@
 -- A collection's public methods. Each checks its arguments and hands the work on.
 
+-- A success has no failure to return: see report.lua.
+---@diagnostic disable: missing-return-value
+
 local check = require("mongo_occ.check")
 local context = require("mongo_occ.call.context")
 local failure = require("mongo_occ.failure")
@@ -64,7 +67,7 @@ end
 --- - A table keeps its scope, also when it is packed or saved through the whole collection. To the
 ---   scope, a document that has moved out is deleted, and a lease on it is lost.
 ---@param ... any Paths and values in turn.
----@return mongo_occ.Collection?, string?, mongo_occ.Failure?
+---@return mongo_occ.Collection?, string?, mongo_occ.Failure
 function Collection:scoped(...)
   check_self(self)
   local scoped, message = scope.of(self, ...)
@@ -77,7 +80,7 @@ end
 ---The document with this key.
 ---@param key any An `_id`, or an `occ.where`.
 ---@param opts? mongo_occ.GetOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:get(key, opts)
   return report.results(self, key, get.one(begin(self, opts, options.get), key))
 end
@@ -85,7 +88,7 @@ end
 ---The documents with these keys, in their order, with `false` for a missing one.
 ---@param list any[]
 ---@param opts? mongo_occ.GetOptions
----@return (table|false)[]?, string?, mongo_occ.Failure?
+---@return (table|false)[]?, string?, mongo_occ.Failure
 function Collection:get_many(list, opts)
   local call = begin(self, opts, options.get)
   local docs, problem, culprit = get.many(call, check.list(list, "the keys"))
@@ -95,7 +98,7 @@ end
 ---The documents that match a filter.
 ---@param filter? table
 ---@param opts? mongo_occ.FindOptions
----@return table[]?, string?, mongo_occ.Failure?
+---@return table[]?, string?, mongo_occ.Failure
 function Collection:find(filter, opts)
   return report.results(self, nil, query.find(begin(self, opts, options.find), filter))
 end
@@ -112,7 +115,7 @@ end
 ---It refuses `$near` and `$where`.
 ---@param filter? table
 ---@param opts? mongo_occ.CountOptions
----@return integer?, string?, mongo_occ.Failure?
+---@return integer?, string?, mongo_occ.Failure
 function Collection:count(filter, opts)
   return report.results(self, nil, query.count(begin(self, opts, options.count), filter))
 end
@@ -122,7 +125,7 @@ end
 ---@param path string
 ---@param filter? table
 ---@param opts? mongo_occ.QueryOptions
----@return any[]?, string?, mongo_occ.Failure?
+---@return any[]?, string?, mongo_occ.Failure
 function Collection:distinct(path, filter, opts)
   local call = begin(self, opts, options.query)
   check.argument(path, "string", "the path")
@@ -132,7 +135,7 @@ end
 ---The results of a pipeline that only reads. They are not held.
 ---@param pipeline table[]
 ---@param opts? mongo_occ.QueryOptions
----@return table[]?, string?, mongo_occ.Failure?
+---@return table[]?, string?, mongo_occ.Failure
 function Collection:aggregate(pipeline, opts)
   return report.results(self, nil, query.aggregate(begin(self, opts, options.query), pipeline))
 end
@@ -140,10 +143,11 @@ end
 ---Stores a new document, and returns it with its `_id` and first version.
 ---@param doc table
 ---@param opts? mongo_occ.CallOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:insert(doc, opts)
   local call = begin(self, opts)
   check.argument(doc, "table", "the document")
+  ---@diagnostic disable-next-line: return-type-mismatch
   return insert.one(call, doc)
 end
 
@@ -151,8 +155,9 @@ end
 ---It stores every one that it can.
 ---@param docs table[]
 ---@param opts? mongo_occ.CallOptions
----@return table[]?, string?, mongo_occ.Failure?
+---@return table[]?, string?, mongo_occ.Failure
 function Collection:insert_many(docs, opts)
+  ---@diagnostic disable-next-line: return-type-mismatch
   return insert.many(begin(self, opts), check.list(docs, "the documents"))
 end
 
@@ -166,8 +171,9 @@ end
 ---@param opts? mongo_occ.UpdateOptions
 ---@return table? doc
 ---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
----@return mongo_occ.Failure?
+---@return mongo_occ.Failure
 function Collection:update(key, update, opts)
+  ---@diagnostic disable-next-line: return-type-mismatch
   return updates.by_key(begin(self, opts, options.update), key, update)
 end
 
@@ -175,8 +181,9 @@ end
 ---@param filter table
 ---@param update table
 ---@param opts? mongo_occ.UpdateFirstOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:update_first(filter, update, opts)
+  ---@diagnostic disable-next-line: return-type-mismatch
   return updates.first(begin(self, opts, options.update_first), filter, update)
 end
 
@@ -191,7 +198,7 @@ end
 ---@param filter table Not empty; `occ.ALL` means every document.
 ---@param update table
 ---@param opts? mongo_occ.UpdateManyOptions
----@return integer?, string?, mongo_occ.Failure?
+---@return integer?, string?, mongo_occ.Failure
 function Collection:update_many(filter, update, opts)
   local call = begin(self, opts, options.update_many)
   return report.results(self, nil, filtered.update(call, filter, update))
@@ -200,7 +207,7 @@ end
 ---Deletes the document, whatever its version.
 ---@param key any
 ---@param opts? mongo_occ.CallOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Collection:delete(key, opts)
   return report.results(self, key, primitive.delete(begin(self, opts), key))
 end
@@ -208,7 +215,7 @@ end
 ---Deletes every match, and returns how many there were.
 ---@param filter table Not empty; `occ.ALL` means every document.
 ---@param opts? { collation: table?, hint: string|table|nil, timeout: number? }
----@return integer?, string?, mongo_occ.Failure?
+---@return integer?, string?, mongo_occ.Failure
 function Collection:delete_many(filter, opts)
   return report.results(self, nil, filtered.delete(begin(self, opts, options.filter), filter))
 end
@@ -216,7 +223,7 @@ end
 ---Creates an index, and returns its name.
 ---@param fields table An `occ.ordered`, or a table with one key.
 ---@param opts? mongo_occ.IndexOptions
----@return string?, string?, mongo_occ.Failure?
+---@return string?, string?, mongo_occ.Failure
 function Collection:create_index(fields, opts)
   local call = begin(self, opts, options.index)
   check.argument(fields, "table", "the index's keys")
@@ -228,7 +235,7 @@ end
 ---@param version any
 ---@param update table
 ---@param opts? mongo_occ.UpdateIfOptions
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 function Collection:update_if(key, version, update, opts)
   local call = begin(self, opts, options.update_if)
   return report.results(self, key, primitive.update_if(call, key, version, update))
@@ -240,7 +247,7 @@ end
 ---@param version any
 ---@param doc table
 ---@param opts? mongo_occ.WriteOptions
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 function Collection:replace_if(key, version, doc, opts)
   local call = begin(self, opts, options.computed)
   return report.results(self, key, primitive.replace_if(call, key, version, doc))
@@ -250,7 +257,7 @@ end
 ---@param key any
 ---@param version any
 ---@param opts? mongo_occ.WriteOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Collection:delete_if(key, version, opts)
   local call = begin(self, opts, options.computed)
   return report.results(self, key, primitive.delete_if(call, key, version))
@@ -261,7 +268,7 @@ end
 ---@param version any
 ---@param update table
 ---@param opts? mongo_occ.FindAndModifyOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:find_and_modify_if(key, version, update, opts)
   local call = begin(self, opts, options.find_and_modify)
   return report.results(self, key, primitive.find_and_modify_if(call, key, version, update))
@@ -270,7 +277,7 @@ end
 ---Sends what changed since this table was read or last saved.
 ---@param doc table A document that the library returned.
 ---@param opts? mongo_occ.SaveOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:save(doc, opts)
   local item = save.each(begin(self, opts, options.save), { doc })[1]
   return report.results(self, item.given, doc, item.problem)
@@ -285,7 +292,7 @@ end
 ---`retryWrites=false`, those after one that fails.
 ---@param docs table[]
 ---@param opts? mongo_occ.SaveOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Collection:save_many(docs, opts)
   local call = begin(self, opts, options.save)
   docs = check.list(docs, "the documents")
@@ -295,7 +302,7 @@ end
 ---The sorted paths at which a held table has unsaved edits.
 ---A path of more than 256 bytes stands for the fields under it.
 ---@param doc table
----@return string[]?, string?, mongo_occ.Failure?
+---@return string[]?, string?, mongo_occ.Failure
 function Collection:changes(doc)
   begin(self)
   local state = held.record(doc, self, "inspect").state
@@ -307,7 +314,7 @@ end
 ---@param opts? mongo_occ.RefreshOptions
 ---@return table? doc
 ---@return string[]|string paths What other writers changed; or the failure's message.
----@return mongo_occ.Failure?
+---@return mongo_occ.Failure
 function Collection:refresh(doc, opts)
   local item = refresh.run(begin(self, opts, options.refresh), doc)
   if item.problem then
@@ -322,10 +329,11 @@ end
 ---@param opts? mongo_occ.ModifyOptions
 ---@return table? doc
 ---@return mongo_occ.Info|string info Or the failure's message.
----@return mongo_occ.Failure?
+---@return mongo_occ.Failure
 function Collection:modify(key, fn, opts)
   local call = begin(self, opts, options.modify)
   check.argument(fn, "function", "fn")
+  ---@diagnostic disable-next-line: return-type-mismatch
   return modify.run(call, key, fn)
 end
 
@@ -334,7 +342,7 @@ end
 ---@param list any[]
 ---@param fn fun(doc: table, attempt: integer): any, any
 ---@param opts? mongo_occ.ModifyManyOptions
----@return table[]?, string?, mongo_occ.Failure?
+---@return table[]?, string?, mongo_occ.Failure
 function Collection:modify_many(list, fn, opts)
   local call = begin(self, opts, options.modify_many)
   list = check.list(list, "the keys")
@@ -350,7 +358,7 @@ end
 ---@param key any
 ---@param seen any A version, an entity tag, or false for no document.
 ---@param opts? mongo_occ.ReadOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function Collection:wait(key, seen, opts)
   return report.results(self, key, wait.run(begin(self, opts, options.read), key, seen))
 end
@@ -360,7 +368,7 @@ end
 ---keys and a transaction's guard are not events. Taking or releasing a lease is an update with no
 ---paths. A document that moves into a scope has its events there from the move on.
 ---@param opts? { after: string?, documents: boolean?, timeout: number? }
----@return mongo_occ.Stream?, string?, mongo_occ.Failure?
+---@return mongo_occ.Stream?, string?, mongo_occ.Failure
 function Collection:watch(opts)
   return report.results(self, nil, watch.open(begin(self, opts, options.watch)))
 end
@@ -370,7 +378,7 @@ end
 ---`on_retry` or `backoff` during a background save.
 ---@param key any
 ---@param opts? mongo_occ.AcquireOptions
----@return mongo_occ.Lease?, string?, mongo_occ.Failure?
+---@return mongo_occ.Lease?, string?, mongo_occ.Failure
 function Collection:acquire(key, opts)
   local call = begin(self, opts, options.acquire)
   return report.results(self, key, require("mongo_occ.lease").acquire(call, key))
@@ -384,7 +392,7 @@ end
 ---@param opts? mongo_occ.CallOptions
 ---@return table[]? tables
 ---@return mongo_occ.UnsavedInfo[]|string infos One for each; or the failure's message.
----@return mongo_occ.Failure?
+---@return mongo_occ.Failure
 function Collection:unsaved(key, opts)
   local tables, detail = require("mongo_occ.lease").unsaved(begin(self, opts), key)
   if not tables then
@@ -403,7 +411,7 @@ end
 
 ---The HTTP entity tag that `if_match` takes.
 ---@param doc_or_version any
----@return string?, string?, mongo_occ.Failure?
+---@return string?, string?, mongo_occ.Failure
 function Collection:etag(doc_or_version)
   begin(self)
   local version = doc_or_version

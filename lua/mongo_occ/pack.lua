@@ -1,6 +1,9 @@
 -- Values as strings, for skynet.call and ngx.shared. C does the bytes. This file turns held tables
 -- and markers into plain lists and back. The format is a stored one: see docs/formats.md.
 
+-- A success has no failure to return: see report.lua.
+---@diagnostic disable: missing-return-value
+
 local check = require("mongo_occ.check")
 local cluster = require("mongo_occ.store.cluster")
 local core = require("mongo_occ.core")
@@ -143,7 +146,7 @@ local function revive(list)
   return kind == "replace" and markers.replace(content) or nil
 end
 
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 local function results(succeeded, result)
   if succeeded then
     return result
@@ -156,7 +159,7 @@ end
 ---is under way or `unknown`. Once one copy has saved the edits, the others are a `conflict` until
 ---`refresh` discards theirs. Only a lease can save its table's edits.
 ---@param value any
----@return string?, string?, mongo_occ.Failure?
+---@return string?, string?, mongo_occ.Failure
 function pack.pack(value)
   local sharing, wrapped = {}, nil
   local succeeded, result = core.pack(value, function(special)
@@ -175,7 +178,7 @@ end
 
 ---The value that `occ.pack` made these bytes of, in this Lua state or another.
 ---@param bytes string
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 function pack.unpack(bytes)
   check.argument(bytes, "string", "the argument of occ.unpack")
   return results(core.unpack(bytes, revive))

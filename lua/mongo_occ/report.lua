@@ -1,5 +1,9 @@
 -- Turns the library's inner failures, which give only a cause, into those that callers see.
 
+-- A public call's failure is annotated without `?`, though a success has none: an editor cannot
+-- tell that it is there whenever the first result is nil, and would flag each `failure.kind`.
+---@diagnostic disable: missing-return-value
+
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
 local markers = require("mongo_occ.markers")
@@ -137,7 +141,7 @@ end
 ---@param key any
 ---@param value T?
 ---@param problem? mongo_occ.Failure
----@return T?, string?, mongo_occ.Failure?
+---@return T?, string?, mongo_occ.Failure
 function report.results(subject, key, value, problem)
   if problem then
     return report.failed(subject, key, problem)
@@ -150,7 +154,7 @@ end
 ---@param coll any
 ---@param tasks { coll: any, given: any, doc: table?, problem: mongo_occ.Failure? }[]
 ---@param value T
----@return T?, string?, mongo_occ.Failure?
+---@return T?, string?, mongo_occ.Failure
 function report.batch(coll, tasks, value)
   local failed = 0
   for _, task in ipairs(tasks) do

@@ -1,6 +1,9 @@
 -- BSON values, and documents as bytes or JSON. Bad data is a failure and misuse raises, but a
 -- constructor raises for both: its nil would vanish in a table, with the field or the condition.
 
+-- A success has no failure to return: see report.lua.
+---@diagnostic disable: missing-return-value
+
 local check = require "mongo_occ.check"
 local core = require "mongo_occ.core"
 local failure = require "mongo_occ.failure"
@@ -45,7 +48,7 @@ local failure = require "mongo_occ.failure"
 local values = {}
 
 ---Success is one result, so that a call can stand last in a list.
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 local function checked(result, message)
   if result == nil then
     return failure.results(failure.new("invalid", message))
@@ -228,7 +231,7 @@ local TAKES = {
 ---@param kind string Such as "object_id" or "date".
 ---@param input any
 ---@param more? any A subtype, flags, or a timestamp's second part.
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 function values.parse(kind, input, more)
   local takes = TAKES[kind]
   if not takes then
@@ -245,7 +248,7 @@ end
 ---A document as BSON.
 ---@param doc table
 ---@param opts? mongo_occ.CodecOptions
----@return string?, string?, mongo_occ.Failure?
+---@return string?, string?, mongo_occ.Failure
 function values.encode(doc, opts)
   check_type(doc, "table", "the document")
   return checked(core.encode(doc, layout_of(opts, CODEC_OPTIONS)))
@@ -254,7 +257,7 @@ end
 ---The document in a string of BSON.
 ---@param bytes string
 ---@param opts? mongo_occ.CodecOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function values.decode(bytes, opts)
   check_type(bytes, "string", "the BSON")
   return checked(core.decode(bytes, layout_of(opts, CODEC_OPTIONS), "outside"))
@@ -272,7 +275,7 @@ end
 ---writes binary as base64, and refuses NaN, infinity and regexes.
 ---@param doc table
 ---@param opts? mongo_occ.JsonOptions
----@return string?, string?, mongo_occ.Failure?
+---@return string?, string?, mongo_occ.Failure
 function values.to_json(doc, opts)
   check_type(doc, "table", "the document")
   return checked(core.to_json(doc, layout_of(opts, TO_JSON_OPTIONS), json_form(opts or {})))
@@ -284,7 +287,7 @@ end
 ---that this made.
 ---@param text string
 ---@param opts? mongo_occ.JsonOptions
----@return table?, string?, mongo_occ.Failure?
+---@return table?, string?, mongo_occ.Failure
 function values.from_json(text, opts)
   check_type(text, "string", "the JSON")
   return checked(core.from_json(text, layout_of(opts, FROM_JSON_OPTIONS), opts and opts.plain))
@@ -294,7 +297,7 @@ end
 ---cjson rounds numbers to 14 digits, and only OpenResty's writes an empty array as `[]`.
 ---@param value any
 ---@param opts? mongo_occ.CodecOptions
----@return any, string?, mongo_occ.Failure?
+---@return any, string?, mongo_occ.Failure
 function values.to_plain(value, opts)
   if value == nil then
     error("the value is nil; check the result of the call that gave it", 2)

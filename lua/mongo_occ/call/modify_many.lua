@@ -133,7 +133,7 @@ end
 ---@param call mongo_occ.Call
 ---@param given any[] The keys.
 ---@param fn function
----@return table[]?, string?, mongo_occ.Failure?
+---@return table[]?, string?, mongo_occ.Failure
 function modify_many.run(call, given, fn)
   local tasks, ready, too_much = new_tasks(call, given, fn)
   if too_much then

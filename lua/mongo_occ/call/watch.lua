@@ -137,7 +137,7 @@ end
 
 ---The next change. At `timeout` it is `unchanged`, and the stream goes on.
 ---@param opts? mongo_occ.CallOptions
----@return mongo_occ.ChangeEvent?, string?, mongo_occ.Failure?
+---@return mongo_occ.ChangeEvent?, string?, mongo_occ.Failure
 function Stream:next(opts)
   check_self(self)
   local coll = self.coll

@@ -26,14 +26,14 @@ function leases.maintain(client)
 end
 
 ---@param call mongo_occ.Call
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function leases.release_all(call)
   local items = shutdown.release_all(keeper.of(call.client), call)
   return report.batch({ name = "release_all" }, items, true)
 end
 
 ---@param call mongo_occ.Call
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function leases.close(call)
   local how = { deadline = call.deadline, opts = call.opts }
   local items = host.anywhere(call.client.host, shutdown.end_all, keeper.of(call.client), how)

@@ -1,5 +1,8 @@
 -- JSON Merge Patch (RFC 7396), applied in place.
 
+-- A success has no failure to return: see report.lua.
+---@diagnostic disable: missing-return-value
+
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
@@ -119,7 +122,7 @@ end
 ---A lease's own saves go ahead after a failure.
 ---@param doc table
 ---@param patch table From `from_json`.
----@return table? doc, string?, mongo_occ.Failure?
+---@return table? doc, string?, mongo_occ.Failure
 function merge_patch.apply(doc, patch)
   check.argument(doc, "table", "the document")
   check.argument(patch, "table", "the patch")
