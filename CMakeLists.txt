@@ -26,13 +26,18 @@ else()
 endif()
 find_package(Threads REQUIRED)
 # For the digests of once keys. The driver uses it too, but exports no hash.
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL QUIET COMPONENTS Crypto)
+if(NOT OpenSSL_FOUND)
+  message(FATAL_ERROR "mongo-occ needs OpenSSL's libcrypto and its headers: "
+                      "install libssl-dev, or name its prefix in CMAKE_PREFIX_PATH.")
+endif()
 
 # Lua's headers only: the program that loads the module provides Lua itself.
 find_path(LUA_INCLUDE_DIR lua.h PATH_SUFFIXES lua5.5 lua5.4 lua5.3 luajit-2.1 lua5.1 lua)
 if(NOT EXISTS "${LUA_INCLUDE_DIR}/lua.h")
   message(FATAL_ERROR "mongo-occ needs Lua's headers: "
-                      "set LUA_INCLUDE_DIR to the directory that holds lua.h.")
+                      "install liblua5.4-dev (for LuaJIT and nginx, liblua5.1-0-dev), "
+                      "or set LUA_INCLUDE_DIR to the directory that holds lua.h.")
 endif()
 file(READ "${LUA_INCLUDE_DIR}/lua.h" lua_header)
 string(REGEX MATCH "define LUA_VERSION_(NUM[ \t]+50|MINOR_N[ \t]+)([0-9])" _ "${lua_header}")

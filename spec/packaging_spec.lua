@@ -1,58 +1,110 @@
 local db = require "spec.support.db"
+local editor = require "spec.support.editor"
+local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local scratch = require "spec.support.scratch"
+local servers = require "spec.support.servers"
 
-local SCM, RELEASE = "rockspec/mongo-occ-scm-1.rockspec", "rockspec/mongo-occ-0.2.0-1.rockspec"
-local HEADERS = os.getenv("OCC_LUA_INCLUDE_DIR")
+local RELEASE = "mongo-occ-" .. occ._VERSION .. "-1"
+local HEADERS, RUNTIME = os.getenv("OCC_LUA_INCLUDE_DIR"), os.getenv("OCC_RUNTIME")
 local LUA_VERSION = _VERSION:match("%d%.%d")
 
-local MAIN_JOB = [[
-  local prefix, version, uri, collection = ...
-  package.path = prefix .. "/share/lua/" .. version .. "/?.lua"
-  package.cpath = prefix .. "/lib/lua/" .. version .. "/?.so"
+local function lua_blocks(page)
+  return assert(scratch.read(process.path(page))):gmatch("\n```lua\n(.-\n)```")
+end
 
-  local occ = require "mongo_occ"
-  local players = assert(occ.connect(uri)):collection(collection)
-  local first = assert(players:insert { _id = "ada", gold = 100 }).version
-  assert(players:modify("ada", function(p) p.gold = p.gold - 30 end))
-  print(select(3, players:update_if("ada", first, { ["$set"] = { gold = 0 } })).kind, first + 1)
-]]
+local EXAMPLE = lua_blocks("README.md")()
 
--- A copy to build in, since LuaRocks writes into the directory where it runs.
+local function git(directory, ...)
+  local command = { "git", "-c", "user.name=spec", "-c", "user.email=spec@example.invalid", ... }
+  process.run(command, { cwd = directory })
+end
+
+-- With one commit and no tag.
 local function copy_of_checkout()
-  local copy = scratch.directory("source")
-  process.run({ "cp", "-R", "CMakeLists.txt", "lua", "rockspec", "src", copy }, {
-    cwd = process.path("."),
-  })
+  local copy = scratch.directory("a checkout")
+  local files = "CMakeLists.txt LICENSE README.md CHANGELOG.md docs lua rockspec scripts src"
+  process.run({ "sh", "-c", "cp -R " .. files .. ' "$0"', copy }, { cwd = process.path(".") })
+  git(copy, "init")
+  git(copy, "add", ".")
+  git(copy, "commit", "--no-gpg-sign", "-m", "spec")
   return copy
 end
 
--- Unoptimised, to be quick: every other spec runs on an optimised build.
-local function build(directory, command)
-  local env = { CMAKE_BUILD_TYPE = "None", MAKEFLAGS = "-j2", LUA_PATH = false, LUA_CPATH = false }
-  return process.run(command, { cwd = directory, env = env, timeout = 300 })
+-- The file that scripts/rock makes, moved out of the checkout, and what the script had to say.
+local function scripts_rock(source, ...)
+  local child = process.spawn({ source .. "/scripts/rock", ... }, { cwd = "/" })
+  local made, elsewhere = child:finish():match("[^\n]+"), scratch.directory()
+  process.run { "mv", made, elsewhere }
+  return elsewhere .. made:match("/[^/]+$"), child:stderr()
 end
 
-local function luarocks(directory, action, rockspec)
-  local tree = scratch.directory("tree")
-  build(directory, {
-    "luarocks",
-    "--lua-version=" .. LUA_VERSION,
-    "--tree=" .. tree,
-    "LUA_INCDIR=" .. HEADERS,
-    action,
-    rockspec,
+local function luarocks(tree, options, ...)
+  local env = options.env or {}
+  env.MAKEFLAGS, env.LUA_PATH, env.LUA_CPATH = "-j2", false, false
+  local version, headers = "--lua-version=" .. LUA_VERSION, "LUA_INCDIR=" .. HEADERS
+  process.run({ "luarocks", version, "--tree=" .. tree, headers, ... }, {
+    cwd = options.cwd or scratch.directory(),
+    env = env,
+    timeout = 300,
   })
   return tree
 end
 
--- With the sources gone, and with no ?/init.lua on the path, as in many an nginx.
-local function assert_does_main_job(prefix, source)
-  process.run { "rm", "-rf", source }
-  local t = db.open()
-  local child = process.lua_source(MAIN_JOB, { prefix, LUA_VERSION, t.uri, t.name }, { cwd = "/" })
-  local version = assert(tonumber(child:finish():match("^conflict\t(%d+)\n$")))
-  assert.same({ _id = "ada", gold = 70, version = version }, t:stored("ada"))
+-- To be quick, these builds are unoptimised and compile a file only if no earlier one has.
+local builds
+local function install(tree, file)
+  builds = builds or scratch.directory("builds")
+  local env = {
+    CMAKE_BUILD_TYPE = "None",
+    CMAKE_C_COMPILER_LAUNCHER = "ccache",
+    CCACHE_DIR = builds .. "/cache",
+    CCACHE_BASEDIR = builds,
+    CCACHE_DEPEND = "1",
+    TMPDIR = builds,
+  }
+  return luarocks(tree, { env = env }, "install", file)
+end
+
+-- A tree with a stand-in for an older rock, which has a module that today's lacks.
+local function tree_with_old_rock(version)
+  local source = scratch.directory("old")
+  scratch.write(source .. "/old.lua", "error('an old file was loaded')")
+  scratch.write(
+    ("%s/mongo-occ-%s.rockspec"):format(source, version),
+    ([[
+    package, version, source = "mongo-occ", %q, { url = "." }
+    build = { type = "builtin", modules = { mongo_occ = "old.lua", ["mongo_occ.old"] = "old.lua" } }
+  ]]):format(version)
+  )
+  return luarocks(scratch.directory("a tree"), { cwd = source }, "make")
+end
+
+local function modules(prefix)
+  return prefix .. "/share/lua/" .. LUA_VERSION
+end
+
+-- With no ?/init.lua on the path, as in many an nginx.
+local function assert_runs_example(prefix)
+  local env = {
+    MONGODB_URI = servers.shared_replica_set():uri(db.unique_name()),
+    LUA_PATH = modules(prefix) .. "/?.lua",
+    LUA_CPATH = prefix .. "/lib/lua/" .. LUA_VERSION .. "/?.so",
+  }
+  local printed = process.lua_source(EXAMPLE, {}, { cwd = "/", env = env }):finish()
+  local promised = {}
+  for line in EXAMPLE:gmatch("%-%-> ([^\n]*)") do
+    promised[#promised + 1] = line:gsub("%s+", " ")
+  end
+  assert.is_true(#promised > 0)
+  assert.equal(table.concat(promised, " ") .. " ", (printed:gsub("%s+", " ")))
+end
+
+local function assert_installed(tree, rock_version)
+  assert_runs_example(tree)
+  assert.is_nil(scratch.read(modules(tree) .. "/mongo_occ/old.lua"))
+  local rock = ("%s/lib/luarocks/rocks-%s/mongo-occ/%s"):format(tree, LUA_VERSION, rock_version)
+  assert.equal(scratch.read(process.path("LICENSE")), scratch.read(rock .. "/doc/LICENSE"))
 end
 
 local function read_rockspec(path)
@@ -65,53 +117,97 @@ local function read_rockspec(path)
   return fields
 end
 
-describe("an installation", function()
-  local rock_it = LUA_VERSION == "5.5" and pending or it -- Debian's LuaRocks predates Lua 5.5.
+-- Debian's LuaRocks predates Lua 5.5.
+local describe_rocks = LUA_VERSION == "5.5" and pending or describe
 
-  -- Each way costs a build, so the two runtimes of scripts/test share the three between them.
-  local runtime = os.getenv("OCC_RUNTIME")
+describe_rocks("a source rock", function()
+  local tree, said
 
-  if runtime ~= "jit" then
-    rock_it("by luarocks make does the main job", function()
-      local source = copy_of_checkout()
-      assert_does_main_job(luarocks(source, "make"), source)
-    end)
-  end
+  setup(function()
+    local source = copy_of_checkout()
+    scratch.write(source .. "/lua/mongo_occ/uncommitted.lua", "return 1")
+    local rock
+    rock, said = scripts_rock(source)
+    process.run { "rm", "-rf", source }
+    tree = install(tree_with_old_rock("scm-1"), rock)
+  end)
 
-  if runtime ~= "5.4" then
-    rock_it("from a git URL does the main job", function()
-      local source = copy_of_checkout()
-      local identity = { "-c", "user.name=spec", "-c", "user.email=spec@example.invalid" }
-      for _, words in ipairs { "init", "add .", "commit --no-gpg-sign -m spec", "tag v0.2.0" } do
-        build(source, { "sh", "-c", "git " .. table.concat(identity, " ") .. " " .. words })
+  it("replaces an older rock, and runs the README's example", function()
+    assert_installed(tree, occ._VERSION .. "-1")
+  end)
+
+  it("has the checkout's uncommitted edits, and says so", function()
+    assert.equal("return 1", scratch.read(modules(tree) .. "/mongo_occ/uncommitted.lua"))
+    assert.matches("not committed", said)
+  end)
+
+  if RUNTIME == "5.4" then
+    it("lets an editor flag mistakes, and nothing in the README's example or the guides", function()
+      local files = { ["readme.lua"] = EXAMPLE }
+      for _, guide in ipairs { "scripts", "openresty", "games" } do
+        local count = 0
+        for code in lua_blocks("docs/guide-" .. guide .. ".md") do
+          if code:find("require%W+mongo_occ") then
+            count = count + 1
+            files[guide .. count .. ".lua"] = code
+          end
+        end
+        assert.is_true(count > 0, guide)
       end
-      local elsewhere, name = scratch.directory(), RELEASE:match("[^/]+$")
-      local text = scratch.read(process.path(RELEASE))
-      scratch.write(
-        elsewhere .. "/" .. name,
-        text:gsub('git%+file://[^"]+', "git+file://" .. source)
-      )
-      assert_does_main_job(luarocks(elsewhere, "install", name), source)
-    end)
-  end
-
-  if runtime ~= "jit" then
-    it("by plain CMake does the main job", function()
-      local source, prefix = copy_of_checkout(), scratch.directory("prefix")
-      build(source, { "cmake", "-S", ".", "-B", "build", "-DLUA_INCLUDE_DIR=" .. HEADERS })
-      build(source, { "cmake", "--build", "build" })
-      build(source, { "cmake", "--install", "build", "--prefix", prefix })
-      assert_does_main_job(prefix, source)
+      files["mistakes.lua"] = [[
+        local occ = require "mongo_occ"
+        local client = assert(occ.connect(27017))
+        local players = client:collection("players")
+        players:modfy("ada", function() end)
+        players:modify("ada", { gold = 1 })
+        players:get("ada", { timeout = "soon" })
+        assert(players:acquire("ada")):relaese()
+      ]]
+      assert.same({
+        "mistakes.lua:2 param-type-mismatch",
+        "mistakes.lua:4 undefined-field",
+        "mistakes.lua:5 param-type-mismatch",
+        "mistakes.lua:6 assign-type-mismatch",
+        "mistakes.lua:7 undefined-field",
+      }, editor.warnings(files, modules(tree)))
     end)
   end
 end)
 
+describe_rocks("LuaRocks", function()
+  it("installs from a git URL, and the README's example runs", function()
+    local source = copy_of_checkout()
+    local rockspec = scripts_rock(source, "--git", "file://" .. source)
+    local tree = install(tree_with_old_rock("0.2.0-1"), rockspec)
+    process.run { "rm", "-rf", source }
+    assert_installed(tree, "scm-1")
+  end)
+
+  -- The one build with a user's defaults. It is slow, so LuaJIT's pass does without.
+  if RUNTIME ~= "jit" then
+    it("makes a checkout with no argument, and the README's example runs", function()
+      local source = copy_of_checkout()
+      local tree = luarocks(tree_with_old_rock("scm-1"), { cwd = source }, "make")
+      process.run { "rm", "-rf", source }
+      assert_installed(tree, "scm-1")
+    end)
+  end
+end)
+
+describe("plain CMake", function()
+  it("installs a build, and the README's example runs", function()
+    local prefix = scratch.directory("prefix")
+    process.run { "cmake", "--install", os.getenv("OCC_BUILD"), "--prefix", prefix }
+    assert_runs_example(prefix)
+  end)
+end)
+
 describe("the rockspecs", function()
-  it("differ only in their version and its tag", function()
-    local scm, release = read_rockspec(SCM), read_rockspec(RELEASE)
-    assert.equal("v" .. release.version:match("^[^-]+"), release.source.tag)
-    release.version, release.source.tag = "scm-1", nil
-    assert.same(scm, release)
+  it("differ only in their version, which is the library's", function()
+    local release = read_rockspec("rockspec/" .. RELEASE .. ".rockspec")
+    assert.equal(occ._VERSION .. "-1", release.version)
+    release.version = "scm-1"
+    assert.same(read_rockspec("rockspec/mongo-occ-scm-1.rockspec"), release)
   end)
 end)
 
@@ -145,12 +241,13 @@ describe("the build stops with one sentence", function()
 
   it("when libmongoc is missing", function()
     assert.matches(
-      "^mongo%-occ needs libmongoc 1.23 or later, but found none: [^.]*%. $",
+      "^mongo%-occ needs libmongoc 1.23 or later, but found none: install libmongoc%-dev[^.]*%. $",
       errors_with(scratch.directory("no-driver"), HEADERS)
     )
   end)
 
   it("when Lua's headers are missing", function()
-    assert.matches("^mongo%-occ needs Lua's headers: ", errors_with("/", scratch.directory()))
+    local errors = errors_with("/", scratch.directory())
+    assert.matches("^mongo%-occ needs Lua's headers: install liblua5%.4%-dev ", errors)
   end)
 end)

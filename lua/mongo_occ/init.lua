@@ -12,7 +12,7 @@ local values = require("mongo_occ.values")
 
 ---@class mongo_occ
 local occ = {
-  _VERSION = "0.2.0",
+  _VERSION = "0.3.0",
 
   connect = client.connect,
   where = markers.where,

@@ -1,12 +1,13 @@
 rockspec_format = "3.0"
 package = "mongo-occ"
-version = "0.2.0-1"
+version = "0.3.0-1"
 
--- `luarocks make` builds the checkout it runs in and never reads this URL.
--- For `luarocks install`, set it to the git URL of your clone.
+-- `luarocks make` builds the checkout that it runs in. `luarocks pack` would need the checkout's
+-- absolute address, which a rockspec cannot find out, so its error shows these words in place of a
+-- URL. `file` is the archive inside the source rock.
 source = {
-  url = "git+file:///usr/local/src/mongo-occ",
-  tag = "v0.2.0",
+  url = "to pack a checkout, run scripts/rock",
+  file = "mongo-occ.tar.gz",
 }
 
 description = {
