@@ -105,16 +105,21 @@ static void add_job(lua_State *L, int index, occ_submission *submission) {
   }
 }
 
-/* submit(job, deadline) or submit(jobs, deadline, first, last): false if the queue is full. */
+/* submit(job, deadline) or submit(jobs, deadline, first, last, batch, others): the number of the
+ * batch, or false if the queue is full. `batch` and `others` are for a list that goes in parts: the
+ * number that an earlier part got, or 0, and how many jobs the other parts have. */
 static int submit(lua_State *L) {
   occ_pool *pool = occ_check_pool(L);
   luaL_argcheck(L, pool, 1, "the pool is closed");
   const pool_handle *handle = lua_touserdata(L, 1);
   occ_job *only = NULL;
-  occ_submission submission = {&only, 0, luaL_checknumber(L, 3), handle, handle->mixes};
+  occ_submission submission = {
+      .jobs = &only, .deadline = luaL_checknumber(L, 3), .owner = handle, .mixes = handle->mixes};
   if (lua_istable(L, 2)) {
     lua_Integer first = luaL_checkinteger(L, 4);
     size_t count = (size_t)(luaL_checkinteger(L, 5) - first + 1);
+    submission.batch = (uint64_t)luaL_checknumber(L, 6);
+    submission.batch_size = (size_t)luaL_checkinteger(L, 7);
     submission.jobs = (occ_job **)lua_newuserdata(L, count * sizeof(occ_job *));
     for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
       lua_rawgeti(L, 2, (int)first + (int)i);
@@ -123,7 +128,13 @@ static int submit(lua_State *L) {
   } else {
     add_job(L, 2, &submission);
   }
-  lua_pushboolean(L, submission.count == 0 || occ_pool_submit(pool, &submission));
+  submission.batch_size += submission.count;
+  uint64_t batch = submission.count > 0 ? occ_pool_submit(pool, &submission) : submission.batch;
+  if (batch == 0 && submission.count > 0) {
+    lua_pushboolean(L, false);
+  } else {
+    lua_pushnumber(L, (lua_Number)batch);
+  }
   return 1;
 }
 

@@ -76,8 +76,8 @@ static void activate(occ_pool *pool, occ_job *job, const occ_submission *submiss
   job->pool = pool;
   job->owner = submission->owner;
   job->deadline = submission->deadline;
-  job->batch_size = submission->count;
-  job->counts = job == submission->jobs[0];
+  job->batch_size = submission->batch_size;
+  job->counts = submission->batch == 0 && job == submission->jobs[0];
   job->silences = 0;
   pool->load.queued += job->counts;
   occ_list_add(&pool->active, &job->among_active);
@@ -89,15 +89,15 @@ static bool may_be_cut_short(const occ_driver *driver, const occ_job *write) {
   return driver->retries_writes && (!write->plan.inserts || driver->is_unrouted);
 }
 
-bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
+uint64_t occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   static uint64_t batches;
   occ_lock();
   int free =
       occ_workers_have_room(pool) ? pool->limits.threads - pool->workers_by_state[OCC_WORKING] : 0;
-  bool accepted = pool->load.queued - free < pool->limits.max_queue;
-  bool mixes = submission->mixes && submission->count <= SMALL_CALL;
+  bool accepted = submission->batch != 0 || pool->load.queued - free < pool->limits.max_queue;
+  bool mixes = submission->mixes && submission->batch_size <= SMALL_CALL;
   bool has_time = submission->deadline - occ_now() > OCC_SHARING_TIME;
-  uint64_t batch = ++batches;
+  uint64_t batch = submission->batch != 0 ? submission->batch : ++batches;
   for (size_t i = 0; accepted && i < submission->count; i++) {
     occ_job *job = submission->jobs[i];
     if (!occ_job_is_active_here(job)) {
@@ -109,11 +109,11 @@ bool occ_pool_submit(occ_pool *pool, const occ_submission *submission) {
   }
   dispatch(pool);
   occ_unlock();
-  return accepted;
+  return accepted ? batch : 0;
 }
 
 void occ_pool_adopt(occ_pool *pool, occ_job *job, double deadline) {
-  activate(pool, job, &(occ_submission){.jobs = &job, .count = 1, .deadline = deadline});
+  activate(pool, job, &(occ_submission){.jobs = &job, .batch_size = 1, .deadline = deadline});
   occ_job_advance(job, OCC_SUBMITTED);
   dispatch(pool);
 }

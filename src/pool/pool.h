@@ -29,6 +29,10 @@ typedef struct {
   double deadline;
   const void *owner;
   bool mixes; /* They may share commands with other calls' jobs. */
+  /* A call may submit its jobs in parts, which then share a few commands and threads. Only the
+   * first part counts in the load, and only that can be refused. */
+  uint64_t batch;    /* What the submission of an earlier part returned, or 0. */
+  size_t batch_size; /* The jobs of all parts. */
 } occ_submission;
 
 /* Each thread has one connection to a server, so the URI's maxPoolSize lowers `threads`. */
@@ -48,8 +52,9 @@ occ_pool_load occ_pool_measure(occ_pool *pool);
 int64_t occ_pool_add(occ_pool *pool, size_t slot, int64_t amount);
 occ_driver *occ_pool_driver(const occ_pool *pool);
 
-/* False if the queue is full. A job that has ended may be submitted again, to any pool. */
-bool occ_pool_submit(occ_pool *pool, const occ_submission *submission);
+/* The number of the batch, or 0 if the queue is full. A job that has ended may be submitted again,
+ * to any pool. */
+uint64_t occ_pool_submit(occ_pool *pool, const occ_submission *submission);
 
 /* These two need the lock. */
 /* Takes over a job that nobody waits for, however full the queue is, and releases it at its end. */

@@ -63,6 +63,7 @@ local function confirm_unchanged(call, batch, tasks, missed)
   local unchanged = {}
   for _, task in ipairs(tasks) do
     unchanged[#unchanged + 1] = task.doc and not task.proposal.changed and task or nil
+    host.breathe(call.client.host)
   end
   if not (unchanged[1] and confirm.is_needed(call)) then
     return
@@ -149,10 +150,13 @@ function modify_many.run(call, given, fn)
   end
   local docs = {}
   for i, task in ipairs(tasks) do
+    if task.problem then
+      return report.batch(call.coll, tasks)
+    end
     docs[i] = task.doc
     host.breathe(call.client.host)
   end
-  return report.batch(call.coll, tasks, core.array(docs))
+  return core.array(docs)
 end
 
 return modify_many

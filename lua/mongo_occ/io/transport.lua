@@ -19,6 +19,12 @@ local server_text = require("mongo_occ.io.server_text")
 ---@field result fun(self): any, integer, string?, string?, integer?, string?, mongo_occ.State?
 ---@field next fun(self): mongo_occ.State|false Its documents after the first.
 
+---A list of jobs that is submitted in parts. They share a few commands and threads, as one would.
+---@class mongo_occ.JobBatch
+---@field size integer How many jobs it will have.
+---@field submitted integer
+---@field number number What the pool knows it by, or 0.
+
 local transport = {}
 
 local now, notice_count = core.now, core.notice_count
@@ -75,9 +81,23 @@ local function await(call, job, suspends)
   end
 end
 
+---@param size integer
+---@return mongo_occ.JobBatch
+function transport.batch(size)
+  return { size = size, submitted = 0, number = 0 }
+end
+
+---Submits a batch's next jobs, up to `last`.
 ---@return boolean accepted False if the queue is full.
-local function submit(call, jobs, first, last)
-  return call.client.closed or call.client.pool:submit(jobs, call.deadline, first, last)
+local function submit_part(call, jobs, batch, last)
+  local client, first, others =
+    call.client, batch.submitted + 1, batch.size - last + batch.submitted
+  local number = client.closed and 0
+    or client.pool:submit(jobs, call.deadline, first, last, batch.number, others)
+  if number then
+    batch.submitted, batch.number = last, number
+  end
+  return number ~= false
 end
 
 local function cause_of(client, accepted)
@@ -125,7 +145,7 @@ end
 ---@return boolean accepted
 function transport.run(call, job)
   local suspends = host.suspends(call.client.host)
-  local accepted = submit(call, job)
+  local accepted = call.client.closed or call.client.pool:submit(job, call.deadline) ~= false
   await(call, job, suspends)
   pass_on_notices(call.client)
   return accepted
@@ -136,14 +156,17 @@ end
 ---@param call mongo_occ.Call
 ---@param jobs mongo_occ.Job[]
 ---@param take fun(place: integer, accepted: boolean): any
-function transport.run_all(call, jobs, take)
+---@param batch? mongo_occ.JobBatch If `start` has submitted some of them.
+function transport.run_all(call, jobs, take, batch)
   local adapter, count = call.client.host, #jobs
   local suspends, size = host.suspends(adapter), math.ceil(count / math.ceil(count / CHUNK))
-  local submitted, accepted = 0, true
+  local accepted = true
+  batch = batch or transport.batch(count)
   for place, job in ipairs(jobs) do
-    while submitted < count and submitted < place + size do
-      accepted = submit(call, jobs, submitted + 1, math.min(submitted + size, count)) and accepted
-      submitted = submitted + size
+    while batch.submitted < count and batch.submitted < place + size do
+      local last = math.min(batch.submitted + size, count)
+      accepted = submit_part(call, jobs, batch, last) and accepted
+      batch.submitted = last
       host.breathe(adapter)
     end
     await(call, job, suspends)
@@ -190,14 +213,16 @@ function transport.listen(call, job)
   job:stop()
 end
 
----Submits some of the jobs of a later `run_all`.
+---Submits the jobs that a later `run_all` has so far, so that the server works while the caller
+---makes the rest. It leaves those past the first chunk, and all of them if the queue is full.
 ---@param call mongo_occ.Call
 ---@param jobs mongo_occ.Job[]
----@param first integer
----@param last integer
-function transport.start(call, jobs, first, last)
+---@param batch mongo_occ.JobBatch
+function transport.start(call, jobs, batch)
   host.suspends(call.client.host) -- It raises where the call could not wait.
-  submit(call, jobs, first, last)
+  if #jobs <= CHUNK then
+    submit_part(call, jobs, batch, #jobs)
+  end
 end
 
 ---The first document that a job yields, or false.

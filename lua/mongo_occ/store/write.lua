@@ -26,7 +26,7 @@ function write.new(job, state)
   if not job then
     return failure.invalid(state)
   end
-  return { job = job, state = state }
+  return { job = job, state = state, count = 0 }
 end
 
 ---A transaction: all its members land, or none.
@@ -90,8 +90,10 @@ function write.conclude(call, self, accepted)
   self.job = problem and problem.kind == "unknown" and job or nil
   self.problem, self.count, self.culprit = problem, count, self.members and count + 1
   if not problem then
-    for i, member in ipairs(self.members or { self }) do
-      land(member, i == 1 and returned or i > 1 and job:next())
+    local members = self.members
+    land(members and members[1] or self, returned)
+    for i = 2, members and #members or 0 do
+      land(members[i], job:next())
     end
     call.client.counts.commits = call.client.counts.commits + 1
   end

@@ -84,11 +84,21 @@ static occ_version counter(bson_type_t stored_as, int64_t number) {
   return (occ_version){.stored_as = overflows ? BSON_TYPE_INT64 : stored_as, .number = number};
 }
 
-/* Drawn from the system each time, so forked workers share no generator. */
+/* A system call for each start would be a large part of an insert's cost, so a thread draws several
+ * at once. The child of a fork draws its own. */
 static int64_t random_start(void) {
-  uint64_t chance = 0;
-  occ_random(&chance, sizeof chance);
-  return LEAST_START + 1 + (int64_t)(chance % STARTS);
+  static _Thread_local struct {
+    uint64_t chances[32]; /* The most that the system gives in one call. */
+    size_t left;
+    unsigned fork_count;
+  } drawn;
+  unsigned fork_count = occ_fork_count();
+  if (drawn.left == 0 || drawn.fork_count != fork_count) {
+    occ_random(drawn.chances, sizeof drawn.chances);
+    drawn.left = sizeof drawn.chances / sizeof *drawn.chances;
+    drawn.fork_count = fork_count;
+  }
+  return LEAST_START + 1 + (int64_t)(drawn.chances[--drawn.left] % STARTS);
 }
 
 occ_version occ_version_first(const occ_rules *rules) {
