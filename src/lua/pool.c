@@ -107,7 +107,8 @@ static void add_job(lua_State *L, int index, occ_submission *submission) {
 
 /* submit(job, deadline) or submit(jobs, deadline, first, last, batch, others): the number of the
  * batch, or false if the queue is full. `batch` and `others` are for a list that goes in parts: the
- * number that an earlier part got, or 0, and how many jobs the other parts have. */
+ * number that an earlier part got, or 0, and how many jobs of other parts to size the commands for.
+ */
 static int submit(lua_State *L) {
   occ_pool *pool = occ_check_pool(L);
   luaL_argcheck(L, pool, 1, "the pool is closed");

@@ -32,7 +32,7 @@ typedef struct {
   /* A call may submit its jobs in parts, which then share a few commands and threads. Only the
    * first part counts in the load, and only that can be refused. */
   uint64_t batch;    /* What the submission of an earlier part returned, or 0. */
-  size_t batch_size; /* The jobs of all parts. */
+  size_t batch_size; /* How many jobs the commands are sized for. */
 } occ_submission;
 
 /* Each thread has one connection to a server, so the URI's maxPoolSize lowers `threads`. */

@@ -90,8 +90,9 @@ end
 ---Submits a batch's next jobs, up to `last`.
 ---@return boolean accepted False if the queue is full.
 local function submit_part(call, jobs, batch, last)
-  local client, first, others =
-    call.client, batch.submitted + 1, batch.size - last + batch.submitted
+  local client, first = call.client, batch.submitted + 1
+  -- The pool sizes its commands by this, and is given about a chunk at a time.
+  local others = math.min(batch.size, CHUNK) - (last - batch.submitted)
   local number = client.closed and 0
     or client.pool:submit(jobs, call.deadline, first, last, batch.number, others)
   if number then

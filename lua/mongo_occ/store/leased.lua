@@ -3,6 +3,7 @@
 
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local host = require("mongo_occ.host")
 local read = require("mongo_occ.store.read")
 local report = require("mongo_occ.report")
 
@@ -96,6 +97,7 @@ function leased.end_dead(call, tasks, states)
       met[#met + 1] =
         { place = place, coll = task.coll, state = states[place], holder = note.holder }
     end
+    host.breathe(call.client.host)
   end
   if met then
     return call.client.end_dead_leases(call, met)
