@@ -88,7 +88,7 @@ local function report_each(coll, docs, states, stored, problems)
     tasks[i] = problem and { given = id_of(doc, states[i]), problem = problem }
       or { doc = stored[i] }
   end
-  return report.batch(coll, tasks)
+  return report.batch(coll, tasks, nil)
 end
 
 ---@return mongo_occ.Job[], (mongo_occ.State|false)[], table<integer, mongo_occ.Failure?>
@@ -130,7 +130,7 @@ function insert.many(call, docs)
     local returned, problem = transport.result(call, jobs[i], accepted)
     counts.commits = counts.commits + (problem and 0 or 1)
     if not problem and (returned or not stored[i]) then
-      stored[i], problem = held.open(coll, returned or states[i])
+      stored[i], problem = held.open(coll, returned or assert(states[i]))
     end
     problems[i] = problem
   end, batch)

@@ -151,7 +151,7 @@ function modify_many.run(call, given, fn)
   local docs = {}
   for i, task in ipairs(tasks) do
     if task.problem then
-      return report.batch(call.coll, tasks)
+      return report.batch(call.coll, tasks, nil)
     end
     docs[i] = task.doc
     host.breathe(call.client.host)

@@ -93,7 +93,7 @@ function write.conclude(call, self, accepted)
     local members = self.members
     land(members and members[1] or self, returned)
     for i = 2, members and #members or 0 do
-      land(members[i], job:next())
+      land(self.members[i], job:next())
     end
     call.client.counts.commits = call.client.counts.commits + 1
   end
