@@ -45,6 +45,8 @@ struct occ_pool {
   occ_node delayed;
   occ_node blockers[OCC_BLOCKER_BUCKETS];
   occ_pool_load load;
+  int expected; /* Callers that have just been answered, and have yet to call again. */
+  double expected_until;
   _Atomic int64_t totals[OCC_POOL_TOTALS]; /* These need no lock. */
 
   occ_node busy, idle; /* The last idle thread has the warmest connection. */

@@ -4,7 +4,10 @@
 
 #include "pool/platform.h"
 
-/* While this many of a channel's commands are out, further jobs gather for the next one... */
+/* Callers are quickest in this many groups: one group's command runs while the other waits for the
+ * disk or is in Lua, and smaller groups only cost the server more commands. So a command that has
+ * its share of the callers goes at once. While this many of a channel's commands are out, fewer
+ * jobs gather for the next one... */
 #define SHARED_WIDTH 2
 /* ...for about this long, unless even the quickest command is slow: then the server's time goes
  * into waiting, which sharing does not shorten. */
@@ -14,6 +17,9 @@
 /* Commands that take longer than the quickest are queueing for a busy server. Jobs may as well
  * spend that time gathering, up to a limit. */
 #define LONGEST_GATHERING 0.025
+/* The callers of one reply come back one by one. The first waits at most this long for the rest,
+ * or it would take a command for itself, and leave them to wait for that. */
+#define LONGEST_RETURN 0.001
 /* The most callers whose writes depend on one reply. */
 #define MOST_MIXED 128
 
@@ -28,7 +34,8 @@ typedef struct occ_channel {
   occ_node jobs;
   occ_job *sample; /* What a job must be alike to; NULL for jobs that go alone. */
   uint64_t batch;
-  int in_flight;
+  int waiting;            /* Jobs. */
+  int in_flight;          /* Commands. */
   double usual, quickest; /* How long its recent commands took. */
 } channel;
 
@@ -74,15 +81,35 @@ static channel *channel_for(occ_pool *pool, occ_job *job) {
   return opened;
 }
 
+static int expected_at(const occ_pool *pool, double now) {
+  return now < pool->expected_until ? pool->expected : 0;
+}
+
+/* A later one adds no time, or callers that never come back would be expected for as long as the
+ * pool is busy. */
+void occ_queue_expect_caller(occ_pool *pool) {
+  double now = occ_now();
+  if (expected_at(pool, now) == 0) {
+    pool->expected = 0;
+    pool->expected_until = now + LONGEST_RETURN;
+  }
+  pool->expected++;
+}
+
 void occ_queue_add(occ_pool *pool, occ_job *job) {
   job->channel = channel_for(pool, job);
+  job->channel->waiting++;
   job->due = occ_now();
+  pool->expected = BSON_MAX(expected_at(pool, job->due) - job->counts, 0);
   occ_list_add(&job->channel->jobs, &job->in_line);
 }
 
 static void leave_line(occ_job *job) {
   occ_node_leave(&job->in_line);
-  job->channel = NULL;
+  if (job->channel) {
+    job->channel->waiting--;
+    job->channel = NULL;
+  }
 }
 
 void occ_queue_remove(occ_job *job) {
@@ -99,6 +126,11 @@ static double gathering_of(const channel *from) {
   return fmin(queueing + (from->quickest > SLOW_COMMAND ? 0 : least), LONGEST_GATHERING);
 }
 
+static bool has_its_share(const channel *from, const occ_pool *pool) {
+  int callers = pool->load.in_flight + pool->load.queued + pool->expected;
+  return from->waiting >= callers / SHARED_WIDTH;
+}
+
 static double due_of(const channel *from) {
   const occ_job *first = first_of(from);
   if (!first) {
@@ -107,7 +139,14 @@ static double due_of(const channel *from) {
   if (from->batch != 0) {
     return from->in_flight < (from->sample ? BATCH_WIDTH : ALONE_WIDTH) ? 0 : INFINITY;
   }
-  return !from->sample || from->in_flight < SHARED_WIDTH ? 0 : first->due + gathering_of(from);
+  const occ_pool *pool = first->pool;
+  if (!from->sample || has_its_share(from, pool)) {
+    return 0;
+  }
+  if (from->in_flight >= SHARED_WIDTH) {
+    return first->due + gathering_of(from);
+  }
+  return pool->expected > 0 ? fmin(pool->expected_until, first->due + LONGEST_RETURN) : 0;
 }
 
 double occ_queue_due(const occ_pool *pool) {

@@ -6,6 +6,8 @@
 #include "pool/inner.h"
 
 void occ_queue_add(occ_pool *pool, occ_job *job);
+/* A call has ended. Its caller may send its next job in a moment, which others can wait for. */
+void occ_queue_expect_caller(occ_pool *pool);
 /* Takes a job out of whichever line it is in. */
 void occ_queue_remove(occ_job *job);
 /* When the queue next has a command to send: 0 for now, or INFINITY. */

@@ -36,6 +36,8 @@ static void pass_count_on(occ_pool *pool, occ_job *job) {
   if (job->counts && next && !next->counts) {
     next->counts = true;
     pool->load.queued += next->worker == NULL;
+  } else if (job->counts) {
+    occ_queue_expect_caller(pool);
   }
   pool->load.queued -= job->counts;
 }
