@@ -25,15 +25,24 @@ local result = skynet.run({
 }, { BENCH_URI = database.uri }, 600)
 assert(database:sum("$gold") == AGENTS, "some agents did not store their gold")
 
-local with, without = result:match("(%S+) (%S+)")
-report.row {
-  work = ("%s idle Skynet agents with a lease each: share of a core, server included"):format(
-    report.number(AGENTS)
-  ),
-  unit = "%",
-  ours = { tonumber(with) },
-  against = "without leases",
-  theirs = { tonumber(without) },
-  absolute = true,
-  at_most = 10,
-}
+local shares = {}
+for share in result:gmatch("%S+") do
+  shares[#shares + 1] = tonumber(share)
+end
+
+local function add_row(work, with, without, at_most)
+  report.row {
+    work = work,
+    unit = "%",
+    ours = { with },
+    against = "without leases",
+    theirs = { without },
+    absolute = true,
+    at_most = at_most,
+  }
+end
+
+local work = "%s idle Skynet agents with a lease each: share of a core, server included"
+add_row(work:format(report.number(AGENTS)), shares[1] + shares[2], shares[3] + shares[4], 5)
+add_row("… Skynet's part", shares[1], shares[3])
+add_row("… the server's part", shares[2], shares[4])

@@ -1,5 +1,5 @@
--- Runs in Skynet's main service. Starts `count` agents, and gives the percentage of one core that
--- Skynet and the server use while they are idle: without leases, and then with one each.
+-- Runs in Skynet's main service. Starts `count` agents, and gives the percentages of one core that
+-- Skynet and the server use while they are idle: with a lease each, and then without.
 local skynet = require "skynet"
 
 local AT_ONCE = 64
@@ -12,13 +12,12 @@ local function processor_ticks(pid)
   return tonumber(user) + tonumber(system)
 end
 
-local function idle_share(server_pid, seconds)
-  local function used()
-    return processor_ticks("self") + processor_ticks(server_pid)
-  end
-  local began, before = skynet.now(), used()
+local function idle_shares(server_pid, seconds)
+  local began, own, server = skynet.now(), processor_ticks("self"), processor_ticks(server_pid)
   skynet.sleep(math.ceil(seconds * 100))
-  return 100 * (used() - before) / (skynet.now() - began)
+  own, server = processor_ticks("self") - own, processor_ticks(server_pid) - server
+  local passed = skynet.now() - began
+  return 100 * own / passed .. " " .. 100 * server / passed
 end
 
 local function tell_all(agents, command)
@@ -43,9 +42,9 @@ return function(count, server_pid, seconds)
   for id = 1, count do
     agents[id] = skynet.newservice("agent")
   end
-  local without = idle_share(server_pid, seconds / 4)
+  local without = idle_shares(server_pid, seconds / 4)
   tell_all(agents, "acquire")
-  local with = idle_share(server_pid, seconds)
+  local with = idle_shares(server_pid, seconds)
   tell_all(agents, "release")
   return with .. " " .. without
 end
