@@ -72,9 +72,7 @@ local ENDS = [[
   %s
   local began = skynet.now()
   assert(not pcall(skynet.call, agents[1], "lua", "exit"))
-  local waited = skynet.now() - began
-  skynet.sleep(20) -- An abort drops the lines that the logger has not yet written.
-  return waited
+  return skynet.now() - began
 ]]
 
 describe("the leases of Skynet's services", function()
@@ -112,12 +110,12 @@ describe("the leases of Skynet's services", function()
     ]]):format(t.app_name)
     t:fail_command { failCommands = { "distinct" }, errorCode = 91 } -- For its clean-up.
     local began = clock.now()
-    local _, log, errors = skynet.run(
+    local _, _, errors = skynet.run(
       { agent = AGENT, main = ENDS:format(outage) },
       { URI = t.uri, NAME = t.name, TIMEOUT = "1" }
     )
     assert.is_true(clock.now() - began < 15) -- One timeout for each would be 20 s.
-    assert.equal(20, select(2, (log .. errors):gsub('edits to "gold"', "")))
+    assert.equal(20, select(2, errors:gsub('edits to "gold"', "")))
   end)
 
   it("are handed over by idle agents in a crowd", function()

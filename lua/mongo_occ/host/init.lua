@@ -71,7 +71,7 @@ function host.running_loop()
     or nil
 end
 
-local is_state_closing = false
+local is_state_closing, is_exiting = false, false
 
 ---Writes a line to the log of the server that the library runs in, whatever the client's adapter.
 ---@param line string
@@ -82,9 +82,16 @@ function host.log(line)
     nginx.log(nginx.ERR, line) -- By default nginx logs nothing less.
   elseif name == "skynet" then
     require("skynet").error(line)
-  else
+  end
+  if is_exiting or name ~= "openresty" and name ~= "skynet" then
     io.stderr:write(line .. "\n")
   end
+end
+
+---From now on the log's lines also go to stderr. A service's exit is often followed by
+---`skynet.abort`, which drops what the logger has not yet written.
+function host.begin_exit()
+  is_exiting = true
 end
 
 local YIELDS_IN_PCALL = _VERSION ~= "Lua 5.1" or rawget(_G, "jit")

@@ -71,6 +71,7 @@ function exit.watch(keeper)
   if adapter.before_exit and not watched.hosts[adapter] then
     watched.hosts[adapter] = true
     adapter.before_exit(function()
+      host.begin_exit()
       end_keepers(shutdown.end_all)
     end)
   end
