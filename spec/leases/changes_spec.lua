@@ -105,6 +105,28 @@ describe("a background save with no edits", function()
     local reads = { ns = "test." .. t.name, ["command.comment"] = { ["$ne"] = "mongo_occ: feed" } }
     assert.equal(0, t.other_client:collection("system.profile"):count(reads))
   end)
+
+  it("leaves the next ones to clear the log, and to save play", function()
+    local t = support.open()
+    local lease = assert(t.coll:acquire(1, { save_every = 0.05 }))
+    local function idle()
+      for _ = 1, 3 do
+        clock.sleep(0.05)
+        t.client:maintain()
+      end
+    end
+    idle()
+    local first = t:stored(1)._occ.lease.write
+    assert(t.rivals:update(1, { ["$inc"] = { gold = 5 } }))
+    support.maintain_until(t.client, "a write of the lease", function()
+      return t:stored(1)._occ.lease.write > first
+    end)
+    idle()
+    lease.doc.gold = lease.doc.gold + 1
+    support.maintain_until(t.client, "a save", function()
+      return t:stored(1).gold == 106
+    end)
+  end)
 end)
 
 describe("a change that a lease cannot merge", function()

@@ -174,7 +174,7 @@ local function grant(self, new, stored)
   local coll, holder = new.coll, new.holder
   new.doc[coll.field] = held.version(coll, stored)
   new.record = held.find(held.hold(coll, new.doc, stored))
-  new.record.owner, new.first_write = new.owner, nil
+  new.record.owner, new.first_write, new.idle_state = new.owner, nil, stored
   new.due, new.busy_until, self.lease = first_save(new), 0, new
   state.change(new, "held")
   if new.due < now() + holder.pace or holder.dozes then

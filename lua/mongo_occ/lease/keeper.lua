@@ -84,8 +84,17 @@ end
 local work = { clear = orphan.clear_all }
 
 function work.save(leases, deadline)
-  saves.run(leases, { in_background = true, deadline = deadline })
-  orphan.clear_all(leases, deadline) -- Those that have just become unsaveable.
+  local edited = {}
+  for i, one in ipairs(leases) do
+    edited[#edited + 1] = not saves.is_needless(one) and one or nil
+    if leases[i + 1] then
+      host.breathe(one.coll.client.host)
+    end
+  end
+  if edited[1] then
+    saves.run(edited, { in_background = true, deadline = deadline })
+    orphan.clear_all(edited, deadline) -- Those that have just become unsaveable.
+  end
 end
 
 function work.tell(leases)

@@ -22,6 +22,7 @@ local state = require("mongo_occ.lease.state")
 ---@field last_failure? mongo_occ.Failure Of a background save or a release, until a save succeeds.
 ---@field unsaved? mongo_occ.Unsaved Until that is stored.
 ---@field waiter any While it is held: a job that ends when another has changed its document.
+---@field idle_state? mongo_occ.State Its table's state, when a save last had nothing to write.
 ---@field due number When its next background save is.
 ---@field skip_autosave_until number A release of many leases is saving it.
 ---@field saving_until number The deadline of a save that is under way.
@@ -66,7 +67,7 @@ end
 
 ---Saves the table now, and merges other writers' changes into it.
 ---@param opts? mongo_occ.SaveOptions
----@return table? doc, string?, mongo_occ.Failure?
+---@return table? doc, string?, mongo_occ.Failure
 function Lease:save(opts)
   local problem = save_one(self, opts)
   return report.results(self.coll, self.given, self.doc, problem)
@@ -74,7 +75,7 @@ end
 
 ---Saves the table and lets go of it, in one write. If that fails, the lease goes on for now.
 ---@param opts? mongo_occ.SaveOptions
----@return true?, string?, mongo_occ.Failure?
+---@return true?, string?, mongo_occ.Failure
 function Lease:release(opts)
   local problem = save_one(self, opts, true)
   return report.results(self.coll, self.given, true, problem)

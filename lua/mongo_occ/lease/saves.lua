@@ -30,6 +30,18 @@ local function has_edits(lease)
   return not ok or after ~= false
 end
 
+---Whether a background save would do nothing. That is much cheaper to ask than to try, above all in
+---a service that has slept since the last one.
+---@param lease mongo_occ.Lease
+---@return boolean
+function saves.is_needless(lease)
+  local record = lease.record
+  return rawequal(lease.idle_state, record.state)
+    and not (record.write or lease.opts.on_save or record.coll.guards_document)
+    and lease.waiter:limit() ~= nil
+    and not has_edits(lease)
+end
+
 ---Ends a lease whose release has landed, or whose document is no longer its own.
 ---@param lease mongo_occ.Lease
 function saves.end_if_over(lease)
@@ -77,6 +89,7 @@ end
 local function conclude(lease, item, how)
   local is_overtaken = item.problem and item.unedited and not lease.fence:holds(lease.record.state)
   lease.saving_until = 0
+  lease.idle_state = not item.problem and item.unedited and item.key or nil
   if not item.problem then
     changes.listen(lease)
     lease.last_failure = nil
@@ -144,7 +157,7 @@ function saves.run(leases, how)
     table.insert(groups[name], lease)
     if how.releases and is_batch then
       -- A release saves too, and thousands of background saves beside it would swamp the server.
-      lease.skip_autosave_until = core.now() + (lease.opts.save_every or 0)
+      lease.skip_autosave_until = core.now() + (lease.opts.save_every or lease.holder.ttl / 3)
     end
   end
   for _, group in pairs(groups) do
