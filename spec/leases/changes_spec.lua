@@ -108,24 +108,21 @@ describe("a background save with no edits", function()
 
   it("leaves the next ones to clear the log, and to save play", function()
     local t = support.open()
-    local lease = assert(t.coll:acquire(1, { save_every = 0.05 }))
-    local function idle()
-      for _ = 1, 3 do
-        clock.sleep(0.05)
-        t.client:maintain()
-      end
+    local lease = assert(t.coll:acquire(1, { save_every = 600 }))
+    local function save_now()
+      lease.due = 0
+      t.client:maintain()
+      return t:stored(1)
     end
-    idle()
-    local first = t:stored(1)._occ.lease.write
+    local first = save_now()._occ.lease.write
     assert(t.rivals:update(1, { ["$inc"] = { gold = 5 } }))
-    support.maintain_until(t.client, "a write of the lease", function()
-      return t:stored(1)._occ.lease.write > first
+    support.maintain_until(t.client, "the update", function()
+      return lease.doc.gold == 105
     end)
-    idle()
-    lease.doc.gold = lease.doc.gold + 1
-    support.maintain_until(t.client, "a save", function()
-      return t:stored(1).gold == 106
-    end)
+    assert.equal(first + 1, save_now()._occ.lease.write)
+    assert.equal(first + 1, save_now()._occ.lease.write)
+    lease.doc.gold = 106
+    assert.equal(106, save_now().gold)
   end)
 end)
 

@@ -2,6 +2,7 @@
 local clock = require "spec.support.clock"
 local db = require "spec.support.db"
 local loops = require "spec.hosts.support.loops"
+local occ = require "mongo_occ"
 local process = require "spec.support.process"
 local support = require "spec.leases.support"
 
@@ -63,6 +64,44 @@ describe("close", function()
     assert.is_true(clock.now() - began < 10)
     assert.matches(t.name .. ' 1: .*edits to "gold"', notices[1])
     assert.equal("lost", events[2])
+  end)
+
+  it("says what was not saved before others can take the document", function()
+    local loop, notices, seen = loops.polling(), {}, nil
+    local function on_notice(notice)
+      notices[#notices + 1] = notice.kind
+    end
+    local t = open { proxy = true, client = { host = loop.host, on_notice = on_notice } }
+    loop.spawn(function()
+      assert(t.coll:acquire(1)).doc.gold = 7
+      t:fail_command({ failCommands = { "update" }, errorCode = 371 }, "alwaysOn") -- An outage.
+      t.proxy:inject("hold_reply", { commands = { "delete" } })
+      loop.spawn(function()
+        local limit = clock.now() + 20
+        while t.proxy:held() == 0 and clock.now() < limit do
+          loop.sleep(0.01)
+        end
+        seen = { t.proxy:held(), notices[#notices] }
+        t.proxy:release()
+      end)
+      db.fails("partial", t.client:close())
+    end)
+    loop.run()
+    assert.same({ 1, "lease_not_saved" }, seen)
+  end)
+
+  it("saves in the order of the ids", function()
+    local t, saved = open(), {}
+    local options = { create = {} }
+    function options.on_save(lease)
+      saved[#saved + 1] = lease.doc._id
+    end
+    local ids = { 2, 9, 10, 300, "a", "ab", "b", occ.object_id(("c"):rep(24)) }
+    for i = #ids, 1, -1 do
+      assert(t.coll:acquire(ids[i], options))
+    end
+    assert.is_true(t.client:close())
+    assert.same(ids, saved)
   end)
 end)
 

@@ -27,6 +27,27 @@ local function leases_of(keeper, test)
   return found
 end
 
+---Text that sorts about as the server sorts that `_id`.
+local function sort_key(lease)
+  local id = core.decode(core.id_key(lease.record.state))._id
+  return type(id) == "number" and ("%020.0f"):format(id) or tostring(id)
+end
+
+---The leases that have a last save to make, by `_id`. In any other order, a server that is short of
+---cache writes and reads the same pages again and again.
+local function leases_to_save(keeper)
+  local sorted, by_key = {}, {}
+  for i, lease in ipairs(leases_of(keeper, state.saves)) do
+    sorted[i] = sort_key(lease) .. " " .. i -- Collections can have the same `_id`.
+    by_key[sorted[i]] = lease
+  end
+  table.sort(sorted)
+  for i, key in ipairs(sorted) do
+    sorted[i] = by_key[key]
+  end
+  return sorted
+end
+
 local function is_orphan(lease)
   return not (state.saves(lease) or orphan.is_in_flight(lease))
 end
@@ -45,7 +66,7 @@ end
 ---@return mongo_occ.Saving[] items
 function shutdown.release_all(keeper, call)
   return without_new_leases(keeper, call.deadline, function()
-    local items = saves.run(leases_of(keeper, state.saves), {
+    local items = saves.run(leases_to_save(keeper), {
       releases = true,
       is_automatic = true,
       opts = { timeout = call.timeout },
@@ -70,6 +91,7 @@ local function describe_edits(lease)
   return shown[1] and "its edits to " .. table.concat(shown, ", ") .. more
 end
 
+---Says what is lost, and makes `is_held` false.
 local function give_up(lease, problem)
   local edits = (state.saves(lease) or lease.unsaved) and describe_edits(lease)
   if edits then
@@ -78,7 +100,7 @@ local function give_up(lease, problem)
     local message = "the lease ends with its program, and %s %s saved (%s)"
     callbacks.report(lease, failure.new(cause, message:format(edits, verb, cause)), "always")
   end
-  state.advance(lease, "ended", state.saves(lease) and "lost" or nil)
+  lease.why = state.saves(lease) and "lost" or lease.why
 end
 
 ---@class mongo_occ.Ending
@@ -92,7 +114,7 @@ local function save_last(keeper, how)
     state.advance(lease, "leaving", "released")
     state.advance(lease, "last_save")
   end
-  local items, leases = saves.run(now() < how.deadline and leases_of(keeper, state.saves) or {}, {
+  local items, leases = saves.run(now() < how.deadline and leases_to_save(keeper) or {}, {
     releases = true,
     is_automatic = true,
     keeps_errors = true,
@@ -120,6 +142,11 @@ function shutdown.end_all(keeper, how)
     orphan.clear_all(leases_of(keeper, is_orphan), how.deadline)
     local left, holders = leases_of(keeper), keeper.holders
     keeper.holders = {}
+    -- This comes first: a service may be killed while a record is removed, and others can then
+    -- take the documents.
+    for _, lease in ipairs(left) do
+      give_up(lease, problems[lease])
+    end
     for holder in pairs(holders) do
       -- Without the record, nobody has to outwait the notes that are left.
       if holder.count > 0 and now() < how.deadline then
@@ -127,7 +154,7 @@ function shutdown.end_all(keeper, how)
       end
     end
     for _, lease in ipairs(left) do
-      give_up(lease, problems[lease])
+      state.advance(lease, "ended")
     end
     return items
   end)
