@@ -130,7 +130,7 @@ function insert.many(call, docs)
     local returned, problem = transport.result(call, jobs[i], accepted)
     counts.commits = counts.commits + (problem and 0 or 1)
     if not problem and (returned or not stored[i]) then
-      stored[i], problem = held.open(coll, returned or assert(states[i]))
+      stored[i], problem = held.open(coll, returned or states[i] --[[@as mongo_occ.State]])
     end
     problems[i] = problem
   end, batch)
