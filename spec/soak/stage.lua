@@ -35,7 +35,6 @@ function Stage:new_keys()
 end
 
 function Stage:create_collections(scenario)
-  self:command("create", layout.SLIPS)
   for name, traits in pairs(layout.COLLECTIONS) do
     if scenario.shard_key then
       local namespace = layout.DATABASE .. "." .. name
@@ -48,6 +47,7 @@ function Stage:create_collections(scenario)
       self:command("createIndexes", name, "indexes", { index })
     end
   end
+  self:command("create", layout.SLIPS) -- Any sooner, a cluster would choose the primary shard.
 end
 
 function Stage.open(scenario, seed)
