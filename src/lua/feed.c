@@ -1,9 +1,10 @@
-/* A job that listens to a feed, as a Lua object. Collecting it stops the job. */
+/* A job that listens to a feed or a bell, as a Lua object. Collecting it stops the job. */
 #include "feed/feed.h"
 #include "lua/bytes.h"
 #include "lua/handles.h"
 #include "lua/module.h"
 #include "lua/rules.h"
+#include "pool/bell.h"
 
 #define LISTENER "mongo_occ.listener"
 
@@ -50,6 +51,29 @@ static int new_follower(lua_State *L) {
   if (listener.pool) {
     *handle = (listener_handle){&occ_feed_follow(&listener, token, starts)->job, true};
   }
+  return 1;
+}
+
+/* bell(pool, name, deadline, since): a job that ends when the name is rung for it. */
+static int new_bell(lua_State *L) {
+  occ_pool *pool = occ_check_pool(L);
+  const char *name = luaL_checkstring(L, 2);
+  double deadline = luaL_checknumber(L, 3);
+  double since = luaL_checknumber(L, 4);
+  listener_handle *handle = occ_push_object(L, LISTENER, sizeof *handle);
+  if (pool) {
+    handle->job = occ_bell_new(pool, lua_touserdata(L, 1), deadline, name, since);
+  }
+  return 1;
+}
+
+static int ring(lua_State *L) {
+  lua_pushboolean(L, occ_bell_ring(luaL_checkstring(L, 1)));
+  return 1;
+}
+
+static int has_rung(lua_State *L) {
+  lua_pushboolean(L, job_at(L) && occ_bell_has_rung(job_at(L)));
   return 1;
 }
 
@@ -132,11 +156,14 @@ static int release(lua_State *L) {
 
 void occ_open_feed(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"limit", limit}, {"block", block},   {"watch", watch}, {"stop", stop},
-      {"know", know},   {"result", result}, {NULL, NULL},
+      {"limit", limit}, {"block", block},   {"watch", watch},       {"stop", stop},
+      {"know", know},   {"result", result}, {"has_rung", has_rung}, {NULL, NULL},
   };
   static const luaL_Reg functions[] = {
-      {"waiter", new_waiter}, {"follower", new_follower}, {"advance", advance}, {NULL, NULL}};
+      {"waiter", new_waiter}, {"follower", new_follower},
+      {"advance", advance},   {"bell", new_bell},
+      {"ring", ring},         {NULL, NULL},
+  };
   occ_define_type(L, LISTENER, methods, release);
   luaL_setfuncs(L, functions, 0);
 }

@@ -289,9 +289,9 @@ function transact.run(call, given, fn)
   local task = prepare(call, self, given)
   if not task then
     retry.run(call, function()
-      local place, expiry = queue.enter(call, self.tasks, task)
+      local turn, expiry = queue.enter(call, self.tasks, task)
       local problem, culprit = attempt(call, self)
-      queue.leave(place, expiry)
+      queue.leave(turn, expiry)
       task = culprit or self.tasks[1]
       return retry.note(call, task, problem) and { task } or nil
     end)
