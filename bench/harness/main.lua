@@ -11,6 +11,8 @@ local USUAL = {
   "save",
   "contention",
   "many_callers",
+  "updates",
+  "hot_transactions",
   "scopes",
   "held_reads",
   "safe_reads",

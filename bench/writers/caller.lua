@@ -1,8 +1,15 @@
--- The call that each of many callers makes on its own player. `work` is "modify", "save" or
--- "get", and `sharing` is "shared" or "unshared". If `tenancy` is "scoped", the collection declares
--- types, and each call makes a scope.
+-- The call that each of many callers makes on its own player. `work` is "modify", "save", "get" or
+-- a key of UPDATES, and `sharing` is "shared" or "unshared". If `tenancy` is "scoped", the
+-- collection declares types, and each call makes a scope.
 local documents = require "bench.harness.documents"
 local occ = require "mongo_occ"
+
+local ADD_GOLD = { ["$inc"] = { gold = 1 } }
+local UPDATES = {
+  update = {},
+  ["update-true"] = { opts = { returning = false } },
+  ["update-true-first"] = { opts = { returning = false }, id = 1 },
+}
 
 return function(uri, host, work, sharing, tenancy)
   local client = assert(occ.connect(uri, { host = host, batch = sharing == "shared" }))
@@ -16,6 +23,10 @@ return function(uri, host, work, sharing, tenancy)
   end
   if work == "save" then
     return save
+  elseif UPDATES[work] then
+    return function(id)
+      return assert(players:update(UPDATES[work].id or id, ADD_GOLD, UPDATES[work].opts)), 0
+    end
   end
   local method, fn = players[work], work == "modify" and documents.add_gold or nil
   return function(id)

@@ -161,7 +161,8 @@ function Collection:insert_many(docs, opts)
   return insert.many(begin(self, opts), check.list(docs, "the documents"))
 end
 
----Applies operators or a pipeline, whatever the version. Returns the document afterwards.
+---Applies operators or a pipeline, whatever the version. Returns the document afterwards, or true
+---with `returning = false`.
 ---For a leased document, the operators must fit the stored copy, and take at most 4 MiB. In the
 ---holder's table, `false`, null or an empty table that does not fit counts as missing. Any other
 ---such value, as text under `$inc`, makes its save a `conflict`. `$expr`, `$where`, `$text` and
@@ -169,7 +170,7 @@ end
 ---@param key any
 ---@param update table
 ---@param opts? mongo_occ.UpdateOptions
----@return table? doc
+---@return any doc
 ---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
 ---@return mongo_occ.Failure
 function Collection:update(key, update, opts)

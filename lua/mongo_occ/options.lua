@@ -174,7 +174,8 @@ local core = require("mongo_occ.core")
 ---@class mongo_occ.FindAndModifyOptions: mongo_occ.UpdateIfOptions
 ---@field returning? "before"|"after"
 
----@class mongo_occ.UpdateOptions: mongo_occ.FindAndModifyOptions
+---@class mongo_occ.UpdateOptions: mongo_occ.UpdateIfOptions
+---@field returning? "before"|"after"|false With false it returns true, and can share a command.
 ---@field create? table The document to start from where there is none.
 ---@field once? string An idempotency key.
 ---@field fingerprint? string What must be the same in a repeat, such as the request's body.
@@ -258,6 +259,13 @@ local function either(first, second)
     first[2] .. ", or " .. second[2],
   }
 end
+
+local FALSE = {
+  function(value)
+    return value == false
+  end,
+  "false",
+}
 
 local function nested(name, rules)
   return {
@@ -403,8 +411,12 @@ options.collection = extend(options.save, {
 
 options.update_if = extend(options.computed, { array_filters = TABLE })
 options.find_and_modify = extend(options.update_if, { returning = one_of("before", "after") })
-options.update =
-  extend(options.find_and_modify, { create = TABLE, once = STRING, fingerprint = STRING })
+options.update = extend(options.update_if, {
+  returning = either(options.find_and_modify.returning, FALSE),
+  create = TABLE,
+  once = STRING,
+  fingerprint = STRING,
+})
 options.update_many = extend(options.filter, { array_filters = TABLE, while_leased = BOOLEAN })
 options.update_first = extend(options.filter, extend(options.find_and_modify, { sort = TABLE }))
 
@@ -450,12 +462,7 @@ end
 options.acquire = extend(options.call, {
   create = TABLE,
   ttl = seconds_from(0.1),
-  save_every = either(seconds_from(0.01), {
-    function(value)
-      return value == false
-    end,
-    "false",
-  }),
+  save_every = either(seconds_from(0.01), FALSE),
   hand_over = BOOLEAN,
   name = matching(".", "text"),
   on_end = FUNCTION,

@@ -4,6 +4,7 @@ local occ = require "mongo_occ"
 local polling = require "mongo_occ.host.polling"
 local servers = require "spec.support.servers"
 local support = require "spec.many.support"
+local together = require "spec.many.together"
 
 local column, edited, kinds = support.column, support.edited, support.kinds
 
@@ -65,6 +66,26 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
         end
         assert.same({ 1, 2, 4, 5, 6, 8 }, column(t:all(), "_id"))
         assert.same({ 1, 100, 1, 1, 100, 1 }, column(t:all(), "n"))
+      end)
+
+      it("updates that return nothing each land once, and make no document", function()
+        local t = open(case[2], case[3])
+        t:remove(3)
+        local lone = t.coll
+        t = together.open { server = cluster, client = { timeout = 60 } }
+        local coll = t.client:collection(lone.name, case[3])
+        local results, names = together.run(t, 16, function(i)
+          return coll:update(i % 8 + 1, { ["$inc"] = { n = 1 } }, { returning = false })
+        end)
+        for i, kind in ipairs(together.kinds(results)) do
+          assert.equal(i % 8 == 2 and "not_found" or "ok", kind)
+        end
+        if case[2] == "_id" then
+          assert.equal("update", (table.concat(names):gsub("find", "")))
+        end
+        local stored = assert(lone:find(occ.ALL))
+        assert.same({ 2, 2, 2, 2, 2, 2, 2 }, column(stored, "n"))
+        assert.same({ 3, 3, 3, 3, 3, 3, 3 }, column(stored, "version"))
       end)
 
       it("save and save_many see a change that leaves the version alone", function()

@@ -6,53 +6,17 @@ local occ = require "mongo_occ"
 local scope = require "spec.support.scope"
 local servers = require "spec.support.servers"
 local support = require "spec.many.support"
+local waiting = require "spec.many.together"
 
 local column, increment = support.column, support.increment
+local together, kinds = waiting.run, waiting.kinds
 
 local INC = { ["$inc"] = { n = 1 } }
 
--- With one thread, whatever arrives while a command is out must wait for it.
 local function open(client, server)
-  client = client or {}
-  client.host, client.threads = loop.host, client.threads or 1
-  local t = db.open { server = server, proxy = true, client = client }
+  local t = waiting.open { server = server, client = client }
   support.seed(t, 40)
-  assert(t.coll:get(1))
-  t.proxy:take_names()
   return t
-end
-
--- Makes `call(i)` for each i while the thread is busy. Returns their results, and the commands.
-local function together(t, count, call)
-  t.proxy:inject("hold_reply", { commands = { "ping" } })
-  local tasks = {}
-  for i = 1, count do
-    tasks[i] = function()
-      loop.wait_for_held(t.proxy)
-      return call(i)
-    end
-  end
-  tasks[count + 1] = function()
-    return t.client:command { ping = 1 }
-  end
-  tasks[count + 2] = function()
-    while t.client:stats().queued < count do
-      loop.sleep(0.01)
-    end
-    t.proxy:release()
-  end
-  local results, names = loop.run(tasks), t.proxy:take_names()
-  results[count + 2], results[count + 1] = nil, nil
-  table.remove(names, 1)
-  return results, names
-end
-
-local function kinds(results)
-  local list = {}
-  for i, result in ipairs(results) do
-    list[i] = result[3] and result[3].kind or "ok"
-  end
-  return list
 end
 
 describe("waiting calls", function()

@@ -19,6 +19,7 @@ local write = require("mongo_occ.store.write")
 ---@class mongo_occ.Updating
 ---@field task mongo_occ.Task It has no key where the change has a filter.
 ---@field change mongo_occ.Change
+---@field doc? table Unless the caller wants none.
 ---@field created boolean
 ---@field replayed boolean
 
@@ -34,7 +35,9 @@ local function send(call, self, stored, made, problem)
     return stored == false and conflict.of_creator(call, task, problem) or problem
   end
   self.created = stored == false
-  task.doc, problem = change.deliver(self.change, made, stored, task.create)
+  if self.change.returning then
+    self.doc, problem = change.deliver(self.change, made, stored, task.create)
+  end
   return problem
 end
 
@@ -82,10 +85,10 @@ local function read_and_send(call, self)
   if stored and task.once then
     self.replayed, problem = once.is_repeat(task.once, stored)
   end
-  if problem then
+  if problem or self.replayed and not self.change.returning then
     return problem
   elseif self.replayed then
-    task.doc, problem = held.open(task.coll, stored)
+    self.doc, problem = held.open(task.coll, stored)
     return problem
   end
   local has_ended, unsure = change.clear_way(call, self.change, stored)
@@ -120,27 +123,27 @@ end
 ---@param call mongo_occ.Call
 ---@param task mongo_occ.Task
 ---@param wanted mongo_occ.Change
----@return table? doc
+---@return any doc True where none is wanted.
 ---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
 ---@return mongo_occ.Failure?
 local function run(call, task, wanted)
   local self = { task = task, change = wanted, created = false, replayed = false }
   wanted.key = task.key --[[@as string]]
-  wanted.returning = call.opts.returning or "after"
+  wanted.returning = call.opts.returning ~= false and (call.opts.returning or "after") or nil
   change.weigh(wanted, context.while_leased(call, task.coll))
   local problem = change.retry(call, task, function()
     return attempt(call, self)
   end)
   if problem or not (task.create or task.once) then
-    return report.results(task.coll, task.given, task.doc, problem)
+    return report.results(task.coll, task.given, self.doc or true, problem)
   end
-  return task.doc, { created = self.created, replayed = self.replayed }
+  return self.doc or true, { created = self.created, replayed = self.replayed }
 end
 
 ---@param call mongo_occ.Call
 ---@param given any The key.
 ---@param operators table Or a pipeline.
----@return table? doc
+---@return any doc
 ---@return { created: boolean, replayed: boolean }|string? info Or the failure's message.
 ---@return mongo_occ.Failure?
 function update.by_key(call, given, operators)

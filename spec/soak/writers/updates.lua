@@ -14,10 +14,11 @@ local function filter_of(call)
   return { zone = layout.zone(call.keys[1]), name = call.keys[1] }
 end
 
--- `send(coll, call, opts)` returns the document afterwards, or a count.
-local function operation(op, send)
+-- `send(coll, call, opts)` returns the document afterwards, true or a count.
+local function operation(op, send, choose_keys)
   return function(writer, collection)
-    local call, coll, opts = writer:begin(writer:new_call(op, collection))
+    local keys = choose_keys and choose_keys(writer)
+    local call, coll, opts = writer:begin(writer:new_call(op, collection, keys))
     local result, _, failure = send(coll, call, opts)
     local doc = type(result) == "table" and result or nil
     writer:finish(call, result == 0 and { kind = "not_found" } or failure, { doc })
@@ -29,6 +30,21 @@ local function update(coll, call, opts)
 end
 
 updates.update = operation("update", update)
+
+local function update_returning_true(coll, call, opts)
+  opts.returning = false
+  return update(coll, call, opts)
+end
+
+updates.shared = operation("update", update_returning_true)
+
+-- All callers choose the same document, so that one command has several updates of it.
+updates.hot = operation("update_or_create", function(coll, call, opts)
+  opts.create = layout.blank(call, call.keys[1])
+  return update_returning_true(coll, call, opts)
+end, function(writer)
+  return writer.settings.keys and writer:keys(1) or { layout.key(writer.now(), 1) }
+end)
 
 updates.create = operation("update_or_create", function(coll, call, opts)
   opts.create = layout.blank(call, call.keys[1])

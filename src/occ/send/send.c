@@ -124,6 +124,13 @@ static void read_back(const occ_sending *sending, const occ_statement *insert,
   bson_destroy(command);
 }
 
+/* mongos sends an `update` without the shard key to every shard, and a document that moves
+ * meanwhile can meet it twice. A ticket or a version prevents that, and findAndModify goes to one
+ * shard. */
+static bool could_land_twice(const occ_sending *sending, const occ_statement *statement) {
+  return statement->is_unread && sending->link->routed && sending->session.number == 0;
+}
+
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
               occ_outcome *outcomes) {
   const occ_statement *first = statements[0];
@@ -132,7 +139,8 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
     occ_bulk_write(sending, statements, count, outcomes);
     return;
   }
-  bool returns = first->returning != OCC_RETURN_NOTHING;
+  bool returns =
+      first->returning != OCC_RETURN_NOTHING || (count == 1 && could_land_twice(sending, first));
   /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
   bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
   occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;

@@ -57,6 +57,7 @@ typedef struct {
   bool miss_is_final; /* It tests only a version that was once stored, which never returns. */
   bool upserts;       /* An update that inserts where it finds nothing. */
   bool is_multi;      /* It is for every match, so the server could not recognise a repeat. */
+  bool is_unread;     /* It updates one document at any version, so every copy could match. */
   bool takes_concern; /* A command of the library's own, which gets the client's write concern. */
   bool tests_version; /* Its filter fails a conversion if it cannot advance the version. */
   bool needs_reply;   /* A receipt cannot stand in for the document that it returns. */

@@ -8,6 +8,7 @@
 #include "occ/document/once.h"
 #include "occ/document/receipts.h"
 #include "occ/document/scope.h"
+#include "occ/statement/admission.h"
 #include "occ/statement/draft.h"
 #include "occ/statement/stages.h"
 
@@ -196,60 +197,19 @@ static advance unread_advance(const occ_rules *rules) {
   return step;
 }
 
-/* An expression that is true where the update can advance the version. Values sort by their type
- * first, so a range also tests the type; below null there is only a missing field. */
-static void append_test(const occ_rules *rules, const occ_update *update, const advance *step,
-                        bson_t *tests) {
-  occ_version least;
-  occ_version most;
-  occ_version_range(rules, &least, &most);
-  if (rules->type == OCC_DATE && !update->is_pipeline) {
-    most.number = step->next.number - 1;
-  }
+/* The versions that `step` can advance, with any lease. */
+static occ_admission admission_of(const occ_rules *rules, const occ_update *update,
+                                  const advance *step) {
   /* $inc refuses a null, and makes 1 of a missing field. */
   bool increments = rules->type == OCC_COUNTER && !update->is_pipeline;
-  char *stored = bson_strdup_printf("$%s", rules->field);
-  bson_t *above = BCON_NEW("0", BCON_UTF8(stored));
-  bson_t *below = bson_copy(above);
-  occ_version_append(above, "1", &least);
-  occ_version_append(below, "1", &most);
-  bson_t *cases = BCON_NEW("0", "{", "$and", "[", "{", "$gte", BCON_ARRAY(above), "}", "{", "$lte",
-                           BCON_ARRAY(below), "}", "]", "}");
-  if (!increments || step->next.number == 1) {
-    BCON_APPEND(cases, "1", "{", increments ? "$lt" : "$lte", "[", BCON_UTF8(stored), BCON_NULL,
-                "]", "}");
+  occ_admission admission = {.field = rules->field,
+                             .takes_missing = !increments || step->next.number == 1,
+                             .takes_null = !increments};
+  occ_version_range(rules, &admission.least, &admission.most);
+  if (rules->type == OCC_DATE && !update->is_pipeline) {
+    admission.most.number = step->next.number - 1;
   }
-  BCON_APPEND(tests, "0", "{", "$or", BCON_ARRAY(cases), "}");
-  bson_destroy(cases);
-  bson_destroy(below);
-  bson_destroy(above);
-  bson_free(stored);
-}
-
-/* The same for the log: that there is one with room if the update `adds` to it, and else none. */
-static void append_log_test(bool adds, int32_t limit, bson_t *tests) {
-  bson_t *operands = BCON_NEW("0", "$" OCC_LOGGED_PATH);
-  if (adds) {
-    BCON_APPEND(operands, "1", BCON_INT32(limit));
-    BCON_APPEND(tests, "1", "{", "$isNumber", "$" OCC_LOGGED_PATH, "}");
-  } else {
-    BCON_APPEND(operands, "1", BCON_NULL);
-  }
-  BCON_APPEND(tests, adds ? "2" : "1", "{", "$lt", BCON_ARRAY(operands), "}");
-  bson_destroy(operands);
-}
-
-/* To pass a document over would give a sorted update the second match, so it fails instead. */
-static void append_admission(const occ_update *update, const bson_t *tests, bool admits,
-                             bson_t *filter) {
-  bson_t *operands = BCON_NEW("0", "{", "$and", BCON_ARRAY(tests), "}", "1", BCON_BOOL(admits));
-  if (update->is_sorted) {
-    BCON_APPEND(operands, "2", "{", "$toInt", "{", "$type", "$_id", "}", "}");
-  } else {
-    BSON_APPEND_BOOL(operands, "2", !admits);
-  }
-  BCON_APPEND(filter, "$expr", "{", "$cond", BCON_ARRAY(operands), "}");
-  bson_destroy(operands);
+  return admission;
 }
 
 bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_write *write,
@@ -258,10 +218,10 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
   occ_draft draft;
   begin(&draft, rules, update, update->key);
   append_choice(update, &draft.filter);
-  bson_t tests = BSON_INITIALIZER;
-  append_test(rules, update, &step, &tests);
+  occ_admission admission = admission_of(rules, update, &step);
   if (occ_update_can_replay(rules, update)) {
-    append_log_test(has_log(update->seen), update->follows ? INT32_MAX : OCC_LOG_LIMIT, &tests);
+    admission.lease = has_log(update->seen) ? OCC_LOG_WITH_ROOM : OCC_NO_LOG;
+    admission.log_limit = update->follows ? INT32_MAX : OCC_LOG_LIMIT;
     if (has_log(update->seen)) {
       occ_log_add(update->change, &draft.set, &draft.inc);
     }
@@ -269,9 +229,15 @@ bool occ_update_unread(const occ_rules *rules, const occ_update *update, occ_wri
   if (update->needs_free) {
     occ_draft_require_free(&draft);
   }
-  append_admission(update, &tests, true, &draft.filter);
+  if (draft.statement.by_id) {
+    occ_admission_append_conditions(&admission, &draft.filter);
+  } else {
+    /* To pass a document over would give a sorted update the second match. */
+    occ_admission_append_expression(
+        &admission, update->is_sorted ? OCC_FAIL_ON_OTHERS : OCC_MATCH_ADMITTED, &draft.filter);
+  }
+  draft.statement.is_unread = true;
   draft.statement.tests_version = update->is_sorted;
-  bson_destroy(&tests);
   if (update->once) {
     occ_once_guard(update->seen, update->once, &draft.filter);
   }
@@ -361,15 +327,13 @@ bool occ_update_all(const occ_rules *rules, const occ_update *update, occ_write 
 void occ_update_obstacles(const occ_rules *rules, const occ_update *update, bson_t *filter) {
   advance step = unread_advance(rules);
   append_choice(update, filter);
-  bson_t tests = BSON_INITIALIZER;
-  append_test(rules, update, &step, &tests);
+  occ_admission admission = admission_of(rules, update, &step);
   if (occ_update_can_replay(rules, update) && !has_log(update->seen)) {
-    append_log_test(false, 0, &tests);
+    admission.lease = OCC_NO_LOG;
   } else if (update->needs_free) {
-    BCON_APPEND(&tests, "1", "{", "$lt", "[", "$" OCC_LEASE_PATH, BCON_NULL, "]", "}");
+    admission.lease = OCC_NEVER_LEASED;
   }
-  append_admission(update, &tests, false, filter);
-  bson_destroy(&tests);
+  occ_admission_append_expression(&admission, OCC_MATCH_OTHERS, filter);
 }
 
 void occ_update_prime(const occ_rules *rules, const occ_update *update, occ_write *write) {
