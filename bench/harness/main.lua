@@ -10,6 +10,7 @@ local USUAL = {
   "one_writer",
   "save",
   "contention",
+  "few_callers",
   "many_callers",
   "updates",
   "hot_transactions",
