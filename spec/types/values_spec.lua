@@ -95,7 +95,8 @@ describe("a declared type", function()
   end)
 
   it("takes no decimal whose exponent would wrap around", function()
-    for _, text in ipairs { "1e4294967297", "1E-4294967295", "1.5e-2147483647", "1e 5" } do
+    local tiny = "0." .. ("0"):rep(17000) .. "1"
+    for _, text in ipairs { "1e4294967297", "1E-4294967295", "1.5e-2147483647", "1e 5", tiny } do
       support.refuses('field "decimal" is declared', t.coll:insert { decimal = text })
       db.fails("invalid", occ.parse("decimal", text))
       db.fails("invalid", occ.from_json(('{"a":{"$numberDecimal":"%s"}}'):format(text)))

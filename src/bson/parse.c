@@ -287,9 +287,11 @@ bool occ_parse_uuid(const char *text, size_t length, uint8_t bytes[16]) {
          parse_hex(text, length, "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", bytes);
 }
 
-/* libbson skips spaces before an exponent, and lets one wrap around. */
+/* libbson skips spaces before an exponent, lets one wrap around, and takes any that is below -2^14
+ * for its lowest. Only zero is the same at every exponent. */
 static bool has_sound_exponent(const char *text, size_t length) {
-  cursor c = {text + strcspn(text, "eE"), text + length};
+  size_t digits = strcspn(text, "eE");
+  cursor c = {text + digits, text + length};
   int64_t power = 0;
   if (skip(&c, "eE")) {
     skip(&c, "+-");
@@ -297,7 +299,8 @@ static bool has_sound_exponent(const char *text, size_t length) {
   while (at_digit(&c) && power <= INT32_MAX) {
     power = (power * 10) + (*c.at++ - '0');
   }
-  return c.at == c.end && power <= INT32_MAX;
+  bool is_zero = strcspn(text, "123456789") >= digits;
+  return c.at == c.end && power <= (is_zero ? INT32_MAX : (1 << 14) - (int64_t)digits);
 }
 
 bool occ_parse_decimal(const char *text, size_t length, uint8_t bytes[16]) {
