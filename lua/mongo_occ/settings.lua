@@ -104,6 +104,7 @@ function settings.read(client, name, given)
     start = version.start ~= "clock" and version.start or nil,
     guard = opts.guard or "changes",
     receipts = self.receipts,
+    has_id_type = self.id_type and true,
     needs_id = self.id_type and self.id_type ~= "object_id" or nil,
     where_options = opts.collation and { collation = opts.collation },
     shard_fields = self.shard_fields,

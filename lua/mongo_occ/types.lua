@@ -4,8 +4,18 @@ local check = require("mongo_occ.check")
 
 local types = {}
 
-local NAMES =
-  { "date", "object_id", "uuid", "decimal", "binary", "int64", "double", "integer", "array" }
+local NAMES = {
+  "date",
+  "object_id",
+  "uuid",
+  "decimal",
+  "binary",
+  "int64",
+  "double",
+  "integer",
+  "boolean",
+  "array",
+}
 local MOST_PATHS = 64
 
 local is_name = {}

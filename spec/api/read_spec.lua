@@ -86,6 +86,30 @@ describe("find", function()
     assert.is_true(t:stored(6).seen)
   end)
 
+  it("refuses a sort by what is no path, as a query string may name", function()
+    local coll = db.open().coll
+    assert(coll:insert { n = 1 })
+    for _, path in ipairs { "", "$n", "n.", "a..b" } do
+      local opts = { sort = { [path] = 1 } }
+      assert.matches("not a field's path", db.fails("invalid", coll:find({}, opts)).message)
+      db.fails("invalid", coll:update_first(occ.ALL, { ["$inc"] = { n = 1 } }, opts))
+    end
+    assert.equal(1, #coll:find({}, { sort = { ["$natural"] = -1 } }))
+  end)
+
+  it("says which part of a search the server cannot use", function()
+    local coll = db.open().coll
+    assert(coll:insert { n = 1 })
+    local function says(words, ...)
+      assert.matches(words, db.fails("server", coll:find(...)).message, 1, true)
+    end
+    for _, name in ipairs { "$in", "$nin", "$all" } do
+      says(name .. " needs an array", { n = { [name] = "1" } })
+    end
+    says("1 or -1", {}, { sort = { n = "asc" } })
+    says("1 or -1", {}, { sort = { n = 0 } })
+  end)
+
   it("refuses a sort whose order Lua would choose", function()
     local failure = db.fails("invalid", db.open().coll:find({}, { sort = { a = 1, b = 1 } }))
     assert.matches("occ.ordered", failure.message)

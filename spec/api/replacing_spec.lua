@@ -25,6 +25,16 @@ describe("a replacement", function()
     }
   end)
 
+  it("says that a replacement has another version than the stored one", function()
+    local coll = db.open().coll
+    local old = assert(coll:insert { n = 1 })
+    assert(coll:update(old._id, { ["$inc"] = { n = 1 } }))
+    local function put()
+      return occ.replace { n = 5, version = old.version }
+    end
+    assert.matches("out of date", db.fails("invalid", coll:modify(old._id, put)).message)
+  end)
+
   it("keeps the fields of its key, and leaves the caller's table alone", function()
     local key, body = occ.where("_id", 1, "tenant", "a"), { title = "new" }
     local expected = { _id = 1, tenant = "a", title = "new", version = 2 }

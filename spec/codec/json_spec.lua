@@ -59,6 +59,8 @@ describe("Extended JSON", function()
     ['// note\n{"a":1}'] = "comments",
     ["{'a':1}"] = "double quotes",
     ['{"a":1,"a":2}'] = '"a" twice',
+    ['{"a":"cut \\ud83d"}'] = "half of a character",
+    ['{"a":"\\ude00 cut"}'] = "half of a character",
     ['{"a":18446744073709551617}'] = "64 bits",
     ['{"a":{"$oid":"zzzzzzzzzzzzzzzzzzzzzzzz"}}'] = "$oid",
     ['{"a":{"$numberDouble":"1,5"}}'] = "$numberDouble",

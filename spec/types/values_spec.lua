@@ -218,6 +218,43 @@ describe("the option types", function()
     assert.equal(1, coll:count { tiers = { ["$elemMatch"] = { price = "3" } } })
   end)
 
+  it("finds a boolean by its text, as a query string has it", function()
+    local coll = t:rival { types = { paid = "boolean" } }
+    assert(coll:insert_many { { _id = 1, paid = "true" }, { _id = 2, paid = false } })
+    assert.equal(true, t:stored(1).paid)
+    assert.equal(1, coll:get(occ.where("paid", "true"))._id)
+    assert.equal(2, coll:find({ paid = "false" })[1]._id)
+    assert.equal(2, coll:count { paid = { ["$exists"] = true, ["$in"] = { "true", false } } })
+    assert.equal(false, coll:update(1, { ["$set"] = { paid = "false" } }).paid)
+    assert.equal(true, coll:update(1, { { ["$set"] = { paid = { ["$toBool"] = 1 } } } }).paid)
+    for _, given in ipairs { "", "junk", "true\0", "1", 0, {} } do
+      support.refuses("true or false", coll:insert { paid = given })
+      support.refuses("true or false", coll:count { paid = given })
+    end
+  end)
+
+  it("gives no new document a null for its declared _id", function()
+    local body, key = support.json('{"_id":null}'), occ.where("n", 1)
+    assert(t.coll:create_index({ n = 1 }, { unique = true }))
+    for _, name in ipairs { "object_id", "uuid" } do
+      local coll = t:rival { types = { _id = name } }
+      support.refuses("cannot be null", coll:insert(body))
+      support.refuses("cannot be null", coll:modify(key, function() end, { create = body }))
+      support.refuses(
+        "cannot be null",
+        coll:update(key, { ["$inc"] = { a = 1 } }, { create = body })
+      )
+    end
+    assert.same({}, t:all())
+
+    assert(t.coll:insert(body))
+    local coll = t:rival { types = { _id = "object_id" } }
+    local doc = assert(coll:get(occ.null))
+    doc.n = 2
+    assert(coll:save(doc))
+    assert(coll:delete(occ.null))
+  end)
+
   it("makes no object id for an _id that is declared something else", function()
     local coll = t:rival { types = { _id = "uuid" } }
     assert(coll:create_index({ n = 1 }, { unique = true }))

@@ -30,6 +30,7 @@ static const description descriptions[] = {
      {BSON_TYPE_DOUBLE, 0, false},
      "a double",
      "a number such as 0.25, with no more digits than a double holds"},
+    {"boolean", {BSON_TYPE_BOOL, 0, false}, "a boolean", "true or false"},
     {"array", {BSON_TYPE_ARRAY, 0, false}, "an array", "a list"},
     {NULL, {BSON_TYPE_EOD, 0, false}, "", ""},
 };
@@ -90,6 +91,12 @@ static bool parse_binary(const char *text, size_t length, occ_type type, occ_con
   return true;
 }
 
+static bool parse_boolean(const char *text, size_t length, occ_converted *to) {
+  to->bytes[0] = text[0] == 't';
+  to->size = 1;
+  return strlen(text) == length && strcmp(text, to->bytes[0] ? "true" : "false") == 0;
+}
+
 static bool parse(const char *text, size_t length, occ_type type, occ_converted *to) {
   int64_t integer;
   double number;
@@ -109,6 +116,8 @@ static bool parse(const char *text, size_t length, occ_type type, occ_converted 
     return occ_parse_double(text, length, &number) && put64(occ_double_bits(number), to);
   case BSON_TYPE_BINARY:
     return parse_binary(text, length, type, to);
+  case BSON_TYPE_BOOL:
+    return parse_boolean(text, length, to);
   default:
     return false;
   }

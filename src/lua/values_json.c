@@ -43,6 +43,10 @@ static occ_field take_output(occ_codec *codec) {
 
 /* libbson quotes the text, and may cut it in the middle of a character. */
 static const char *describe(lua_State *L, bson_error_t *error) {
+  if (strstr(error->message, "INVALID_CODEPOINT") != NULL) {
+    return "the JSON is malformed: a \\u escape is half of a character, as when text is cut in the "
+           "middle of an emoji";
+  }
   for (char *at = error->message; *at != '\0'; at++) {
     if ((unsigned char)*at < ' ' || (unsigned char)*at > '~') {
       *at = '?';

@@ -20,6 +20,7 @@ end
 local HARMLESS_PHRASES = {
   "^unknown operator: %$%a+",
   "^unknown top level operator: %$%a+",
+  "^%$%a+ needs an array",
   "^Unknown modifier: %$%a+",
   "^Unrecognized pipeline stage name: '%$%a+'",
   "^BSON field '[%a$.]+' is an unknown field",
@@ -29,6 +30,7 @@ local HARMLESS_PHRASES = {
 }
 
 local TOO_LARGE = "the document or the reply would be larger than 16 MiB"
+local BAD_DIRECTION = "a sort's direction must be 1 or -1"
 local INDEX_CLASH = "an index with this name or these keys exists, with other options"
 
 local CAUSES = {
@@ -48,6 +50,8 @@ local CAUSES = {
   [241] = "a value cannot be converted",
   [291] = "no index can serve the query; $near, for one, needs a geospatial index",
   [10334] = TOO_LARGE,
+  [15974] = BAD_DIRECTION,
+  [15975] = BAD_DIRECTION,
   [17419] = TOO_LARGE,
   [17420] = TOO_LARGE,
   [40414] = "the command or a stage lacks a field that it needs",

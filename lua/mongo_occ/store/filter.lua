@@ -3,6 +3,7 @@
 local check = require("mongo_occ.check")
 local core = require("mongo_occ.core")
 local failure = require("mongo_occ.failure")
+local report = require("mongo_occ.report")
 
 local filter = {}
 
@@ -14,6 +15,19 @@ function filter.encode(coll, given)
   check.argument(given, "table", "the filter")
   local bytes, message = core.encode_query(given, coll.layout, "filter")
   return bytes, not bytes and failure.new("invalid", "the filter: " .. message) or nil
+end
+
+---A request often names the field, so a bad one is bad data. The server would give only a code.
+local function check_sort(sort)
+  for path in check.pairs(sort) do
+    local parts = type(path) == "string" and path ~= "$natural" and "." .. path .. "." or ""
+    if parts:find("^%.%$") or parts:find("..", 1, true) then
+      return failure.new(
+        "invalid",
+        ("the sort: %s is not a field's path"):format(report.describe(path))
+      )
+    end
+  end
 end
 
 ---The call's `sort`, `hint` and `collation`, which is the collection's unless it has its own.
@@ -30,6 +44,10 @@ function filter.options(call, more, by_id)
       local cure = "the %s: the order of keys matters; use occ.ordered(k1, v1, k2, v2)"
       return failure.invalid(cure:format(name))
     end
+  end
+  local problem = all.sort and check_sort(all.sort)
+  if problem then
+    return nil, problem
   end
   local bytes, message = core.encode_query(all)
   if bytes and all.projection then

@@ -15,6 +15,8 @@ static const char *const *makers_of(occ_type type) {
   static const char *const doubles[] = {"$toDouble", NULL};
   static const char *const integers[] = {"$toLong", "$toInt", "$size", NULL};
   static const char *const longs[] = {"$toLong", NULL};
+  static const char *const booleans[] = {"$toBool", "$and", "$or", "$not", "$eq", "$ne",
+                                         "$gt",     "$gte", "$lt", "$lte", "$in", NULL};
   static const char *const arrays[] = {"$concatArrays", "$filter",        "$map", "$slice",
                                        "$setUnion",     "$setDifference", NULL};
   static const char *const none[] = {NULL};
@@ -31,6 +33,8 @@ static const char *const *makers_of(occ_type type) {
     return integers;
   case BSON_TYPE_INT64:
     return longs;
+  case BSON_TYPE_BOOL:
+    return booleans;
   case BSON_TYPE_ARRAY:
     return arrays;
   default:

@@ -24,6 +24,7 @@ void occ_rules_read(occ_rules *rules, const bson_t *settings) {
       .field = occ_text_field(settings, "field"),
       .start = occ_number_field(settings, "start"),
       .has_start = bson_has_field(settings, "start"),
+      .has_id_type = bson_has_field(settings, "has_id_type"),
       .needs_id = bson_has_field(settings, "needs_id"),
       .type = (occ_version_type)place_of(occ_text_field(settings, "type"), type_names),
       .guard = (occ_guard)place_of(occ_text_field(settings, "guard"), guard_names),

@@ -17,8 +17,9 @@ typedef struct {
   const char *field;
   occ_version_type type;
   int64_t start;
-  bool has_start; /* Otherwise a counter starts at random. */
-  bool needs_id;  /* `_id` is declared another type than the object id that would be made. */
+  bool has_start;   /* Otherwise a counter starts at random. */
+  bool has_id_type; /* `types` names `_id`. */
+  bool needs_id;    /* `_id` is declared another type than the object id that would be made. */
   occ_guard guard;
   uint32_t receipts;
   const uint8_t *where_options;                       /* BSON that holds the collation, or NULL. */

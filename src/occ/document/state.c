@@ -20,7 +20,10 @@ static bool check_replacement(const occ_rules *rules, const bson_t *content,
   occ_version given;
   return !bson_has_field(content, rules->field) ||
          (occ_version_of(rules, content, &given, NULL) && occ_version_equal(&given, version)) ||
-         refuse_owned(rules->field, error);
+         OCC_INVALID(error,
+                     "the field \"%s\" belongs to the library; leave it as it is, or if it is out "
+                     "of date, read the document again",
+                     rules->field);
 }
 
 /* An update given as a replacement would wipe the document. */
@@ -69,6 +72,13 @@ static bool first_state(const occ_rules *rules, const bson_t *content, bson_t *s
   }
   if (!check_id(content, error)) {
     return false;
+  }
+  /* Clients send a null for "no id yet". No id's text would find such a document. */
+  bson_iter_t given;
+  if (rules->has_id_type && bson_iter_init_find(&given, content, "_id") &&
+      BSON_ITER_HOLDS_NULL(&given)) {
+    return OCC_INVALID(error, "types declares \"_id\", so it cannot be null; give it a value%s",
+                       rules->needs_id ? "" : ", or leave it out for a new one");
   }
   if (rules->needs_id && !bson_has_field(content, "_id")) {
     return OCC_INVALID(error, "the library makes only object ids, and types declares another type "
