@@ -64,6 +64,19 @@ describe("on a replica set,", function()
     db.fails("unknown", t.client:command { create = t.name })
   end)
 
+  it("create_index outlasts an election", function()
+    local t = db.open()
+    t:fail_command({ failCommands = { "createIndexes" }, errorCode = 10107 }, { times = 2 })
+    assert.equal("gold_1", assert(t.coll:create_index { gold = 1 }))
+    assert.equal(2, #t:command("listIndexes", t.name).cursor.firstBatch)
+  end)
+
+  it("create_index stays unknown if no repeat is answered", function()
+    local t = db.open { proxy = true }
+    t.proxy:inject("cut_reply", { commands = { "createIndexes" }, fraction = 1 })
+    db.fails("unknown", t.coll:create_index({ gold = 1 }, { timeout = 0.3 }))
+  end)
+
   it("a rival's write that may yet be rolled back is no conflict", function()
     local t = db.open()
     local doc = support.edited(t.coll, support.seed(t, 1))[1]

@@ -5,10 +5,13 @@ local command = require("mongo_occ.io.command")
 local core = require("mongo_occ.core")
 local encode_filter = require("mongo_occ.store.filter").encode
 local failure = require("mongo_occ.failure")
+local host = require("mongo_occ.host")
 
 local indexes = {}
 
 local NAMESPACE_NOT_FOUND = 26
+-- These say nothing about an earlier try.
+local UNANSWERED = { unavailable = true, overloaded = true, closed = true }
 
 ---The name that every driver gives an index.
 local function default_name(bytes)
@@ -17,6 +20,22 @@ local function default_name(bytes)
     parts[#parts + 1] = path .. "_" .. tostring(directions[path]):gsub("%.0$", "")
   end
   return table.concat(parts, "_")
+end
+
+---Making an index twice is harmless. The pool is not told so, since it would take a long build for
+---a silent connection, and send copies.
+---@return mongo_occ.Failure?
+local function run_until_known(call, db, cmd)
+  local doubt
+  for attempt = 1, math.huge do
+    local _, problem = command.run(call, db, cmd)
+    local kind, delay = problem and problem.kind, core.default_backoff(attempt)
+    doubt = kind == "unknown" and problem or doubt
+    if kind ~= "unknown" or core.now() + delay >= call.deadline then
+      return UNANSWERED[kind] and doubt or problem
+    end
+    host.sleep(call.client.host, delay)
+  end
 end
 
 ---@param call mongo_occ.Call
@@ -45,7 +64,7 @@ function indexes.create(call, fields)
     index.partialFilterExpression = core.decode(bytes)
   end
   local cmd = core.ordered("createIndexes", coll.name, "indexes", { index })
-  problem = select(2, command.run(call, coll.db, cmd))
+  problem = run_until_known(call, coll.db, cmd)
   return not problem and index.name or nil, problem
 end
 
