@@ -49,7 +49,7 @@ end
 ---@param what string
 ---@return mongo_occ.Failure
 function Fence:lose(what)
-  local message = "the lease %s; the table keeps its edits, and only a new acquire can go on"
+  local message = "the lease %s; only a new acquire can go on"
   self.lost = self.lost or failure.new("lease_lost", message:format(what))
   return self.lost
 end

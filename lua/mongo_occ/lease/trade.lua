@@ -44,7 +44,8 @@ local NO_RULES = {}
 -- In seconds: how long trades stand back for a save, which may have been killed, and between looks.
 local TURN, LOOK = 0.5, 0.005
 local UNSETTLED = "an earlier write of the lease has not ended, so nothing was sent"
-local USED_UP = "a trade failed, and play has since used what it gave, at %s"
+local USED_UP = "a trade failed, and play has since used what it gave, at %s;"
+  .. " hold back a player's other requests until transact returns"
 
 ---@param call mongo_occ.Call
 ---@param owner mongo_occ.LeaseOwner
