@@ -66,6 +66,34 @@ describe("transactions that wait for their turn", function()
     assert.equal(0, core.board_get(turn))
   end)
 
+  loop.across_pcall(it, pending)("get the turn from a function that raises", function()
+    queue.leave(turn, core.board_get(turn))
+    local raised = {}
+    local ok, problem = pcall(t.client.transact, t.client, { { t.coll, 1 } }, function(doc)
+      if doc.n == 0 then
+        t:update(1, { ["$inc"] = { n = 1, version = 1 } })
+      else
+        assert.is_true(core.board_get(turn) > 0)
+        error(raised)
+      end
+    end)
+    assert.same({ false, true, 0 }, { ok, problem == raised, core.board_get(turn) })
+  end)
+
+  it("see a turn that another thread frees just before they begin to wait", function()
+    core.board_put(turn, core.now() + 60)
+    function t.host.is_exiting() -- It is asked between the look at the turn and the wait.
+      queue.leave(turn, core.board_get(turn))
+      t.host.is_exiting = nil
+    end
+    local entering = t:start(function()
+      local call = context.begin(t.client, { timeout = 60 }, nil, {})
+      local task = new_task(call, t.coll, 1)
+      return queue.enter(call, { task }, task)
+    end)
+    assert.equal(turn, entering.results and entering.results[1])
+  end)
+
   it("hold up no other document", function()
     core.board_put(turn, core.now() + 60)
     local waiting = start("waiting")

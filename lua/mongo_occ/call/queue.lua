@@ -57,6 +57,9 @@ function queue.enter(call, tasks, lost)
     end
     local look = math.min(now + math.min(LOOK * looks, TURN), limit)
     local bell = core.bell(client.pool, name, look, since)
+    if core.board_get(name) == 0 then
+      bell:stop() -- Another thread has left since the look, and found no bell to ring.
+    end
     transport.listen({ client = client, deadline = look } --[[@as any]], bell)
     now, is_offered = core.now(), bell:has_rung()
     call.began = now -- An attempt that this wait leaves little time says nothing about the server.
@@ -64,13 +67,14 @@ function queue.enter(call, tasks, lost)
 end
 
 ---Hands the turn on. It is never free meanwhile, or a caller in a loop would keep it.
----@param turn? string
+---@param turn string
 ---@param expiry? number
 function queue.leave(turn, expiry)
-  if turn and core.board_get(turn) == expiry then
+  if core.board_get(turn) == expiry then
     core.board_put(turn, core.now() + OFFER)
     if not core.ring(turn) then
       core.board_put(turn, 0)
+      core.ring(turn) -- For another thread's waiter that has come between these steps.
     end
   end
 end

@@ -9,6 +9,7 @@ local entry = require("mongo_occ.call.entry")
 local failure = require("mongo_occ.failure")
 local further = require("mongo_occ.call.further")
 local held = require("mongo_occ.store.held")
+local host = require("mongo_occ.host")
 local leased = require("mongo_occ.store.leased")
 local markers = require("mongo_occ.markers")
 local once = require("mongo_occ.store.once")
@@ -222,6 +223,23 @@ local function attempt(call, self, confirming)
   return problem, culprit
 end
 
+---A function that raises hands its turn on too, or all the others would wait for that to expire.
+---@param self mongo_occ.Transaction
+---@param lost? mongo_occ.Task
+---@return mongo_occ.Failure?, mongo_occ.Task? culprit
+local function attempt_in_turn(call, self, lost)
+  local turn, expiry = queue.enter(call, self.tasks, lost)
+  if not turn then
+    return attempt(call, self)
+  end
+  local ok, problem, culprit = host.protect(attempt, call, self)
+  queue.leave(turn, expiry)
+  if not ok then
+    error(problem, 0)
+  end
+  return problem, culprit
+end
+
 ---Returns the task that cannot be attempted, if there is one.
 ---@param self mongo_occ.Transaction
 ---@return mongo_occ.Task?
@@ -289,9 +307,7 @@ function transact.run(call, given, fn)
   local task = prepare(call, self, given)
   if not task then
     retry.run(call, function()
-      local turn, expiry = queue.enter(call, self.tasks, task)
-      local problem, culprit = attempt(call, self)
-      queue.leave(turn, expiry)
+      local problem, culprit = attempt_in_turn(call, self, task)
       task = culprit or self.tasks[1]
       return retry.note(call, task, problem) and { task } or nil
     end)
