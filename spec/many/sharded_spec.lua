@@ -9,6 +9,7 @@ local together = require "spec.many.together"
 local column, edited, kinds = support.column, support.edited, support.kinds
 
 local BUMP = { ["$inc"] = { n = 100, version = 1 } }
+local NOTHING = { returning = false }
 
 support.on_one_runtime(describe, "on a sharded cluster", function()
   local cluster
@@ -70,18 +71,18 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
 
       it("updates that return nothing each land once, and make no document", function()
         local t = open(case[2], case[3])
+        if case[2] ~= "_id" and t:major_version() < 8 then
+          return db.fails("server", t.coll:update(1, { ["$inc"] = { n = 1 } }, NOTHING))
+        end
         t:remove(3)
         local lone = t.coll
         t = together.open { server = cluster, client = { timeout = 60 } }
         local coll = t.client:collection(lone.name, case[3])
-        local results, names = together.run(t, 16, function(i)
-          return coll:update(i % 8 + 1, { ["$inc"] = { n = 1 } }, { returning = false })
+        local results = together.run(t, 16, function(i)
+          return coll:update(i % 8 + 1, { ["$inc"] = { n = 1 } }, NOTHING)
         end)
         for i, kind in ipairs(together.kinds(results)) do
           assert.equal(i % 8 == 2 and "not_found" or "ok", kind)
-        end
-        if case[2] == "_id" then
-          assert.equal("update", (table.concat(names):gsub("find", "")))
         end
         local stored = assert(lone:find(occ.ALL))
         assert.same({ 2, 2, 2, 2, 2, 2, 2 }, column(stored, "n"))
@@ -146,6 +147,30 @@ support.on_one_runtime(describe, "on a sharded cluster", function()
     assert(t.coll:save_many(docs))
     assert.same(docs, t:all { n = 1 })
   end)
+
+  for title, collection in pairs { with = { shard_key = "realm" }, without = {} } do
+    it("repeats no update on a document that has moved, " .. title .. " shard_key", function()
+      local t = open("realm", collection)
+      if t:major_version() < 8 then
+        return pending("it needs MongoDB 8.0")
+      end
+      local loop, done = polling.new(), nil
+      local coll = db.connect(t.uri, { host = loop, timeout = 60 }):collection(t.name, collection)
+      t.proxy:inject("hold_reply", { commands = { "update", "findAndModify" } })
+      loop.spawn(function()
+        done = coll:update(1, { ["$inc"] = { n = 1 } }, NOTHING)
+      end)
+      clock.wait_until("the update's reply", function()
+        loop:poll()
+        return t.proxy:held() > 0
+      end)
+      assert(t:rival():update(occ.where("_id", 1, "realm", 1), { ["$set"] = { realm = 9 } }))
+      clock.wait_until("its repeat", function()
+        return not loop:poll()
+      end)
+      assert.same({ true, 1, 9 }, { done, t:stored(1).n, t:stored(1).realm })
+    end)
+  end
 
   it("never takes a refused change of the shard key for a conflict", function()
     local t = open("realm")

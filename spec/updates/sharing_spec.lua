@@ -215,10 +215,12 @@ describe("waiting updates", function()
     assert.same({ "update", "update" }, names)
   end)
 
-  many.on_one_runtime(it, "then go to one shard each, through mongos", function()
-    local t = open { server = servers.shared_cluster(), uri = { retryWrites = false } }
-    local outcomes, names = add_to(t, { 1, 9 })
-    assert.same({ "ok", "not_found" }, outcomes)
-    assert.same({ "findAndModify", "findAndModify", "find" }, names)
+  many.on_one_runtime(it, "go to one shard each through mongos, even without a ticket", function()
+    for _, retries in ipairs { true, false } do
+      local t = open { server = servers.shared_cluster(), uri = { retryWrites = retries } }
+      local outcomes, names = add_to(t, { 1, 9 })
+      assert.same({ "ok", "not_found" }, outcomes)
+      assert.same({ "findAndModify", "findAndModify", "find" }, names)
+    end
   end)
 end)

@@ -12,7 +12,8 @@ bool occ_mongos_needs_full_time(const occ_link *link, const occ_statement *state
 }
 
 bool occ_mongos_may_transact(const occ_sending *sending, const occ_statement *statement) {
-  return sending->link->routed && sending->session.number != 0 && !statement->batches;
+  return sending->link->routed && sending->session.number != 0 &&
+         !occ_statement_batches(statement, true);
 }
 
 /* Two running copies can deadlock, and keep the document locked. So a replay waits for one running

@@ -76,7 +76,8 @@ static void describe(occ_request *request, occ_driver *driver) {
     plan->most = request->goes_alone ? 1 : occ_look_up_most(statement, driver);
     plan->size = occ_load32(statement->key);
     plan->capacity = KEY_BYTES;
-  } else if (statement->batches && (is_inquiry || !request->goes_alone)) {
+  } else if (occ_statement_batches(statement, !driver->is_unrouted) &&
+             (is_inquiry || !request->goes_alone)) {
     plan->most = MOST_WRITES;
     plan->size = occ_statement_size(statement);
     plan->capacity = request->job.batch == 0 ? MIXED_BYTES : BATCH_BYTES;

@@ -124,11 +124,12 @@ static void read_back(const occ_sending *sending, const occ_statement *insert,
   bson_destroy(command);
 }
 
-/* mongos sends an `update` without the shard key to every shard, and a document that moves
- * meanwhile can meet it twice. A ticket or a version prevents that, and findAndModify goes to one
- * shard. */
+/* mongos sends an `update` without the shard key to every shard, so a document that moves can meet
+ * it twice. A ticket does not prevent that: a shard knows only the copies that it has run itself.
+ * A version does, and so does findAndModify. */
 static bool could_land_twice(const occ_sending *sending, const occ_statement *statement) {
-  return statement->is_unread && sending->link->routed && sending->session.number == 0;
+  return statement->is_unread && sending->link->routed &&
+         sending->transaction == OCC_NO_TRANSACTION;
 }
 
 void occ_send(const occ_sending *sending, const occ_statement *const *statements, size_t count,
@@ -139,8 +140,7 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
     occ_bulk_write(sending, statements, count, outcomes);
     return;
   }
-  bool returns =
-      first->returning != OCC_RETURN_NOTHING || (count == 1 && could_land_twice(sending, first));
+  bool returns = first->returning != OCC_RETURN_NOTHING || could_land_twice(sending, first);
   /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
   bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
   occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;

@@ -97,6 +97,11 @@ static inline bool occ_statement_writes(const occ_statement *statement) {
   return statement->action >= OCC_COMMAND;
 }
 
+/* Through mongos, an update at any version must be a findAndModify: see occ/send/send.c. */
+static inline bool occ_statement_batches(const occ_statement *statement, bool may_be_routed) {
+  return statement->batches && !(statement->is_unread && may_be_routed);
+}
+
 void occ_statement_append_options(const occ_statement *statement, bson_t *out);
 /* For another command that must find the same document: of the options, only the collation. */
 void occ_statement_append_collation(const occ_statement *statement, bson_t *out);
