@@ -149,6 +149,20 @@ function report.results(subject, key, value, problem)
   return value
 end
 
+---The very first alone could be a harmless `exists`, and hide an `unknown`.
+---@param items (mongo_occ.Failure|false)[]
+---@return string
+local function first_of_each_kind(items)
+  local text, seen = "", {}
+  for _, item in ipairs(items) do
+    if item and not seen[item.kind] then
+      local which = next(seen) and " that is " .. item.kind or ""
+      text, seen[item.kind] = ("%s; the first%s: %s"):format(text, which, tostring(item)), true
+    end
+  end
+  return text
+end
+
 ---The results of a batch: `value`, unless an item has failed.
 ---@generic T
 ---@param coll any
@@ -163,13 +177,13 @@ function report.batch(coll, tasks, value)
   if failed == 0 then
     return value
   end
-  local items, docs, first = {}, {}, nil
+  local items, docs = {}, {}
   for i, task in ipairs(tasks) do
     items[i] = task.problem and report.about(task.coll or coll, task.given, task.problem) or false
-    docs[i], first = not items[i] and task.doc, first or items[i]
+    docs[i] = not items[i] and task.doc
   end
-  local summary = "%s: %d of %d documents failed; the first: %s"
-  local partial = failure.new("partial", summary:format(coll.name, failed, #tasks, tostring(first)))
+  local summary = ("%s: %d of %d documents failed"):format(coll.name, failed, #tasks)
+  local partial = failure.new("partial", summary .. first_of_each_kind(items))
   partial.items, partial.docs = items, docs
   return counted((tasks[1].coll or coll).client, partial)
 end

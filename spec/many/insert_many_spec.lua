@@ -29,3 +29,14 @@ describe("a long insert_many", function()
     assert.equal(9000, t.coll:count())
   end)
 end)
+
+describe("the message of a partial batch", function()
+  it("has the first failure of each kind, so that a repeat's `exists` hides nothing", function()
+    local t = db.open()
+    assert(t.coll:insert_many { { _id = 1 }, { _id = 2 } })
+    local docs = { { _id = 1 }, { _id = 2 }, { _id = 3, name = "Zo\235" }, { _id = 4 } }
+    local message = db.fails("partial", t.coll:insert_many(docs)).message
+    assert.matches("3 of 4 documents failed; the first: %S+ 1: [^;]+ exists; the first ", message)
+    assert.matches('the first that is invalid: %S+ 3: field "name" is not UTF%-8', message)
+  end)
+end)
