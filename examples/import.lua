@@ -5,7 +5,7 @@
 -- Without a file it reads standard input. It reports each bad line by its number, keeps the rest,
 -- and then ends with status 1. A line whose `_id` is stored already is refused, so a file in which
 -- every line has one can be imported again safely. The library gives each document its `version`,
--- and refuses a line that brings a later one.
+-- and refuses a line that brings its own.
 local occ = require "mongo_occ"
 
 local BATCH_LINES, BATCH_BYTES = 500, 4 * 1024 * 1024

@@ -57,7 +57,9 @@ end
 ---@return any[] copy Which the caller cannot change while the call waits.
 function check.list(value, name)
   local list = check.as_list(value)
-  if not list then
+  if not list and type(value) == "table" and type((next(value))) == "string" then
+    check.misuse("%s must be a list, and this table has named keys; put it in a list", name)
+  elseif not list then
     local advice = "; occ.parse gives nil for bad text"
     check.misuse("%s must be a list with no holes%s", name, type(value) == "table" and advice or "")
   end
@@ -81,7 +83,8 @@ function check.options(opts, rules, prefix)
   for name, value in check.pairs(opts) do
     local rule = rules[name]
     if not rule then
-      check.misuse('unknown option "%s%s"', prefix or "", tostring(name))
+      local advice = name == "upsert" and "; a call that can make its document takes create = {}"
+      check.misuse('unknown option "%s%s"%s', prefix or "", tostring(name), advice or "")
     elseif not rule[1](value) then
       check.misuse('the option "%s%s" must be %s', prefix or "", name, rule[2])
     end

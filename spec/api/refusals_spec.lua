@@ -235,3 +235,26 @@ describe("a message", function()
     assert.equal(13, failure.code)
   end)
 end)
+
+describe("a newcomer's slip", function()
+  it("raises with the way on", function()
+    local coll = db.open().coll
+    local price = assert(coll:insert { price = occ.decimal("1.50") }).price
+    for advice, slip in pairs {
+      ["has named keys; put it in a list"] = function()
+        return coll:aggregate { ["$count"] = "n" }
+      end,
+      ['"upsert"; a call that can make its document takes create'] = function()
+        return coll:update(1, ADD, { upsert = true })
+      end,
+      ["let the server compute, as with $inc"] = function()
+        return price + 1
+      end,
+      ["a decimal has no arithmetic or order"] = function()
+        return price < price
+      end,
+    } do
+      assert.matches(advice, select(2, pcall(slip)), 1, true)
+    end
+  end)
+end)

@@ -29,6 +29,10 @@ static double check_double(lua_State *L, int index) {
   if (type_at(L, index) == BSON_TYPE_DOUBLE) {
     return occ_load_double(bytes_at(L, index));
   }
+  if (type_at(L, index) == BSON_TYPE_DECIMAL128) {
+    luaL_error(L, "a decimal has no arithmetic or order; let the server compute, as with $inc or "
+                  "$sum, or keep whole cents in an integer");
+  }
   if (lua_type(L, index) != LUA_TNUMBER) {
     luaL_error(L, "these values have no arithmetic or order; use a field such as .ms or .text");
   }
