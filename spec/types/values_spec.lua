@@ -44,8 +44,12 @@ describe("a declared type", function()
         5,
         occ.double(5),
         5,
-        "1.20e3",
+        "1200.0",
         1200,
+        occ.decimal("1.2E+3"),
+        1200,
+        occ.double(9e15),
+        occ.int64("9000000000000000"),
         occ.decimal("7.00"),
         7,
         big,
@@ -92,6 +96,19 @@ describe("a declared type", function()
     end
     support.refuses('with ".*"', t.coll:insert { object_id = { support.ID } })
     assert.equal(before, #t:all())
+  end)
+
+  it("takes no id that a spreadsheet has rounded", function()
+    for _, name in ipairs { "int64", "integer" } do
+      for _, text in ipairs { "1.23457E+18", "1.23457E+11", "12e3" } do
+        support.refuses("a spreadsheet", t.coll:insert { [name] = text })
+        support.refuses("a spreadsheet", t.coll:count { [name] = text })
+      end
+    end
+  end)
+
+  it("says what an amount's text may not have", function()
+    support.refuses("no spaces, commas or units", t.coll:insert { decimal = "19,90" })
   end)
 
   it("takes no decimal whose exponent would wrap around", function()

@@ -22,7 +22,7 @@ static const description descriptions[] = {
     {"decimal",
      {BSON_TYPE_DECIMAL128, 0, false},
      "a decimal",
-     "a number such as \"19.99\", of at most 34 digits"},
+     "a number such as \"19.99\", of at most 34 digits, with no spaces, commas or units"},
     {"binary", {BSON_TYPE_BINARY, 0, false}, "a binary value", "base64"},
     {"int64", {BSON_TYPE_INT64, 0, false}, "an int64", INTEGER_FORM},
     {"integer", {BSON_TYPE_INT32, 0, false}, "an integer", INTEGER_FORM},
@@ -125,10 +125,16 @@ static bool parse(const char *text, size_t length, occ_type type, occ_converted 
 
 const char *occ_convert_text(const char *text, size_t length, occ_type type, occ_converted *to) {
   to->type = type.bson;
-  if (parse(text, length, type, to)) {
-    return NULL;
+  if (!parse(text, length, type, to)) {
+    return type.bson == BSON_TYPE_DATE_TIME ? occ_date_advice(text, length) : describe(type)->form;
   }
-  return type.bson == BSON_TYPE_DATE_TIME ? occ_date_advice(text, length) : describe(type)->form;
+  /* Many ids are saved as the same 1.23457E+18. */
+  bool is_whole = type.bson == BSON_TYPE_INT32 || type.bson == BSON_TYPE_INT64;
+  if (is_whole && (memchr(text, 'E', length) || memchr(text, 'e', length))) {
+    return "written with all its digits and no exponent; a spreadsheet rounds a long number unless "
+           "its column is text";
+  }
+  return NULL;
 }
 
 const char *occ_check_amount(const char *text, occ_type type, const occ_field *stored) {
