@@ -237,6 +237,28 @@ describe("a message", function()
 end)
 
 describe("a newcomer's slip", function()
+  it("in a report has its cause in the message", function()
+    local coll = db.open().coll
+    assert(coll:insert { name = SECRET })
+    local function group(id, n)
+      return { ["$group"] = { _id = id, n = n } }
+    end
+    for _, case in ipairs {
+      { "occ.null", group(nil, { ["$sum"] = 1 }) },
+      { "unknown group operator '$summ'", group(1, { ["$summ"] = 1 }) },
+      { "needs an accumulator", group(1, "$name") },
+      { "Unrecognized expression '$yeer'", group { ["$yeer"] = "$at" } },
+      { "not a date", group { ["$year"] = "$name" } },
+      { "$ifNull", group { ["$size"] = "$tags" } },
+      { "does not know", { ["$project"] = { n = { ["$yeer"] = "$at" } } } },
+      { "a table of its own", { ["$skip"] = 1, ["$limit"] = 1 } },
+    } do
+      local message = db.fails("server", coll:aggregate { case[2] }).message
+      assert.matches(case[1], message, 1, true)
+      assert.not_matches(SECRET, message)
+    end
+  end)
+
   it("raises with the way on", function()
     local coll = db.open().coll
     local price = assert(coll:insert { price = occ.decimal("1.50") }).price

@@ -21,6 +21,8 @@ local HARMLESS_PHRASES = {
   "^unknown operator: %$%a+",
   "^unknown top level operator: %$%a+",
   "^%$%a+ needs an array",
+  "^unknown group operator '%$%a+'",
+  "^Unrecognized expression '%$%a+'",
   "^Unknown modifier: %$%a+",
   "^Unrecognized pipeline stage name: '%$%a+'",
   "^BSON field '[%a$.]+' is an unknown field",
@@ -31,6 +33,7 @@ local HARMLESS_PHRASES = {
 
 local TOO_LARGE = "the document or the reply would be larger than 16 MiB"
 local BAD_DIRECTION = "a sort's direction must be 1 or -1"
+local NO_DATE = "a date operator met a value that is not a date"
 local INDEX_CLASH = "an index with this name or these keys exists, with other options"
 
 local CAUSES = {
@@ -50,14 +53,21 @@ local CAUSES = {
   [241] = "a value cannot be converted",
   [291] = "no index can serve the query; $near, for one, needs a geospatial index",
   [10334] = TOO_LARGE,
+  [15955] = "$group needs an _id; for a single group, that is occ.null",
   [15974] = BAD_DIRECTION,
   [15975] = BAD_DIRECTION,
+  [16006] = NO_DATE,
+  [17124] = "$size met a value that is missing or not an array; $ifNull can give it one",
   [17419] = TOO_LARGE,
   [17420] = TOO_LARGE,
+  [31325] = "an expression has an operator that the server does not know",
+  [40234] = "each field of $group but _id needs an accumulator, such as $sum or $first",
+  [40323] = "each stage of a pipeline needs a table of its own, with one key",
   [40414] = "the command or a stage lacks a field that it needs",
   [40415] = "the command or a stage has a field that the server does not know",
   [51091] = "a regular expression is not valid",
   [498870] = 'the server requires an API version; pass server_api = "1" to occ.connect',
+  [5157904] = NO_DATE,
 }
 
 local function cause_of(code, text, index)
