@@ -111,6 +111,17 @@ describe("a declared type", function()
     support.refuses("no spaces, commas or units", t.coll:insert { decimal = "19,90" })
   end)
 
+  it("takes no number that a JSON reader may have rounded", function()
+    for _, number in ipairs { "1234567890123456.78", "0.123456789012345678", "59.699999999999996" } do
+      local body = support.json(('{"decimal":%s}'):format(number))
+      support.refuses("at most 15 digits", t.coll:insert(body))
+      stores("decimal", number, occ.decimal(number))
+    end
+    support.refuses("is declared", t.coll:insert(support.json('{"int64":9007199254740993.0}')))
+    stores("decimal", 1234567890123.45, occ.decimal("1234567890123.45"))
+    stores("decimal", occ.double(2 ^ 53 - 1), occ.decimal("9007199254740991"))
+  end)
+
   it("takes no decimal whose exponent would wrap around", function()
     local tiny = "0." .. ("0"):rep(17000) .. "1"
     for _, text in ipairs { "1e4294967297", "1E-4294967295", "1.5e-2147483647", "1e 5", tiny } do

@@ -3,6 +3,7 @@
 #include "bson/parse.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct {
   const char *name;
@@ -159,11 +160,19 @@ static bool convert_digits(const occ_field *value, occ_type type, occ_converted 
   return parse(digits, length, type, to);
 }
 
+/* Any 15 digits survive in a double, and so does a whole number below 2^53. Of a longer number, a
+ * JSON reader or arithmetic may have changed the end. */
+static bool has_sure_digits(double number) {
+  char digits[OCC_TEXT_SIZE];
+  bson_snprintf(digits, sizeof digits, "%.15g", number);
+  return strtod(digits, NULL) == number || (fabs(number) < 0x1p53 && number == floor(number));
+}
+
 static bool convert_number(const occ_field *value, occ_type type, occ_converted *to) {
   if (value->type == BSON_TYPE_DOUBLE) {
     /* A larger double may be an integer that a JSON reader has already rounded. */
     double size = fabs(occ_load_double(value->value));
-    return (type.bson == BSON_TYPE_DECIMAL128 ? isfinite(size) : size <= 0x1p53) &&
+    return (type.bson == BSON_TYPE_DECIMAL128 ? isfinite(size) : size < 0x1p53) &&
            convert_digits(value, type, to);
   }
   if (value->type == BSON_TYPE_INT64 && type.bson == BSON_TYPE_DOUBLE) {
@@ -187,6 +196,11 @@ const char *occ_convert(const occ_field *value, occ_type type, occ_converted *to
   }
   if (occ_is_numeric(value->type) && type.bson == BSON_TYPE_DATE_TIME) {
     return OCC_DATE_FORM "; " OCC_NUMBER_FOR_DATE;
+  }
+  if (value->type == BSON_TYPE_DOUBLE && type.bson == BSON_TYPE_DECIMAL128 &&
+      !has_sure_digits(occ_load_double(value->value))) {
+    return "text such as \"19.99\", or a number of at most 15 digits; a longer one may have been "
+           "rounded, so round it yourself or give its digits as text";
   }
   bool is_exact =
       occ_is_numeric(value->type) && occ_is_numeric(type.bson) && convert_number(value, type, to);
