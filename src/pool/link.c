@@ -162,6 +162,16 @@ bool occ_link_connect(occ_link *link, bson_error_t *error) {
   return link->connected;
 }
 
+/* The driver gives no session while it knows no server with data, as after a broken connection.
+ * Without one, a write would have no ticket, and a repeat would be taken for a new write. */
+bool occ_link_connect_to_write(occ_link *link, bson_error_t *error) {
+  if (occ_link_connect(link, error) && !link->standalone && !occ_link_has_sessions(link)) {
+    link->connected = false;
+    bson_set_error(error, 0, 0, "the server is not primary, or gives no sessions");
+  }
+  return link->connected;
+}
+
 /* The driver puts its own session's id in every command, and has no call that takes another. But a
  * write in doubt must be repeated under its first id, by any thread of any client. So one session
  * of the driver's carries our ids, each for the length of a send. */

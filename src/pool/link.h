@@ -62,6 +62,8 @@ void occ_link_end_sessions(occ_driver *driver);
 
 /* Waits, briefly, for the primary and an authenticated connection to it. Sends no operation. */
 bool occ_link_connect(occ_link *link, bson_error_t *error);
+/* The same for a write, which needs a session unless the server is a standalone. */
+bool occ_link_connect_to_write(occ_link *link, bson_error_t *error);
 void occ_link_send(occ_link *link, const occ_message *message, occ_exchange *exchange);
 /* The same, to a server that any link of the driver has chosen before. */
 void occ_link_send_to(occ_link *link, occ_route_name route, uint32_t server,

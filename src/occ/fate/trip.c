@@ -278,7 +278,8 @@ void occ_trip_run(occ_trip *trip) {
   load.places = (int32_t *)(load.statements + count);
 
   bson_error_t error;
-  bool is_connected = occ_link_connect(trip->link, &error);
+  bool writes = request_at(&load, 0)->statement->action >= OCC_TRANSACTION;
+  bool is_connected = (writes ? occ_link_connect_to_write : occ_link_connect)(trip->link, &error);
   for (size_t i = 0; !is_connected && i < count; i++) {
     occ_classify_unsent(trip->link, &error, &load.outcomes[i]);
   }

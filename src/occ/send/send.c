@@ -140,7 +140,8 @@ void occ_send(const occ_sending *sending, const occ_statement *const *statements
     occ_bulk_write(sending, statements, count, outcomes);
     return;
   }
-  bool returns = first->returning != OCC_RETURN_NOTHING || could_land_twice(sending, first);
+  bool returns =
+      first->returning != OCC_RETURN_NOTHING || (count == 1 && could_land_twice(sending, first));
   /* mongos 8.0 crashes on an upsert that has a zero timestamp and lacks the shard key. */
   bool reads_back = returns && sending->link->routed && first->action == OCC_INSERT;
   occ_activity activity = returns && !reads_back ? OCC_WRITES_AND_RETURNS : OCC_WRITES;
