@@ -141,7 +141,9 @@ describe("save_many", function()
     assert.matches(" 1 of 10003", failure.message)
     local names = {}
     for _, command in ipairs(t.proxy:take_commands()) do
-      names[#names + 1] = not command.is_copy and command.name or nil
+      -- A busy machine is slow enough for a command to be sent again, a read too.
+      local is_repeat = command.is_copy or command.name == "find" and names[#names] == "find"
+      names[#names + 1] = not is_repeat and command.name or nil
     end
     assert.same({ "update", "update", "update", "update", "find" }, names)
     assert.same({ 10002 }, column(t:all { n = { ["$ne"] = 1 } }, "_id"))

@@ -112,7 +112,8 @@ describe("a declared type", function()
   end)
 
   it("takes no number that a JSON reader may have rounded", function()
-    for _, number in ipairs { "1234567890123456.78", "0.123456789012345678", "59.699999999999996" } do
+    local long = { "1234567890123456.78", "0.123456789012345678", "59.699999999999996" }
+    for _, number in ipairs(long) do
       local body = support.json(('{"decimal":%s}'):format(number))
       support.refuses("at most 15 digits", t.coll:insert(body))
       stores("decimal", number, occ.decimal(number))
