@@ -125,7 +125,12 @@ describe("Skynet", function()
       assert(descriptors() >= before + 30)
       skynet.sleep(520)
       live_once()
-      return descriptors() < before + 10
+      -- The end of that service closes them, and may run on another thread after the kill.
+      for _ = 1, 300 do
+        if descriptors() < before + 10 then return true end
+        skynet.sleep(1)
+      end
+      return false
     ]]
     assert.equal("true", run(suite.open(), { main = main }))
   end)
