@@ -192,6 +192,9 @@ describe("the soak's checker", function()
       assert.equal("lost", after(nil, blind, delete("unknown", "a", "b")))
       local earlier, later = delete("unknown", "a", "b"), delete("unknown", "a", "b", "c")
       assert.equal("", after(nil, blind, earlier, later))
+      local update = call("c", "ok", { collection = "remade", op = "update" })
+      assert.equal("", after(nil, update, later))
+      assert.equal("lost", after(nil, update, earlier))
       local combined = call("c", "ok", { collection = "remade" })
       assert.equal("lost", after(nil, combined, delete("unknown", "a", "b", "c")))
     end)
@@ -240,6 +243,18 @@ describe("the soak's checker", function()
 
     it("leaves a process time for a call from the outage", function()
       assert.equal("", recovering({}, { 9.5, 15.5, "unavailable" }, { 15.5, 16, "ok" }))
+    end)
+
+    it("lets a call wait for the lock of a killed transaction", function()
+      local function beside(key, ended)
+        local dead = call(nil, nil, { op = "transact", keys = { key }, journal = "dead" })
+        dead.writer = { killed = 9.5 }
+        local heir = call(nil, "ok", { began = 14, ended = ended, deadline = ended })
+        return broken({ dead, heir }, {}, { outages = { { from = 8, to = 9 } }, stopped = 30 })
+      end
+      assert.not_matches("stuck", beside("k", 17))
+      assert.matches("stuck", beside("other", 17))
+      assert.matches("stuck", beside("k", 20))
     end)
 
     it("wants later calls to find the server too", function()

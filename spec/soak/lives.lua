@@ -51,11 +51,14 @@ function Lives:add_deleted(call, check)
   end
 end
 
--- `update_many` returns no document. It is never combined, so a list with its id was really stored.
+-- These return no document, or may not. They are never combined, so a list with the id of one was
+-- really stored.
+local BLIND = { update_many = true, update = true, update_or_create = true }
+
 local function last_blind_write(ids, check)
   for place = #ids, 1, -1 do
     local claim = check.claims[ids[place]]
-    if claim and claim.call.op == "update_many" then
+    if claim and BLIND[claim.call.op] then
       return place
     end
   end

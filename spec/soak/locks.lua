@@ -20,6 +20,23 @@ function locks.held_up(call, check, time)
   end
 end
 
+local TRANSACTIONS = { transact = true, pay = true, save_atomically = true }
+
+-- Whether a call ended within the limit after a writer was killed in a transaction on its document.
+function locks.waited_for_the_dead(call, calls)
+  for _, dead in ipairs(calls) do
+    local killed = not dead.outcome and TRANSACTIONS[dead.op] and dead.writer.killed
+    local ended = killed and call.ended
+    if ended and killed <= ended and ended <= killed + locks.LIMIT then
+      for _, key in ipairs(dead.keys) do
+        if touches(call, dead.collection, key) then
+          return true
+        end
+      end
+    end
+  end
+end
+
 -- When the first write of a document succeeded after the kill.
 local function first_success(calls, lock, key)
   local first = math.huge

@@ -1,4 +1,6 @@
 -- The rule `stuck`: once the cluster has healed, writes are answered within five seconds.
+local locks = require "spec.soak.locks"
+
 local recovery = {}
 
 local LIMIT = 5
@@ -45,6 +47,12 @@ local function check_process(check, calls, period)
   end
   local limit = math.max(period.from + LIMIT, first.began + AFTER_OLD_CALL)
   local watched_until = math.min(period.to, first.writer.killed or math.huge)
+  for _, call in ipairs(answered > limit and calls or {}) do
+    local spans_limit = call.began <= limit and (call.ended or 0) > limit
+    if spans_limit and locks.waited_for_the_dead(call, check.calls) then
+      limit = call.ended
+    end
+  end
   if math.min(answered, watched_until) > limit then
     check:blame("stuck", first, "its process had no write answered for %.1f s", limit - period.from)
   end

@@ -106,6 +106,10 @@ local function takes_writes(stage)
     reply, message = stage.server:primary(stage.majority):admin(unpack(probe))
   else
     reply, message = stage.client:command(occ.ordered(unpack(probe)), { timeout = 1 })
+    -- The probe goes to one shard. This goes to all, and waits while mongos has lost one.
+    if reply and stage.server.shards and not stage.server:admin("listDatabases", 1) then
+      return false, "mongos cannot reach every shard"
+    end
   end
   return reply and reply.n == 1 and not reply.writeConcernError, message
 end
