@@ -113,18 +113,23 @@ describe("Skynet", function()
         end
         return count
       end
-      local function live_once()
-        local worker = skynet.newservice("worker")
-        skynet.call(worker, "lua", "get")
-        skynet.kill(worker)
+      -- They end together, so that a slow start does not use up the first one's delay.
+      local function live_and_end(count)
+        local workers = {}
+        for i = 1, count do
+          workers[i] = skynet.newservice("worker")
+          skynet.call(workers[i], "lua", "get")
+        end
+        for _, worker in ipairs(workers) do skynet.kill(worker) end
       end
       assert(coll:get(1))
       local before = descriptors()
-      for _ = 1, 40 do live_once() end
+      live_and_end(40)
+      skynet.sleep(50)
       -- Skynet's socket thread may still be watching them, so they close late.
       assert(descriptors() >= before + 30)
       skynet.sleep(520)
-      live_once()
+      live_and_end(1)
       -- The end of that service closes them, and may run on another thread after the kill.
       for _ = 1, 300 do
         if descriptors() < before + 10 then return true end
