@@ -23,6 +23,8 @@ local WORKER = CONNECT
   local commands = { exit = skynet.exit }
   function commands.add() return assert(coll:modify(1, increment)).n end
   function commands.get() return assert(coll:get(1)).n end
+  -- A reply that has come before its caller waits needs no descriptor.
+  function commands.listen() repeat assert(coll:get(1)) until package.loaded["skynet.socket"] end
   function commands.address() return assert(client:command { whatsmyuri = 1 }).you end
   skynet.start(function()
     skynet.dispatch("lua", function(_, _, command) skynet.retpack(commands[command]()) end)
@@ -118,7 +120,7 @@ describe("Skynet", function()
         local workers = {}
         for i = 1, count do
           workers[i] = skynet.newservice("worker")
-          skynet.call(workers[i], "lua", "get")
+          skynet.call(workers[i], "lua", "listen")
         end
         for _, worker in ipairs(workers) do skynet.kill(worker) end
       end

@@ -124,7 +124,8 @@ end
 local function for_each_write(t, check)
   for _, case in ipairs(WRITES) do
     local ok, problem = pcall(check, case[2], case.leaves == nil and 105 or case.leaves, case[1])
-    assert(ok, ("%s: %s"):format(case[1], type(problem) == "table" and problem.message or problem))
+    local message = type(problem) == "table" and problem.message or problem
+    assert(ok, ("%s: %s"):format(case[1], tostring(message)))
     t.other_client:release_all()
     t.game:delete_many(occ.ALL)
     assert(t.game:insert { _id = 1, gold = 100, realm = "north" })

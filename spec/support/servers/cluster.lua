@@ -38,6 +38,8 @@ function Cluster.start()
     assert(shard:admin("setParameter", 1, "orphanCleanupDelaySecs", 0))
   end
   assert(self:admin("balancerStop", 1))
+  -- Or the first spec to use the database would put it on either shard.
+  assert(self:admin("enableSharding", "test", "primaryShard", "shard1"))
   return self
 end
 
