@@ -131,7 +131,7 @@ end)
 
 describe("a small pool whose callers keep giving up", function()
   local function press(batch)
-    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 16, batch = batch } }
+    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 8, batch = batch } }
     local tasks, kinds = {}, {}
     assert(t.coll:insert { _id = 0 })
     for caller = 1, 24 do
@@ -139,7 +139,8 @@ describe("a small pool whose callers keep giving up", function()
         for round = 1, 20 do
           local id = #kinds + 1
           kinds[id] = "started"
-          local timeout = round % 4 == 0 and 30 or 0.0001 * caller * round
+          -- Everybody waits in the first round, which fills the queue however quick the server is.
+          local timeout = round % 4 == 1 and 30 or 0.0001 * caller * round
           kinds[id] = (select(3, t.coll:insert({ _id = id }, { timeout = timeout })) or {}).kind
             or "ok"
           loop.sleep(0.001)
