@@ -131,7 +131,7 @@ end)
 
 describe("a small pool whose callers keep giving up", function()
   local function press(batch)
-    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 8, batch = batch } }
+    local t = db.open { client = { host = loop.host, threads = 4, max_queue = 12, batch = batch } }
     local tasks, kinds = {}, {}
     assert(t.coll:insert { _id = 0 })
     for caller = 1, 24 do

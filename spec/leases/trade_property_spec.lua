@@ -134,8 +134,13 @@ end
 describe("random play during trades", function()
   it("conserves gold, and stores each item exactly once", function()
     local outcomes = {}
-    for seed = 1, tonumber(os.getenv("OCC_SEEDS")) or 2 do
+    local least = tonumber(os.getenv("OCC_SEEDS")) or 2
+    -- A slow server finishes few trades in one run, so it may need more seeds to show both ends.
+    for seed = 1, least + 10 do
       run(seed * 7919, outcomes)
+      if seed >= least and outcomes.traded and outcomes.exists then
+        break
+      end
     end
     assert.same({ true, true }, { outcomes.traded, outcomes.exists })
   end)

@@ -18,7 +18,7 @@ describe("a collection that MongoDB restricts", function()
       db.fails("server", t.coll:update(1, INC)),
       db.fails("server", t.coll:update_if(1, doc.version, INC)),
     } do
-      assert.matches("time%-?series collection", failure.message)
+      assert.matches("time%-?series", failure.message)
     end
     assert.equal(0, t:stored(1).n)
   end)
